@@ -1,0 +1,115 @@
+package belay
+
+import (
+	"context"
+	"io"
+)
+
+// An Environment is a kind of place where commands run. Its methods may be
+// called from many goroutines.
+type Environment interface {
+	// Capabilities says what the environment can do. A task that needs more is
+	// refused before it starts.
+	Capabilities() Capabilities
+
+	// Check returns an error that names the fix if the environment cannot work
+	// on this machine.
+	Check(ctx context.Context) error
+
+	// Open returns a run's workspace. Its content is undefined until the first
+	// Restore.
+	Open(ctx context.Context, spec WorkspaceSpec) (Workspace, error)
+}
+
+// Capabilities are the promises of an environment.
+type Capabilities struct {
+	// Isolated means that, unless they are given the network, commands have no
+	// lasting effect outside the workspace. They are then safe to run again.
+	Isolated bool `json:"isolated"`
+	// Network means that commands can be given the network.
+	Network bool `json:"network"`
+}
+
+// A WorkspaceSpec describes the workspace that a run needs.
+type WorkspaceSpec struct {
+	// Files is a directory on the worker, ready to be snapshotted and
+	// restored. An environment that keeps its files elsewhere ignores it.
+	Files Files
+	// Scratch is a directory on the worker for this workspace alone. It is not
+	// snapshotted.
+	Scratch string
+	// Cache is a directory on the worker for build caches, shared by the runs
+	// of one source.
+	Cache string
+
+	// Path is where the user has the files, and where commands should see them
+	// if the environment can arrange that.
+	Path string
+	// WorkDir is where commands start, relative to the top of the workspace.
+	WorkDir string
+	// Env holds PATH, HOME and the toolchain settings of whoever started the
+	// run, as NAME=value. It holds no secrets.
+	Env []string
+	// Network says whether commands should reach the network.
+	Network bool
+}
+
+// A Snapshotter saves and restores a tree of files.
+type Snapshotter interface {
+	// Snapshot durably records the files and returns a name for that content.
+	Snapshot(ctx context.Context) (string, error)
+	// Restore makes the files exactly what a snapshot recorded, whatever they
+	// were before.
+	Restore(ctx context.Context, snapshot string) error
+}
+
+// Files is a directory whose snapshots are kept in Belay's store.
+type Files interface {
+	Snapshotter
+	// Dir returns the directory's absolute path.
+	Dir() string
+}
+
+// A Workspace is a run's files, and the processes at work on them.
+//
+// Run, ReadFile and WriteFile may be called from many goroutines. A relative
+// path starts where commands start. An error that concerns only the path or
+// program asked for is an [io/fs.PathError], which the model gets to see; any
+// other error means that the workspace is broken and must be restored.
+type Workspace interface {
+	// Restore first ends every process in the workspace, including any that a
+	// crashed worker left behind.
+	Snapshotter
+
+	// Run runs a command until its first process exits. Others that it started
+	// live on. If ctx ends first, Run ends all of them and returns ctx's error.
+	Run(ctx context.Context, cmd Command) (Exit, error)
+
+	// ReadFile returns a regular file's content, or fails if it has more than
+	// limit bytes.
+	ReadFile(ctx context.Context, path string, limit int64) ([]byte, error)
+
+	// WriteFile replaces a regular file's content and keeps its mode. It
+	// creates the file and its parent directories as needed.
+	WriteFile(ctx context.Context, path string, data []byte) error
+
+	// Close ends every process and leaves the files.
+	Close() error
+}
+
+// A Command is a program to run in a workspace. Its standard input is empty.
+type Command struct {
+	// Args holds the program, which is looked up in PATH, and its arguments.
+	Args []string
+	// Output receives standard output and error, in the order written, until
+	// Run returns. It must not block.
+	Output io.Writer
+}
+
+// An Exit is how a command ended.
+type Exit struct {
+	// Code is the exit status, or 128 plus the signal that ended the command.
+	Code int
+	// Background says that processes are still running in the workspace.
+	Background bool
+}

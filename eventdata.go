@@ -1,0 +1,121 @@
+package belay
+
+import "encoding/json"
+
+var decoders = map[string]func([]byte) (EventData, error){
+	RunStarted{}.EventType():     decodeAs[RunStarted],
+	Message{}.EventType():        decodeAs[Message],
+	TextDelta{}.EventType():      decodeAs[TextDelta],
+	ReasoningDelta{}.EventType(): decodeAs[ReasoningDelta],
+	ToolCall{}.EventType():       decodeAs[ToolCall],
+	ToolProgress{}.EventType():   decodeAs[ToolProgress],
+	ToolResult{}.EventType():     decodeAs[ToolResult],
+	StepDiscarded{}.EventType():  decodeAs[StepDiscarded],
+	Usage{}.EventType():          decodeAs[Usage],
+	Checkpoint{}.EventType():     decodeAs[Checkpoint],
+	RunFinished{}.EventType():    decodeAs[RunFinished],
+}
+
+// RunStarted opens the log, with the task in brief.
+type RunStarted struct {
+	Task        string `json:"task"`
+	Dir         string `json:"dir"`
+	Model       string `json:"model"`
+	Environment string `json:"environment"`
+	Network     bool   `json:"network"`
+}
+
+// A Message is text given to the model, such as the prompt.
+type Message struct {
+	Text string `json:"text"`
+}
+
+// A TextDelta is the next piece of the model's reply.
+type TextDelta struct {
+	Text string `json:"text"`
+}
+
+// A ReasoningDelta is the next piece of the model's visible reasoning.
+type ReasoningDelta struct {
+	Text string `json:"text"`
+}
+
+// A ToolCall is the model's request to run a tool.
+type ToolCall struct {
+	// ID is unique within the run.
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Arguments is a JSON object, or a JSON string holding what the model
+	// wrote when that was not one.
+	Arguments json.RawMessage `json:"arguments"`
+}
+
+// ToolProgress is the latest line that a running tool printed. It is for
+// viewers, and the model never sees it.
+type ToolProgress struct {
+	ID   string `json:"id"`
+	Line string `json:"line"`
+}
+
+// A ToolResult is what the model is told about a call.
+type ToolResult struct {
+	ID     string `json:"id"`
+	Name   string `json:"name"`
+	Output string `json:"output"`
+	// Failed says that the call failed in meaning: a nonzero exit status, a
+	// time-out, text that did not match.
+	Failed bool `json:"failed"`
+}
+
+// StepDiscarded voids every earlier event of the same step, except [Usage].
+type StepDiscarded struct {
+	Reason string `json:"reason"`
+}
+
+// A Checkpoint marks the end of a turn.
+type Checkpoint struct {
+	// State is the hash of the conversation and the files.
+	State string `json:"state"`
+	// Changed counts the files that the turn changed.
+	Changed int `json:"changed"`
+}
+
+// RunFinished comes once for each [RunStarted], after everything else.
+type RunFinished struct {
+	Status Status `json:"status"`
+	Reason string `json:"reason"`
+	Output string `json:"output"`
+}
+
+// EventType returns "run.started".
+func (RunStarted) EventType() string { return "run.started" }
+
+// EventType returns "message".
+func (Message) EventType() string { return "message" }
+
+// EventType returns "text.delta".
+func (TextDelta) EventType() string { return "text.delta" }
+
+// EventType returns "reasoning.delta".
+func (ReasoningDelta) EventType() string { return "reasoning.delta" }
+
+// EventType returns "tool.call".
+func (ToolCall) EventType() string { return "tool.call" }
+
+// EventType returns "tool.progress".
+func (ToolProgress) EventType() string { return "tool.progress" }
+
+// EventType returns "tool.result".
+func (ToolResult) EventType() string { return "tool.result" }
+
+// EventType returns "step.discarded".
+func (StepDiscarded) EventType() string { return "step.discarded" }
+
+// EventType returns "usage".
+func (Usage) EventType() string { return "usage" }
+
+// EventType returns "checkpoint".
+func (Checkpoint) EventType() string { return "checkpoint" }
+
+// EventType returns "run.finished".
+func (RunFinished) EventType() string { return "run.finished" }

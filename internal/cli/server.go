@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/server"
+	"github.com/belay/belay/internal/view"
+)
+
+const otherBuild = "the server is running another build of belay, probably an older one; " +
+	"run `belay server stop` and try again; open runs go on when it is back"
+
+func (a *app) serverCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "server",
+		Short: "Start, stop or ask about the server",
+		Long: `The server is Temporal, its Web UI and a worker, in one process.
+
+The first command that needs it starts it in the background, and it comes back
+by itself after a crash. It reads model keys from its variables when it starts.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	var foreground bool
+	start := &cobra.Command{
+		Use: "start", Short: "Start the server, and return once it is ready", Args: cobra.NoArgs,
+		RunE: a.inHome(func(ctx context.Context, args []string) error {
+			if foreground {
+				return server.Serve(ctx, a.home, a.engine)
+			}
+			if err := a.ensureServer(ctx); err != nil {
+				return err
+			}
+			return a.serverStatus(ctx, args)
+		}),
+	}
+	start.Flags().BoolVar(&foreground, "foreground", false, "be the server, and log to standard error")
+	cmd.AddCommand(start,
+		&cobra.Command{Use: "stop", Short: "Stop the server; open runs go on when it next starts", Args: cobra.NoArgs, RunE: a.inHome(a.stopServer)},
+		&cobra.Command{Use: "status", Short: "Say whether the server is ready, and where", Args: cobra.NoArgs, RunE: a.inHome(a.serverStatus)},
+		&cobra.Command{Use: "env", Short: "Print the variables that the temporal command needs", Args: cobra.NoArgs, RunE: a.inHome(a.serverEnv)},
+		&cobra.Command{Use: "keep", Hidden: true, Args: cobra.NoArgs, RunE: a.inHome(func(ctx context.Context, _ []string) error {
+			return server.Keep(ctx, a.home)
+		})},
+	)
+	return cmd
+}
+
+// ensureServer returns once a server is ready.
+func (a *app) ensureServer(ctx context.Context) error {
+	if _, state := a.home.Server(); state == home.Ready {
+		return nil
+	}
+	a.log.Flash("starting the server…")
+	defer a.log.Settle()
+	_, err := server.Start(ctx, a.home)
+	return err
+}
+
+// serve is ensureServer for a command that gives the server new work, which one
+// of another build might misread.
+func (a *app) serve(ctx context.Context) error {
+	if err := a.ensureServer(ctx); err != nil {
+		return err
+	}
+	if s, state := a.home.Server(); state == home.Ready && s.Build != server.Build() && !a.anyBuild {
+		return belay.Invalid(otherBuild)
+	}
+	return nil
+}
+
+func (a *app) stopServer(ctx context.Context, _ []string) error {
+	found, err := server.Stop(ctx, a.home)
+	switch {
+	case err != nil:
+	case found:
+		a.log.Printf(view.Plain, "the server has stopped")
+	default:
+		a.log.Printf(view.Plain, "the server was not running")
+	}
+	return err
+}
+
+func (a *app) serverStatus(context.Context, []string) (err error) {
+	s, state := a.home.Server()
+	if state != home.Ready && state != home.Starting {
+		s = home.Server{}
+	}
+	switch {
+	case a.json:
+		err = printJSON(struct {
+			home.Server
+			Home home.Dir `json:"home"`
+		}{s, a.home})
+	case state == home.Ready:
+		a.out.Printf(view.Plain, "the server is running, with pid %d, since %s", s.PID, s.Started.Local().Format(time.DateTime))
+		a.out.Printf(view.Plain, "  Temporal UI  %s\n  Temporal     %s\n  home         %s", s.URL, s.Temporal, a.home)
+	case state == home.Starting:
+		a.out.Printf(view.Plain, "the server is starting or stopping")
+	default:
+		a.out.Printf(view.Plain, "the server is not running; `belay server start` starts it")
+	}
+	if state != home.Ready {
+		return exitFailed
+	}
+	if s.Build != server.Build() {
+		a.note(otherBuild)
+	}
+	return err
+}
+
+func (a *app) serverEnv(ctx context.Context, _ []string) error {
+	s, err := server.Start(ctx, a.home)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return printJSON(struct {
+			Address   string `json:"TEMPORAL_ADDRESS"`
+			Namespace string `json:"TEMPORAL_NAMESPACE"`
+		}{s.Temporal, home.Namespace})
+	}
+	a.out.Printf(view.Plain, "export TEMPORAL_ADDRESS=%s\nexport TEMPORAL_NAMESPACE=%s", s.Temporal, home.Namespace)
+	return nil
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			if a.json {
+				return printJSON(struct {
+					Version string `json:"version"`
+					Build   string `json:"build"`
+					Go      string `json:"go"`
+				}{server.Version(), server.Build(), runtime.Version()})
+			}
+			a.out.Printf(view.Plain, "belay %s, build %s, %s %s/%s", server.Version(), server.Build(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			return nil
+		},
+	}
+}

@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"context"
+	"iter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/view"
+)
+
+// listed is how many runs ls shows a person unless asked for all.
+const listed = 50
+
+func (a *app) lsCommand() *cobra.Command {
+	var all bool
+	cmd := &cobra.Command{
+		Use:   "ls",
+		Short: "List runs, newest first",
+		Args:  cobra.NoArgs,
+		RunE: a.reading(func(ctx context.Context, _ []string) error {
+			limit := listed + 1
+			if all || a.json {
+				limit = 0
+			}
+			runs, err := a.client.List(ctx, limit)
+			switch {
+			case err != nil:
+				return err
+			case a.json:
+				return printJSON(runs)
+			case len(runs) == 0:
+				a.log.Printf(view.Plain, `no runs yet; start one with: belay run "your task"`)
+			case len(runs) == limit:
+				a.out.Runs(runs[:listed])
+				a.note("there are older runs; --all lists them")
+			default:
+				a.out.Runs(runs)
+			}
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "list every run, as --json does, and not only the newest 50")
+	return cmd
+}
+
+func (a *app) showCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "show ID",
+		Short: "Show a run's status, spend and answer",
+		Args:  cobra.ExactArgs(1),
+		RunE: a.reading(func(ctx context.Context, args []string) error {
+			run, err := a.client.Get(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			return a.printRun(run)
+		}),
+	}
+}
+
+func (a *app) logsCommand() *cobra.Command {
+	var follow bool
+	var after uint32
+	cmd := &cobra.Command{
+		Use:   "logs ID",
+		Short: "Show what a run said and did",
+		Args:  cobra.ExactArgs(1),
+		RunE: a.withClient(func(ctx context.Context, args []string) error {
+			run, err := a.client.Get(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			a.sayIfDown()
+			if !follow {
+				return showAll(a.client.Events(ctx, run.ID, int64(after)), a.eventPrinter(a.out))
+			}
+			defer a.watchServer(ctx, false)()
+			return showAll(a.client.Follow(ctx, run.ID, int64(after)), a.eventPrinter(a.out))
+		}),
+	}
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the run has ended")
+	cmd.Flags().Uint32Var(&after, "after", 0, "start after the event numbered `SEQ`")
+	return cmd
+}
+
+func (a *app) waitCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "wait ID",
+		Short: "Wait until a run has ended or needs a person",
+		Args:  cobra.ExactArgs(1),
+		RunE: a.withClient(func(ctx context.Context, args []string) error {
+			run, err := a.client.Get(ctx, args[0])
+			if err == nil && !run.Status.Ended() {
+				err = a.ensureServer(ctx)
+			}
+			if err != nil {
+				return err
+			}
+			stop := a.watchServer(ctx, true)
+			id := run.ID
+			run, err = a.client.Wait(ctx, id)
+			if stop(); ctx.Err() != nil {
+				return a.detached(id)
+			}
+			if err == nil {
+				err = a.printRun(run)
+			}
+			if err != nil {
+				return err
+			}
+			return outcome(run)
+		}),
+	}
+}
+
+func (a *app) printRun(run belay.Run) error {
+	if a.json {
+		return printJSON(run)
+	}
+	a.out.Run(run)
+	return nil
+}
+
+// showAll passes each event to show, and stops at the first error.
+func showAll(events iter.Seq2[belay.Event, error], show func(belay.Event) error) error {
+	for event, err := range events {
+		if err == nil {
+			err = show(event)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reading is withClient for a command that works from the store alone.
+func (a *app) reading(do action) func(*cobra.Command, []string) error {
+	return a.withClient(func(ctx context.Context, args []string) error {
+		err := do(ctx, args)
+		if err == nil {
+			a.sayIfDown()
+		}
+		return err
+	})
+}
+
+func (a *app) sayIfDown() {
+	if _, state := a.home.Server(); state != home.Ready {
+		a.log.Printf(view.Dim, "the server is down, so no run is making progress; `belay server start` starts it")
+	}
+}

@@ -1,0 +1,82 @@
+// Package config reads the user's settings, and knows the model services.
+package config
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/goccy/go-yaml"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/disk"
+	"github.com/belay/belay/internal/text"
+)
+
+// maxFile is the size limit of the config file.
+const maxFile = 1 << 20
+
+// Config is the content of the config file. Every key is optional.
+type Config struct {
+	// Model is used when neither the task nor BELAY_MODEL names one.
+	Model string `yaml:"model"`
+	// Environment is used when the task names none. The default is "sandbox".
+	Environment string `yaml:"environment"`
+	// MaxWorkspace limits the size of a run's files. The default is 10 GiB.
+	MaxWorkspace Size `yaml:"max_workspace"`
+}
+
+// A Size is a number of bytes, written like "500MB" or "20 GiB".
+type Size int64
+
+// UnmarshalText parses a size.
+func (s *Size) UnmarshalText(written []byte) error {
+	n, err := humanize.ParseBytes(string(written))
+	if err != nil || n > 1<<62 {
+		return errors.New(`"` + string(written) + `" is not a size like 500MB or 20GiB`)
+	}
+	*s = Size(n)
+	return nil
+}
+
+// Load reads the config file at path, which need not exist.
+func Load(path string) (Config, error) {
+	var c Config
+	f, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return c, nil
+	}
+	if err != nil {
+		return c, belay.Invalid("read the config file: %w", err)
+	}
+	defer f.Close()
+	source, err := text.Read(f, maxFile)
+	if err != nil {
+		return c, belay.Invalid("read %s: %w", path, err)
+	}
+	err = yaml.UnmarshalWithOptions([]byte(source), &c, yaml.Strict())
+	if located, ok := errors.AsType[yaml.Error](err); ok {
+		at := located.GetToken().Position
+		return c, belay.Invalid("%s:%d:%d: %s", path, at.Line, at.Column, located.GetMessage())
+	}
+	if err != nil {
+		return c, belay.Invalid("%s: %s", path, strings.TrimSpace(err.Error()))
+	}
+	return c, nil
+}
+
+var environmentLine = regexp.MustCompile(`(?m)^environment:.*\n?`)
+
+// RememberEnvironment sets the default environment in the config file at path,
+// and keeps the rest of the file as the user wrote it.
+func RememberEnvironment(path, name string) error {
+	written, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	rest := strings.TrimRight(environmentLine.ReplaceAllString(text.Decode(written), ""), "\n")
+	return disk.WriteFile(path, []byte(strings.TrimLeft(rest+"\nenvironment: "+name+"\n", "\n")))
+}

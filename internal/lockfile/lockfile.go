@@ -1,0 +1,67 @@
+// Package lockfile takes advisory locks that the kernel releases when their
+// holder dies. Closing the returned file releases the lock, once every process
+// that inherited the file has closed it too.
+package lockfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+)
+
+// A Mode says whether a lock can be shared.
+type Mode int
+
+// The modes of a lock.
+const (
+	Shared    Mode = syscall.LOCK_SH
+	Exclusive Mode = syscall.LOCK_EX
+)
+
+// ErrHeld means that someone else has the lock.
+var ErrHeld = errors.New("the lock is held")
+
+// Try locks the file at path, which it creates if needed, or returns [ErrHeld].
+func Try(path string, mode Mode) (*os.File, error) {
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(f.Fd()), int(mode)|syscall.LOCK_NB); err != nil {
+		_ = f.Close()
+		if errors.Is(err, syscall.EWOULDBLOCK) {
+			err = ErrHeld
+		}
+		return nil, fmt.Errorf("lock %s: %w", path, err)
+	}
+	return f, nil
+}
+
+// Wait is [Try], repeated until it succeeds. If ctx ends first, the error
+// matches both [ErrHeld] and ctx's error.
+func Wait(ctx context.Context, path string, mode Mode) (*os.File, error) {
+	for {
+		f, err := Try(path, mode)
+		if !errors.Is(err, ErrHeld) {
+			return f, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, fmt.Errorf("%w: %w", err, ctx.Err())
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+}
+
+// Held reports whether someone holds the lock at path exclusively. Looking
+// takes the lock for an instant, so its holders should use [Wait].
+func Held(path string) bool {
+	f, err := Try(path, Shared)
+	if err == nil {
+		_ = f.Close()
+	}
+	return errors.Is(err, ErrHeld)
+}

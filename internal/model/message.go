@@ -1,0 +1,87 @@
+package model
+
+import (
+	"encoding/json"
+	"strings"
+)
+
+// A Role says who wrote a message.
+type Role string
+
+// The roles.
+const (
+	User       Role = "user"
+	Assistant  Role = "assistant"
+	ToolResult Role = "tool"
+)
+
+// A Message is one entry of a transcript. Its JSON is a stored format.
+type Message struct {
+	Role  Role   `json:"role"`
+	Parts []Part `json:"parts"`
+	// Model is the PROVIDER/NAME that wrote an assistant's message.
+	Model string `json:"model,omitempty"`
+	// CallID names the call that a tool's message answers.
+	CallID string `json:"call_id,omitempty"`
+	Failed bool   `json:"failed,omitempty"`
+}
+
+// A Part is some text, a call, or something opaque.
+type Part struct {
+	Text string `json:"text,omitempty"`
+	Call *Call  `json:"call,omitempty"`
+	// Opaque is for the client that made it, and goes back to the same model
+	// byte for byte: signed or encrypted reasoning. Beside text or a call, it
+	// belongs to that.
+	Opaque []byte `json:"opaque,omitempty"`
+}
+
+// A Call is a model's request to run a tool.
+type Call struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Arguments is what the model wrote, which need not be JSON.
+	Arguments string `json:"arguments"`
+}
+
+// Say returns a user's message.
+func Say(text string) Message { return Message{Role: User, Parts: []Part{{Text: text}}} }
+
+// Answer returns the message that holds a call's result.
+func Answer(call Call, output string, failed bool) Message {
+	return Message{Role: ToolResult, CallID: call.ID, Failed: failed, Parts: []Part{{Text: output}}}
+}
+
+// Text returns all the text of a message.
+func (m Message) Text() string {
+	if len(m.Parts) == 1 {
+		return m.Parts[0].Text
+	}
+	var b strings.Builder
+	for _, part := range m.Parts {
+		b.WriteString(part.Text)
+	}
+	return b.String()
+}
+
+// Calls returns the calls of a message, in order.
+func (m Message) Calls() []Call {
+	var calls []Call
+	for _, part := range m.Parts {
+		if part.Call != nil {
+			calls = append(calls, *part.Call)
+		}
+	}
+	return calls
+}
+
+// Object returns the arguments if they are a JSON object, and "{}" if not:
+// services refuse a history that holds anything else. Empty arguments count as
+// an empty object.
+func (c Call) Object() (_ json.RawMessage, ok bool) {
+	arguments := strings.TrimSpace(c.Arguments)
+	if strings.HasPrefix(arguments, "{") && json.Valid([]byte(arguments)) {
+		return json.RawMessage(arguments), true
+	}
+	return json.RawMessage("{}"), arguments == ""
+}

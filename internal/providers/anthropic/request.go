@@ -1,0 +1,82 @@
+package anthropic
+
+import (
+	"cmp"
+	"encoding/json"
+	"regexp"
+	"strings"
+
+	sdk "github.com/anthropics/anthropic-sdk-go/v2"
+	"github.com/anthropics/anthropic-sdk-go/v2/packages/param"
+
+	"github.com/belay/belay/internal/model"
+)
+
+// The API wants a limit on output. This one suits any model that it serves.
+const defaultMaxOutput = 16384
+
+func params(req model.Request) sdk.MessageNewParams {
+	p := sdk.MessageNewParams{
+		Model:     sdk.Model(req.Name),
+		MaxTokens: cmp.Or(req.MaxOutput, defaultMaxOutput),
+		System:    []sdk.TextBlockParam{{Text: req.System, CacheControl: sdk.NewCacheControlEphemeralParam()}},
+	}
+	for _, tool := range req.Tools {
+		p.Tools = append(p.Tools, sdk.ToolUnionParam{OfTool: &sdk.ToolParam{
+			Name:        tool.Name,
+			Description: sdk.String(tool.Description),
+			InputSchema: param.Override[sdk.ToolInputSchemaParam](tool.Schema),
+		}})
+	}
+	// Neighbours of one side share a message, as a turn's results must.
+	type speech struct {
+		assistant bool
+		content   []sdk.ContentBlockParamUnion
+	}
+	var speeches []speech
+	for _, m := range req.Messages {
+		next := speech{m.Role == model.Assistant, blocks(m, req.ID)}
+		if last := len(speeches) - 1; last >= 0 && speeches[last].assistant == next.assistant {
+			speeches[last].content = append(speeches[last].content, next.content...)
+		} else if len(next.content) > 0 {
+			speeches = append(speeches, next)
+		}
+	}
+	for i, s := range speeches {
+		if s.assistant {
+			p.Messages = append(p.Messages, sdk.NewAssistantMessage(s.content...))
+			continue
+		}
+		// Cache up to the end of this request, and read up to the end of the one
+		// before: by itself the service looks back only a few blocks.
+		if control := s.content[len(s.content)-1].GetCacheControl(); control != nil && i >= len(speeches)-3 {
+			*control = sdk.NewCacheControlEphemeralParam()
+		}
+		p.Messages = append(p.Messages, sdk.NewUserMessage(s.content...))
+	}
+	return p
+}
+
+func blocks(m model.Message, modelID string) []sdk.ContentBlockParamUnion {
+	if m.Role == model.ToolResult {
+		return []sdk.ContentBlockParamUnion{sdk.NewToolResultBlock(callID(m.CallID), m.Text(), m.Failed)}
+	}
+	var content []sdk.ContentBlockParamUnion
+	for _, part := range m.Parts {
+		switch {
+		case part.Call != nil:
+			input, _ := part.Call.Object()
+			content = append(content, sdk.NewToolUseBlock(callID(part.Call.ID), input, part.Call.Name))
+		case strings.TrimSpace(part.Text) != "":
+			content = append(content, sdk.NewTextBlock(part.Text))
+		case part.Opaque != nil && m.Model == modelID:
+			content = append(content, param.Override[sdk.ContentBlockParamUnion](json.RawMessage(part.Opaque)))
+		}
+	}
+	return content
+}
+
+// Other services put characters in a call's id that this one refuses.
+var notInID = regexp.MustCompile(`[^\w-]`)
+
+func callID(id string) string { return notInID.ReplaceAllString(id, "_") }

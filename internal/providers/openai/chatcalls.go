@@ -1,0 +1,85 @@
+package openai
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	"github.com/belay/belay/internal/model"
+)
+
+type callDelta struct {
+	Index    int    `json:"index"`
+	ID       string `json:"id"`
+	Function struct {
+		Name      string `json:"name"`
+		Arguments string `json:"arguments"`
+	} `json:"function"`
+	// ExtraContent holds Gemini's signature of the thought behind the call.
+	ExtraContent *json.RawMessage `json:"extra_content"`
+}
+
+// chatCalls sorts deltas into calls. The index alone will not do: services omit
+// it, or give every call the same one. Nor will the id, for the same reasons.
+type chatCalls struct {
+	all     []*chatCall
+	byIndex map[int]*chatCall // the latest call with each index
+	byID    map[string]*chatCall
+}
+
+type chatCall struct {
+	index     int
+	id, name  string
+	arguments strings.Builder
+	extra     *json.RawMessage
+}
+
+func (c *chatCalls) add(deltas []callDelta) {
+	if c.byIndex == nil {
+		c.byIndex, c.byID = map[int]*chatCall{}, map[string]*chatCall{}
+	}
+	for _, d := range deltas {
+		call := c.byIndex[d.Index]
+		if named := c.byID[d.ID]; d.ID != "" && named != nil && named.index == d.Index {
+			call = named
+		}
+		if call == nil || call.endsBefore(d) {
+			call = &chatCall{index: d.Index}
+			c.all = append(c.all, call)
+		}
+		call.id, call.name = cmp.Or(call.id, d.ID), cmp.Or(call.name, d.Function.Name)
+		call.extra = cmp.Or(d.ExtraContent, call.extra)
+		call.arguments.WriteString(d.Function.Arguments)
+		c.byIndex[d.Index], c.byID[call.id] = call, call
+	}
+}
+
+// endsBefore reports whether d opens another call with the same index.
+func (c *chatCall) endsBefore(d callDelta) bool {
+	switch name := d.Function.Name; {
+	case name == "" || c.name == "":
+		return false
+	case name != c.name, d.ID != "" && c.id != "" && d.ID != c.id:
+		return true
+	case d.ID != "" && d.Function.Arguments == "":
+		return false // some services repeat the id and name to close a call
+	}
+	// Others repeat the name in every delta.
+	arguments := c.arguments.String()
+	return strings.HasSuffix(arguments, "}") && json.Valid([]byte(arguments))
+}
+
+func (c *chatCalls) parts() []model.Part {
+	var parts []model.Part
+	for _, call := range c.all {
+		if call.name == "" && call.arguments.Len() == 0 {
+			continue
+		}
+		part := model.Part{Call: &model.Call{ID: call.id, Name: call.name, Arguments: call.arguments.String()}}
+		if call.extra != nil {
+			part.Opaque = []byte(`{"extra_content":` + string(*call.extra) + `}`)
+		}
+		parts = append(parts, part)
+	}
+	return parts
+}

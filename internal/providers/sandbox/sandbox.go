@@ -1,0 +1,80 @@
+// Package sandbox runs commands under bubblewrap.
+//
+// A command sees the workspace at the path of the user's directory, and the
+// system and the user's toolchains read-only. It sees no other file of the
+// user's, no other process, and no network unless the task asks for one.
+package sandbox
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/supervisor"
+)
+
+// Environment is the environment named "sandbox".
+type Environment struct {
+	// Hidden is a directory that must stay out of sight even if it lies in one
+	// that is shown: Belay's home.
+	Hidden string
+}
+
+// Capabilities implements [belay.Environment].
+func (Environment) Capabilities() belay.Capabilities {
+	return belay.Capabilities{Isolated: true, Network: true}
+}
+
+// isolation works with bubblewrap 0.6 and later. Every process dies with the
+// worker only given both a PID namespace and --die-with-parent.
+var isolation = []string{"--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL", "--clearenv"}
+
+// Check implements [belay.Environment]. It runs bubblewrap, because some
+// systems have it installed and forbid the namespaces that it needs.
+func (Environment) Check(ctx context.Context) error {
+	bwrap, err := findBubblewrap()
+	if err != nil {
+		return err
+	}
+	args := slices.Concat(isolation, systemMounts().args(), []string{"/bin/sh", "-c", ":"})
+	if output, err := exec.CommandContext(ctx, bwrap, args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("bubblewrap cannot run here (%w: %s); allow it to create user namespaces", err, bytes.TrimSpace(output))
+	}
+	return nil
+}
+
+func findBubblewrap() (string, error) {
+	if runtime.GOOS != "linux" {
+		return "", errors.New("the sandbox needs bubblewrap, which runs only on Linux; use a Linux machine")
+	}
+	path, err := exec.LookPath("bwrap")
+	if err != nil {
+		return "", errors.New("bubblewrap is not installed; install it (apt install bubblewrap, dnf install bubblewrap)")
+	}
+	return path, nil
+}
+
+// Open implements [belay.Environment].
+func (e Environment) Open(ctx context.Context, spec belay.WorkspaceSpec) (belay.Workspace, error) {
+	return supervisor.Open(ctx, spec, func() (supervisor.Launch, error) {
+		bwrap, err := findBubblewrap()
+		if err != nil {
+			return supervisor.Launch{}, err
+		}
+		v := newView(spec, e.Hidden)
+		if err := v.mounts.prepare(); err != nil {
+			return supervisor.Launch{}, err
+		}
+		wrapper := slices.Concat([]string{bwrap}, isolation, v.mounts.args(), []string{"--remount-ro", "/"})
+		if spec.Network {
+			wrapper = append(wrapper, "--share-net")
+		}
+		return supervisor.Launch{Wrapper: wrapper, Dir: filepath.Join(spec.Path, spec.WorkDir), Env: v.env}, nil
+	})
+}

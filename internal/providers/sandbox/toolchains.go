@@ -1,0 +1,89 @@
+package sandbox
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// prefixParts are the parts of an installation that its programs need. Showing
+// only these keeps out its neighbours, such as the token in ~/.cargo.
+var prefixParts = strings.Fields(`
+	bin lib lib64 libexec include share ssl conf jmods release pyvenv.cfg conda-meta Cellar opt
+	shims version versions installs plugins pyenv.d rbenv.d tools`)
+
+// homeToolchains are where managers keep what no entry of PATH leads to.
+var homeToolchains = strings.Fields(`
+	.local/lib .local/share/uv/python .local/share/uv/tools .local/share/pipx/venvs .local/pipx/venvs
+	.pyenv/versions .tool-versions`)
+
+// showToolchains shows the programs on the user's PATH, with what they need.
+func (v *view) showToolchains() {
+	for _, dir := range filepath.SplitList(v.env.Get("PATH")) {
+		if !filepath.IsAbs(dir) {
+			continue
+		}
+		v.showPrograms(filepath.Clean(dir))
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			if entry.Type()&os.ModeSymlink != 0 {
+				v.showLinked(filepath.Join(dir, entry.Name()))
+			}
+		}
+	}
+	for _, path := range homeToolchains {
+		v.show(filepath.Join(v.home, path))
+	}
+	for _, name := range []string{"GOROOT", "JAVA_HOME"} {
+		v.showPrograms(filepath.Join(v.env.Get(name), "bin"))
+	}
+	rustup := cmp.Or(v.env.Get("RUSTUP_HOME"), filepath.Join(v.home, ".rustup"))
+	v.show(filepath.Join(rustup, "toolchains"))
+	v.show(filepath.Join(rustup, "settings.toml"))
+}
+
+// showPrograms shows a directory of programs, and the installation around it.
+func (v *view) showPrograms(dir string) {
+	prefix, name := filepath.Dir(dir), filepath.Base(dir)
+	switch {
+	case v.inWorkspace(dir):
+	case name != "bin" && name != "shims", slices.Contains([]string{"/", v.home, filepath.Join(v.home, ".local")}, prefix):
+		v.show(dir)
+	case exists(prefix, "pkg", "tool") && exists(prefix, "src", "runtime"):
+		v.show(prefix) // Go's root
+	default:
+		for _, part := range prefixParts {
+			v.show(filepath.Join(prefix, part))
+		}
+	}
+}
+
+// showLinked shows the program that a link on PATH leads to, hop by hop.
+func (v *view) showLinked(path string) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
+		return
+	}
+	// Whoever wrote the repository must not choose what is shown.
+	for !v.inWorkspace(path) {
+		target, err := os.Readlink(path)
+		if err != nil {
+			return
+		}
+		if !filepath.IsAbs(target) {
+			dir, _ := filepath.EvalSymlinks(filepath.Dir(path))
+			target = filepath.Join(dir, target)
+		}
+		path = target
+		if outer, _ := v.mounts.above(path); outer.how == readOnly || outer.how == link {
+			continue
+		}
+		if modules, _, ok := strings.Cut(path, "/node_modules/"); ok {
+			v.show(modules + "/node_modules")
+		} else if dir := filepath.Dir(path); filepath.Base(dir) == "bin" {
+			v.showPrograms(dir)
+		}
+		v.show(path)
+	}
+}

@@ -1,0 +1,84 @@
+package sandbox
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/disk"
+	"github.com/belay/belay/internal/hostenv"
+)
+
+// cacheDir is where commands find the build caches of their source.
+const cacheDir = "/var/cache/belay"
+
+// A view is the files and variables that commands get.
+type view struct {
+	mounts mounts
+	env    hostenv.Env
+
+	workspace string
+	home      string // the user's, and the scratch home's place
+	hidden    string
+}
+
+func newView(spec belay.WorkspaceSpec, hidden string) *view {
+	v := &view{env: slices.Clone(spec.Env), workspace: spec.Path, hidden: hidden}
+	// The scratch home takes the path of the real one, so that tools find their
+	// read-only installations where they expect them.
+	if v.home = filepath.Clean(v.env.Get("HOME")); !filepath.IsAbs(v.home) || v.home == "/" || v.inWorkspace(v.home) {
+		v.home = "/home/belay"
+	}
+	v.mounts = append(systemMounts(),
+		mount{writable, filepath.Join(spec.Scratch, "tmp"), "/tmp"},
+		mount{blank, "", "/var/tmp"},
+		mount{writable, filepath.Join(spec.Scratch, "home"), v.home},
+		mount{writable, spec.Cache, cacheDir},
+		mount{writable, spec.Files.Dir(), spec.Path},
+	)
+	v.showToolchains()
+	v.showPackages(spec.Network)
+	if outer, _ := v.mounts.above(hidden); outer.how == readOnly {
+		v.mounts = append(v.mounts, mount{blank, "", hidden})
+	}
+	v.set("HOME", v.home)
+	v.set("XDG_CACHE_HOME", cacheDir)
+	for _, role := range []string{"AUTHOR", "COMMITTER"} {
+		v.set("GIT_"+role+"_NAME", "Belay")
+		v.set("GIT_"+role+"_EMAIL", "belay@localhost")
+	}
+	return v
+}
+
+func (v *view) set(name, value string) { v.env = append(v.env, name+"="+value) }
+
+// show mounts a path of the host read-only, unless it is in view already or
+// would give away too much.
+func (v *view) show(path string) {
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil || !filepath.IsAbs(path) {
+		return
+	}
+	path = filepath.Clean(path)
+	home, _ := filepath.EvalSymlinks(v.home)
+	for _, p := range []string{path, resolved} {
+		if disk.Within(v.home, p) || disk.Within(home, p) || disk.Within("/tmp", p) || disk.Within(cacheDir, p) ||
+			v.inWorkspace(p) || v.hidden != "" && disk.Within(p, v.hidden) {
+			return
+		}
+	}
+	if outer, found := v.mounts.above(path); found && outer.how != writable {
+		return
+	}
+	// What was shown of its inside is now redundant, and may lie behind a link.
+	v.mounts = slices.DeleteFunc(v.mounts, func(m mount) bool { return m.how == readOnly && disk.Within(m.to, path) })
+	v.mounts = append(v.mounts, mount{readOnly, path, path})
+}
+
+func (v *view) inWorkspace(path string) bool { return disk.Within(path, v.workspace) }
+
+func exists(path ...string) bool {
+	_, err := os.Stat(filepath.Join(path...))
+	return err == nil
+}

@@ -1,0 +1,97 @@
+package runtime
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/store"
+)
+
+const (
+	// batchDelay is how long an event waits for others to share its transaction.
+	batchDelay = 15 * time.Millisecond
+	// maxJoined is the length at which a piece of text takes in no more.
+	maxJoined = 4 << 10
+)
+
+// A stream writes an attempt's events to the log in small batches, so that the
+// work never waits for the store.
+type stream struct {
+	// ctx ends if a write fails, as it does when the attempt has been fenced off.
+	ctx     context.Context //nolint:containedctx // a stream lives for one attempt
+	cancel  context.CancelCauseFunc
+	attempt *store.Attempt
+
+	writing sync.Mutex // held through a write, to keep batches in order
+	lost    error      // why a batch is missing from the log
+
+	mu     sync.Mutex
+	queue  []belay.EventData
+	used   bool
+	closed bool
+}
+
+func newStream(ctx context.Context, attempt *store.Attempt) *stream {
+	s := &stream{attempt: attempt}
+	s.ctx, s.cancel = context.WithCancelCause(ctx)
+	return s
+}
+
+// emit queues an event. It may be called from any goroutine, and does not block.
+func (s *stream) emit(event belay.EventData) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return
+	}
+	s.used = true
+	if len(s.queue) == 0 {
+		time.AfterFunc(batchDelay, s.flush)
+	} else if joined, ok := join(s.queue[len(s.queue)-1], event); ok {
+		s.queue[len(s.queue)-1] = joined
+		return
+	}
+	s.queue = append(s.queue, event)
+}
+
+// join makes one event of two pieces of text, or of reasoning.
+func join(a, b belay.EventData) (belay.EventData, bool) {
+	switch a := a.(type) {
+	case belay.TextDelta:
+		b, ok := b.(belay.TextDelta)
+		return belay.TextDelta{Text: a.Text + b.Text}, ok && len(a.Text) < maxJoined
+	case belay.ReasoningDelta:
+		b, ok := b.(belay.ReasoningDelta)
+		return belay.ReasoningDelta{Text: a.Text + b.Text}, ok && len(a.Text) < maxJoined
+	}
+	return nil, false
+}
+
+func (s *stream) flush() {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if events := s.take(false); len(events) > 0 {
+		if err := s.attempt.Append(context.WithoutCancel(s.ctx), events...); err != nil {
+			s.lost = err
+			s.cancel(err)
+		}
+	}
+}
+
+// close ends the stream, and returns the events that it has not written. After
+// an error the log has a hole, and the attempt must not commit.
+func (s *stream) close() ([]belay.EventData, error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.take(true), s.lost
+}
+
+func (s *stream) take(closing bool) []belay.EventData {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	events := s.queue
+	s.queue, s.closed = nil, s.closed || closing
+	return events
+}

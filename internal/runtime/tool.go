@@ -1,0 +1,121 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/snapshot"
+	"github.com/belay/belay/internal/state"
+	"github.com/belay/belay/internal/step"
+	"github.com/belay/belay/internal/tools"
+)
+
+// maxActs is how often a call is started before it is reported instead. It may
+// be what keeps taking the worker down.
+const maxActs = 5
+
+// What the model is told of a call that was interrupted.
+const (
+	outcomeUnknown = "The call was interrupted before it finished. Its changes to the workspace were rolled back. " +
+		"Whether it had any effect elsewhere is unknown: check before you repeat it."
+	keptFailing = "The call was interrupted each of the %d times that it was tried, and may be the cause. " +
+		"Its changes to the workspace were rolled back. Try another way."
+	processesLost = "[the environment was restarted before this call, which ended its background processes]\n"
+)
+
+const networkHint = "a command seems to have needed the network, which --network allows"
+
+// callTool runs the first call that has no result, and snapshots its effects.
+func (w *work) callTool(ctx context.Context) (step.Result, error) {
+	pending := state.Pending(w.messages)
+	if len(pending) == 0 {
+		return w.commit(ctx, w.next())
+	}
+	result, err := w.perform(ctx, pending[0])
+	if err != nil {
+		return step.Result{}, err
+	}
+
+	if w.acted {
+		// No run refers to the snapshot until the commit.
+		release, err := w.store.Hold(ctx)
+		if err != nil {
+			return step.Result{}, err
+		}
+		defer release()
+		if err := w.snapshot(ctx); errors.Is(err, snapshot.ErrTooLarge) {
+			result = tools.Failf("The call's changes to the workspace were rolled back: %v. Keep large files in /tmp.", errors.Unwrap(err))
+		} else if err != nil {
+			return step.Result{}, err
+		}
+	}
+
+	if w.lostProcesses {
+		result.Output = processesLost + result.Output
+	}
+	if result.NeededNetwork {
+		w.hint = networkHint
+	}
+	w.answer(pending[0], result)
+	return w.commit(ctx, w.next())
+}
+
+// perform runs a call, or says why not.
+func (w *work) perform(ctx context.Context, call model.Call) (tools.Result, error) {
+	action, effect, err := w.tools.Bind(call)
+	if err != nil {
+		return tools.Failf("Not run: %v.", err), nil
+	}
+	offline, err := w.offline()
+	if err != nil {
+		return tools.Result{}, err
+	}
+	if err := w.prepare(ctx); err != nil {
+		return tools.Result{}, err
+	}
+
+	policy := w.brief.Profile.OnInterrupt
+	repeatable := policy == belay.Rerun || policy == "" && (effect != tools.Runs || offline)
+	switch acts := w.run.Step.Acts; {
+	case acts > 0 && !repeatable:
+		return tools.Failf(outcomeUnknown), nil
+	case acts >= maxActs:
+		return tools.Failf(keptFailing, acts), nil
+	}
+
+	if effect != tools.Reads {
+		if err := w.attempt.Act(ctx); err != nil {
+			return tools.Result{}, err
+		}
+		w.acted, w.seat.at = true, ""
+	}
+	result, err := action(ctx, tools.Scope{
+		Workspace: w.seat.workspace,
+		Offline:   offline,
+		Progress:  func(line string) { w.stream.emit(belay.ToolProgress{ID: call.ID, Line: line}) },
+	})
+	if err != nil {
+		w.seat.at = ""
+	}
+	if effect == tools.Runs {
+		w.state.Background = result.Background
+	}
+	return result, err
+}
+
+// snapshot makes the files as they are part of the step's state. If they are
+// too large, it rolls them back.
+func (w *work) snapshot(ctx context.Context) error {
+	taken, err := w.seat.workspace.Snapshot(ctx)
+	if errors.Is(err, snapshot.ErrTooLarge) {
+		if err := w.prepare(ctx); err != nil {
+			return err
+		}
+	}
+	if err == nil {
+		w.state.Workspace, w.seat.at = taken, taken
+	}
+	return err
+}

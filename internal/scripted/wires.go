@@ -1,0 +1,82 @@
+package scripted
+
+import "fmt"
+
+// messagesWire is Anthropic's Messages format.
+type messagesWire struct {
+	events
+	blocks int
+}
+
+func (m *messagesWire) begin(inputTokens int) {
+	m.send(object{"type": "message_start", "message": object{"role": "assistant", "usage": object{"input_tokens": inputTokens, "output_tokens": 1}}})
+}
+
+func (m *messagesWire) open(block object) {
+	m.closeBlock()
+	m.send(object{"type": "content_block_start", "index": m.blocks, "content_block": block})
+	m.blocks++
+}
+
+func (m *messagesWire) delta(delta object) {
+	m.send(object{"type": "content_block_delta", "index": m.blocks - 1, "delta": delta})
+}
+
+func (m *messagesWire) closeBlock() {
+	if m.blocks > 0 {
+		m.send(object{"type": "content_block_stop", "index": m.blocks - 1})
+	}
+}
+
+func (m *messagesWire) text(piece string) {
+	if m.blocks == 0 {
+		m.open(object{"type": "text", "text": ""})
+	}
+	m.delta(object{"type": "text_delta", "text": piece})
+}
+
+func (m *messagesWire) call(_ int, call Call) {
+	m.open(object{"type": "tool_use", "id": call.ID, "name": call.Name, "input": object{}})
+	for _, piece := range halves(call.Arguments) {
+		m.delta(object{"type": "input_json_delta", "partial_json": piece})
+	}
+}
+
+func (m *messagesWire) end(reply Reply) {
+	m.closeBlock()
+	m.send(object{
+		"type": "message_delta", "usage": object{"output_tokens": outputTokens},
+		"delta": object{"stop_reason": ending(reply, "max_tokens", "tool_use", "end_turn")},
+	})
+	m.send(object{"type": "message_stop"})
+}
+
+// chatWire is OpenAI's Chat Completions format.
+type chatWire struct {
+	events
+	inputTokens int
+}
+
+func (c *chatWire) delta(delta object) {
+	c.send(object{"choices": []object{{"index": 0, "delta": delta}}})
+}
+
+func (c *chatWire) begin(inputTokens int) {
+	c.inputTokens = inputTokens
+	c.delta(object{"role": "assistant"})
+}
+
+func (c *chatWire) text(piece string) { c.delta(object{"content": piece}) }
+
+func (c *chatWire) call(index int, call Call) {
+	c.delta(object{"tool_calls": []object{{"index": index, "id": call.ID, "type": "function", "function": object{"name": call.Name}}}})
+	for _, piece := range halves(call.Arguments) {
+		c.delta(object{"tool_calls": []object{{"index": index, "function": object{"arguments": piece}}}})
+	}
+}
+
+func (c *chatWire) end(reply Reply) {
+	c.send(object{"choices": []object{{"index": 0, "delta": object{}, "finish_reason": ending(reply, "length", "tool_calls", "stop")}}})
+	c.send(object{"choices": []object{}, "usage": object{"prompt_tokens": c.inputTokens, "completion_tokens": outputTokens}})
+	fmt.Fprint(c.w, "data: [DONE]\n\n")
+}

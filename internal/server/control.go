@@ -1,0 +1,120 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/lockfile"
+)
+
+const pollEvery = 10 * time.Millisecond
+
+// Start returns once the home's server is ready. If there is none, it starts
+// one in the background, with this process's executable and variables.
+func Start(ctx context.Context, dir home.Dir) (home.Server, error) {
+	var keeperGone chan error
+	for deadline := time.Now().Add(startTimeout); time.Now().Before(deadline); {
+		s, state := dir.Server()
+		if state == home.Ready {
+			return s, nil
+		}
+		if state != home.Starting && !lockfile.Held(dir.KeeperLock()) {
+			if keeperGone == nil {
+				keeperGone = make(chan error, 1)
+				if err := startKeeper(ctx, dir, keeperGone); err != nil {
+					return s, fmt.Errorf("start the server: %w", err)
+				}
+			} else if len(keeperGone) > 0 {
+				break
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return s, ctx.Err()
+		case <-time.After(pollEvery):
+		}
+	}
+	return home.Server{}, fmt.Errorf("the server did not start: %s (its log is %s)", lastWords(dir), dir.Log())
+}
+
+func startKeeper(ctx context.Context, dir home.Dir, gone chan<- error) error {
+	cmd, log, err := command(context.WithoutCancel(ctx), dir, "server", "keep")
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	go func() { gone <- cmd.Wait() }()
+	return nil
+}
+
+// Abandoned reports whether the server has crashed with nobody to restart it.
+func Abandoned(dir home.Dir) bool {
+	_, state := dir.Server()
+	return state == home.Crashed && !lockfile.Held(dir.KeeperLock())
+}
+
+// Stop ends the home's server and its keeper, and reports whether there was
+// one. Open runs go on when a server next starts.
+func Stop(ctx context.Context, dir home.Dir) (found bool, _ error) {
+	signalled := map[int]bool{0: true}
+	for deadline := time.Now().Add(stopTimeout + 10*time.Second); ; {
+		s, state := dir.Server()
+		if state != home.Starting && state != home.Ready {
+			if s.PID = 0; !lockfile.Held(dir.KeeperLock()) {
+				return found, nil
+			}
+		}
+		found = true
+		for _, pid := range []int{keeperPID(dir), s.PID} {
+			if !signalled[pid] {
+				signalled[pid] = true
+				_ = syscall.Kill(pid, syscall.SIGTERM) // it may have just ended
+			} else if pid != 0 && time.Now().After(deadline) {
+				_ = syscall.Kill(pid, syscall.SIGKILL)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return found, ctx.Err()
+		case <-time.After(pollEvery):
+		}
+	}
+}
+
+// command prepares this executable to run in the background, with its output
+// in the server's log.
+func command(ctx context.Context, dir home.Dir, args ...string) (*exec.Cmd, *os.File, error) {
+	self, err := executable()
+	if err != nil {
+		return nil, nil, err
+	}
+	if info, err := os.Stat(dir.Log()); err == nil && info.Size() > maxLog {
+		_ = os.Rename(dir.Log(), dir.Log()+".old") // a log that grows is no reason not to start
+	}
+	log, err := os.OpenFile(dir.Log(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, nil, err
+	}
+	cmd := exec.CommandContext(ctx, self, args...)
+	cmd.Args[0], cmd.Dir = os.Args[0], "/"
+	cmd.Env = append(os.Environ(), home.Variable+"="+string(dir))
+	cmd.Stdout, cmd.Stderr = log, log
+	return cmd, log, nil
+}
+
+// lastWords returns the last line of the server's log.
+func lastWords(dir home.Dir) []byte {
+	log, _ := os.ReadFile(dir.Log())
+	log = bytes.TrimSpace(log)
+	return bytes.TrimPrefix(log[bytes.LastIndexByte(log, '\n')+1:], []byte("belay: "))
+}

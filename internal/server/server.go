@@ -1,0 +1,114 @@
+// Package server runs a home's server, and keeps it running in the background.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/url"
+	"os"
+	"strconv"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"go.uber.org/dig"
+	"go.uber.org/fx"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/belay/belay/internal/dispatch"
+	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/worker"
+)
+
+// The ports that a server tries first. They are not Temporal's own, so that a
+// development server for other work can run beside it.
+const (
+	defaultFrontendPort = 17233
+	defaultUIPort       = 18233
+)
+
+const (
+	startTimeout = 2 * time.Minute
+	stopTimeout  = 30 * time.Second
+)
+
+// An Engine starts Temporal and its Web UI, and returns their addresses.
+type Engine func(dir string, frontendPort, uiPort int, log *zap.Logger) (frontend, ui string, stop func() error, err error)
+
+// Serve is the server: the engine and a worker, until ctx ends or the home is deleted.
+func Serve(ctx context.Context, dir home.Dir, engine Engine) error {
+	nameProcess()
+	self := home.Server{PID: os.Getpid(), Version: Version(), Build: Build(), Started: time.Now()}
+	claim, err := dir.Claim(ctx)
+	if err != nil {
+		return err
+	}
+	if err := claim.Describe(self); err != nil {
+		return err
+	}
+
+	log := newLogger()
+	app := fx.New(
+		fx.NopLogger,
+		fx.Supply(log),
+		fx.Provide(func(life fx.Lifecycle) (client.Client, error) {
+			// After a crash, keep the ports that links and scripts know.
+			frontendPort := cmp.Or(port("//"+claim.Previous.Temporal), defaultFrontendPort)
+			frontend, ui, stop, err := engine(dir.Engine(), frontendPort, cmp.Or(port(claim.Previous.URL), defaultUIPort), log.Named("temporal"))
+			if err != nil {
+				return nil, err
+			}
+			life.Append(fx.StopHook(stop))
+			self.Temporal, self.URL = frontend, "http://"+ui
+			c, err := dispatch.Dial(ctx, frontend, log.Named("sdk"))
+			if err == nil {
+				life.Append(fx.StopHook(c.Close))
+			}
+			return c, err
+		}),
+		worker.Module(worker.Options{Home: string(dir), Identity: "belay-server"}),
+	)
+	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), startTimeout)
+	defer cancel()
+	if err := app.Start(starting); err != nil {
+		return dig.RootCause(err) // without the account of who needed what
+	}
+
+	self.Ready, self.Booted = true, time.Now()
+	if err = claim.Describe(self); err == nil {
+		log.Info("ready", zap.String("ui", self.URL), zap.Duration("after", self.Booted.Sub(self.Started)))
+		waitForEnd(ctx, claim)
+		self.Ready = false
+		err = claim.Describe(self)
+	}
+	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
+	defer cancel()
+	return errors.Join(err, app.Stop(stopping), claim.Release())
+}
+
+func waitForEnd(ctx context.Context, claim *home.Claim) {
+	for !claim.Lost() {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(2 * time.Second):
+		}
+	}
+}
+
+func newLogger() *zap.Logger {
+	format := zap.NewProductionEncoderConfig()
+	format.EncodeTime, format.EncodeDuration = zapcore.RFC3339NanoTimeEncoder, zapcore.StringDurationEncoder
+	core := zapcore.NewCore(zapcore.NewJSONEncoder(format), zapcore.Lock(os.Stderr), zap.InfoLevel)
+	return zap.New(zapcore.NewSamplerWithOptions(core, time.Minute, 20, 0))
+}
+
+func port(address string) int {
+	u, err := url.Parse(address)
+	if err != nil {
+		return 0
+	}
+	n, _ := strconv.Atoi(u.Port())
+	return n
+}

@@ -1,0 +1,94 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"strings"
+
+	"github.com/belay/belay/internal/store"
+)
+
+// A listing is an object that starts with one of these bytes.
+const (
+	listsEntries = 1 // entries, sorted by name
+	listsPages   = 2 // the hashes of listings of the first sort
+)
+
+// A long listing is cut into pages of about this many entries, so that an edit
+// stores one page again and not the whole directory. The cuts depend on names
+// alone, and stay put as other names come and go.
+const pageSize = 64
+
+func putListing(ctx context.Context, b *store.Batch, nodes []*node) (store.Hash, error) {
+	if len(nodes) <= pageSize {
+		return putPage(ctx, b, nodes)
+	}
+	pages, start := []byte{listsPages}, 0
+	for i, n := range nodes {
+		if i == len(nodes)-1 || crc32.ChecksumIEEE([]byte(n.Name))%pageSize == 0 {
+			page, err := putPage(ctx, b, nodes[start:i+1])
+			if err != nil {
+				return store.Hash{}, err
+			}
+			pages, start = append(pages, page[:]...), i+1
+		}
+	}
+	return b.Put(ctx, pages)
+}
+
+func putPage(ctx context.Context, b *store.Batch, nodes []*node) (store.Hash, error) {
+	page := encoder{listsEntries}
+	for _, n := range nodes {
+		page.entry(n.Entry)
+	}
+	return b.Put(ctx, page)
+}
+
+// List returns the entries of a directory, sorted by name.
+func List(ctx context.Context, s *store.Store, tree store.Hash) ([]Entry, error) {
+	entries, _, err := readListing(ctx, s, tree)
+	return entries, err
+}
+
+func readListing(ctx context.Context, s *store.Store, tree store.Hash) (entries []Entry, pages []store.Hash, err error) {
+	data, err := s.Get(ctx, tree)
+	if err != nil {
+		return nil, nil, err
+	}
+	d := decoder{rest: data}
+	switch d.uint() {
+	case listsEntries:
+		for d.more() {
+			entries = append(entries, d.entry())
+		}
+	case listsPages:
+		pages = d.hashes()
+	default:
+		d.fail()
+	}
+	for _, page := range pages {
+		more, _, err := readListing(ctx, s, page)
+		if err != nil {
+			return nil, nil, err
+		}
+		entries = append(entries, more...)
+	}
+	if d.failed || !wellFormed(entries) {
+		return nil, nil, fmt.Errorf("%w: object %.12s is not a directory", store.ErrDamaged, tree)
+	}
+	return entries, pages, nil
+}
+
+// wellFormed reports whether the names are distinct, sorted, and unable to lead
+// out of their directory.
+func wellFormed(entries []Entry) bool {
+	previous := ""
+	for _, e := range entries {
+		if e.Name <= previous || e.Name == "." || e.Name == ".." || strings.ContainsAny(e.Name, "/\x00") {
+			return false
+		}
+		previous = e.Name
+	}
+	return true
+}

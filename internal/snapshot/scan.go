@@ -1,0 +1,126 @@
+package snapshot
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A scan is the first half of a snapshot. It reads no file: it marks as dirty
+// the nodes that may have changed, and checks the limits.
+type scan struct {
+	*walk
+	began time.Time
+	total tally
+	parts []*tally     // one for each entry at the top
+	fresh atomic.Int64 // bytes in dirty files
+}
+
+// place is where in the tree a scan is.
+type place struct {
+	path  string
+	depth int
+	part  *tally // nil at the top
+}
+
+func (s *scan) run() error {
+	err := s.inRoot(func(fd dirFD, found info) error { return s.dir(fd, s.index.root, found, place{}) })
+	if tooLarge := s.checkLimits(); tooLarge != nil {
+		return tooLarge
+	}
+	return err
+}
+
+func (s *scan) dir(fd dirFD, n *node, found info, at place) error {
+	// While a directory's stamp stands, so do the names in it.
+	relist := !s.index.unchanged(n, found.stamp)
+	if relist {
+		names, err := fd.names()
+		if err != nil {
+			return classify(err)
+		}
+		n.align(names)
+		n.stamp, n.dirty = found.stamp, true
+	}
+
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	var entries, bytes int64
+	for _, child := range n.children {
+		found, err := fd.lstat(child.Name)
+		if err = classify(err); err != nil && !errors.Is(err, errVanished) {
+			return err
+		}
+		if err != nil || relist && s.rules.Match(Join(at.path, child.Name), found.kind == Directory) {
+			child.gone = true
+			continue
+		}
+		if found.kind != child.Kind {
+			*child = node{Entry: Entry{Name: child.Name, Kind: found.kind}}
+		}
+		if child.Mode != found.mode || child.ModTime != found.stamp.mtime {
+			child.Mode, child.ModTime, n.dirty = found.mode, found.stamp.mtime, true
+		}
+
+		var size int64
+		if found.kind == File {
+			size = found.stamp.size
+		}
+		entries, bytes = entries+1, bytes+size
+		part := at.part
+		if part == nil {
+			part = &tally{name: child.Name}
+			part.add(1, size)
+			s.parts = append(s.parts, part)
+		}
+
+		switch {
+		case found.kind == Directory:
+			below := place{Join(at.path, child.Name), at.depth + 1, part}
+			s.spawn(&wg, below.path, func() error { return s.subdir(fd, child, found, below) })
+		case found.kind == 0:
+			s.opts.Skipped(Join(at.path, child.Name), "a socket, pipe or device")
+			child.gone, n.stamp = true, stamp{}
+		case !s.index.unchanged(child, found.stamp):
+			child.stamp, child.dirty = found.stamp, true
+			s.fresh.Add(size)
+		}
+	}
+	s.total.add(entries, bytes)
+	if at.part != nil {
+		at.part.add(entries, bytes)
+	}
+	if s.hopeless() {
+		return ErrTooLarge
+	}
+
+	wg.Wait()
+	for _, child := range n.children {
+		n.dirty = n.dirty || child.dirty || child.gone
+		if child.gone && child.Kind == Directory {
+			n.stamp = stamp{} // it may be readable next time
+		}
+	}
+	if n.dirty {
+		n.children = slices.DeleteFunc(n.children, func(child *node) bool { return child.gone })
+	}
+	return nil
+}
+
+func (s *scan) subdir(parent dirFD, n *node, found info, at place) error {
+	if at.depth > MaxDepth {
+		s.cancel(fmt.Errorf("%w: %q is nested more than %d deep", ErrTooLarge, at.part.name, MaxDepth))
+		return nil
+	}
+	return s.reading(n, at.path, 0o500, func() error {
+		fd, err := parent.openDir(n.Name)
+		if err != nil {
+			return classify(err)
+		}
+		defer fd.close()
+		return s.dir(fd, n, found, at)
+	})
+}

@@ -1,0 +1,145 @@
+// Package source reads the directory that a run starts from. It never writes there.
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/disk"
+	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/ignore"
+	"github.com/belay/belay/internal/snapshot"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/text"
+)
+
+// IgnoreFile names, in gitignore syntax, the paths that runs leave out.
+const IgnoreFile = ".belayignore"
+
+// maxSmallFile is the size limit of .belayignore and AGENTS.md.
+const maxSmallFile = 1 << 20
+
+// A Source is a user's directory.
+type Source struct {
+	// Top is the directory that is copied: the top of the git checkout, if there is one.
+	Top string
+	// WorkDir is the directory that the user named, relative to Top.
+	WorkDir string
+	// Ignore holds the rules of .belayignore, and one for Belay's home if that is inside.
+	Ignore string
+	// Instructions is the text of the AGENTS.md files, from Top down to WorkDir.
+	Instructions string
+
+	home home.Dir
+}
+
+// Open finds the source that dir belongs to.
+func Open(dir string, belayHome home.Dir) (Source, error) {
+	dir, err := resolve(dir)
+	if err != nil {
+		return Source{}, err
+	}
+	if disk.Within(dir, string(belayHome)) {
+		return Source{}, belay.Invalid("%s is inside Belay's home; pass --dir with a directory of your own", dir)
+	}
+	s := Source{Top: checkout(dir), home: belayHome}
+	if s.WorkDir, err = filepath.Rel(s.Top, dir); err != nil {
+		return Source{}, err
+	}
+	root, err := os.OpenRoot(s.Top)
+	if err != nil {
+		return Source{}, belay.Invalid("read the directory: %w", err)
+	}
+	defer root.Close()
+
+	if _, s.Ignore, err = readSmall(root, ".", IgnoreFile); err != nil {
+		return Source{}, err
+	}
+	if inside, err := filepath.Rel(s.Top, string(belayHome)); err == nil && filepath.IsLocal(inside) {
+		s.Ignore += "\n" + ignore.Literal(inside)
+	}
+	s.Instructions, err = instructions(root, s.WorkDir)
+	return s, err
+}
+
+// Dir returns the directory that the user named.
+func (s Source) Dir() string { return filepath.Join(s.Top, s.WorkDir) }
+
+func resolve(dir string) (string, error) {
+	resolved, err := filepath.Abs(dir)
+	if err == nil {
+		resolved, err = filepath.EvalSymlinks(resolved)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", belay.Invalid("the directory %q does not exist; pass --dir with one that does", dir)
+	}
+	if err != nil {
+		return "", belay.Invalid("find the directory: %w", err)
+	}
+	if info, err := os.Stat(resolved); err != nil || !info.IsDir() {
+		return "", belay.Invalid("%q is not a directory; pass --dir with one", dir)
+	}
+	return resolved, nil
+}
+
+// checkout returns the top of the git checkout that holds dir, or else dir. A
+// repository of dotfiles does not make the user's home a part of every project.
+func checkout(dir string) string {
+	user, _ := os.UserHomeDir()
+	user, _ = filepath.EvalSymlinks(user)
+	for top := dir; top != user && top != filepath.Dir(top); top = filepath.Dir(top) {
+		if _, err := os.Lstat(filepath.Join(top, ".git")); err == nil {
+			return top
+		}
+	}
+	return dir
+}
+
+// A Reporter hears what a snapshot has to say. Progress may be nil.
+type Reporter struct {
+	Note     func(string)
+	Progress func(done, total int64)
+}
+
+// Snapshot stores the source and returns its hash. The caller holds the store.
+func (s Source) Snapshot(ctx context.Context, objects *store.Store, maxBytes int64, report Reporter) (string, error) {
+	index := s.home.SourceIndex(s.Top)
+	_, seen := os.Stat(filepath.Dir(index))
+	var skipped skipList
+	taken, err := snapshot.Open(objects, s.Top, snapshot.Options{
+		Index: index, Ignore: s.Ignore, MaxBytes: maxBytes, Skipped: skipped.add, Progress: report.Progress,
+	}).Snapshot(ctx)
+	if errors.Is(err, snapshot.ErrTooLarge) {
+		return "", belay.Invalid("%s: %w; list what the task does not need in %s, or pass --dir with a smaller directory",
+			s.Top, errors.Unwrap(err), IgnoreFile)
+	}
+	if err != nil {
+		return "", err
+	}
+	for _, note := range skipped.notes() {
+		report.Note(note)
+	}
+	if name := s.secretsFile(ctx, objects, taken); seen != nil && name != "" {
+		report.Note(fmt.Sprintf("%s is stored with the other files in %s, and the agent can read it; list it in %s to keep it out", name, s.home, IgnoreFile))
+	}
+	return taken, nil
+}
+
+// secretsFile returns the path of a .env file in a snapshot of the source, or "".
+func (s Source) secretsFile(ctx context.Context, objects *store.Store, taken string) string {
+	tree, _ := store.ParseHash(taken)
+	for _, dir := range []string{s.WorkDir, "."} {
+		for _, name := range []string{".env", ".env.local", ".env.development", ".env.production", ".envrc"} {
+			path := filepath.Join(dir, name)
+			if entry, _ := snapshot.Lookup(ctx, objects, tree, path); entry.Kind == snapshot.File {
+				return text.Printable(path)
+			}
+		}
+	}
+	return ""
+}

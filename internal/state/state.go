@@ -1,0 +1,93 @@
+// Package state defines the objects that describe a run: its brief, its state
+// and its transcript. Their JSON is a stored format.
+package state
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/store"
+)
+
+// version is written into every object. Adding a field does not raise it.
+const version = 1
+
+// A State is all that a step needs to take a run further. It is immutable, so
+// going on from any point is only a matter of naming its hash.
+type State struct {
+	// Turn is the turn in progress, or the last to have ended.
+	Turn int `json:"turn"`
+	// Transcript is the newest link of the conversation.
+	Transcript store.Hash `json:"transcript"`
+	// Workspace is the snapshot of the files, and Before that at the last checkpoint.
+	Workspace string `json:"workspace"`
+	Before    string `json:"before"`
+	// Background says that the last command left processes running.
+	Background bool `json:"background,omitempty"`
+}
+
+// A Brief is a task as it was accepted, with every default filled in.
+type Brief struct {
+	Profile belay.Profile `json:"profile"`
+	Limits  belay.Limits  `json:"limits"`
+
+	// Path is the top of the user's directory, and WorkDir is where in it
+	// commands start.
+	Path    string `json:"path"`
+	WorkDir string `json:"work_dir"`
+	// Base is the snapshot of the user's directory. Changes are measured from it.
+	Base string `json:"base"`
+	// Ignore holds the rules of .belayignore. They are fixed for the run: if
+	// the agent could add one, files would seem to have been deleted.
+	Ignore   string `json:"ignore,omitempty"`
+	MaxBytes int64  `json:"max_bytes,omitempty"`
+
+	// Env holds the user's PATH and toolchain settings.
+	Env []string `json:"env"`
+	// Instructions holds the text of AGENTS.md.
+	Instructions string `json:"instructions,omitempty"`
+}
+
+// record is the constraint of what this package stores.
+type record interface{ State | Brief | link }
+
+type envelope[T record] struct {
+	Version int `json:"v"`
+	Value   T   `json:"value"`
+}
+
+// Save adds a state or a brief to a batch.
+func Save[T record](ctx context.Context, b *store.Batch, value T) (store.Hash, error) {
+	data, err := json.Marshal(envelope[T]{version, value})
+	if err != nil {
+		return store.Hash{}, err
+	}
+	return b.Put(ctx, data)
+}
+
+// Load reads a state or a brief.
+func Load[T record](ctx context.Context, s *store.Store, hash store.Hash) (T, error) {
+	var e envelope[T]
+	data, err := s.Get(ctx, hash)
+	if err != nil {
+		return e.Value, err
+	}
+	if err := json.Unmarshal(data, &e); err != nil {
+		return e.Value, fmt.Errorf("decode object %.12s: %w", hash, err)
+	}
+	if e.Version > version {
+		return e.Value, fmt.Errorf("object %.12s has format %d, and this belay reads up to %d; upgrade belay", hash, e.Version, version)
+	}
+	return e.Value, nil
+}
+
+// Head reads the state of a run's last committed step.
+func Head(ctx context.Context, s *store.Store, run store.Run) (State, error) {
+	hash, err := store.ParseHash(run.Head.State)
+	if err != nil {
+		return State{}, err
+	}
+	return Load[State](ctx, s, hash)
+}

@@ -1,0 +1,73 @@
+package state
+
+import (
+	"context"
+	"slices"
+
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/store"
+)
+
+// A link is one message and the hash of the link before it. So a message is
+// stored once, however many states and forks include it.
+type link struct {
+	Previous store.Hash    `json:"previous,omitzero"`
+	Message  model.Message `json:"message"`
+}
+
+// A Transcript is the conversation as the model sees it.
+type Transcript struct {
+	Head     store.Hash
+	Messages []model.Message
+}
+
+// At returns the transcript that ends at head. It reads only what t lacks.
+func (t Transcript) At(ctx context.Context, s *store.Store, head store.Hash) (Transcript, error) {
+	var newer []model.Message
+	for hash := head; hash != t.Head; {
+		if hash.IsZero() {
+			t = Transcript{}
+			break
+		}
+		l, err := Load[link](ctx, s, hash)
+		if err != nil {
+			return Transcript{}, err
+		}
+		newer, hash = append(newer, l.Message), l.Previous
+	}
+	slices.Reverse(newer)
+	return Transcript{head, append(t.Messages, newer...)}, nil
+}
+
+// Append returns t with more messages, which it adds to the batch. Like the
+// built-in append, it may reuse t's memory.
+func (t Transcript) Append(ctx context.Context, b *store.Batch, messages ...model.Message) (_ Transcript, err error) {
+	for _, m := range messages {
+		if t.Head, err = Save(ctx, b, link{t.Head, m}); err != nil {
+			return Transcript{}, err
+		}
+		t.Messages = append(t.Messages, m)
+	}
+	return t, nil
+}
+
+// Pending returns the calls that have no result yet, in order.
+func Pending(messages []model.Message) []model.Call {
+	for i, m := range slices.Backward(messages) {
+		if m.Role != model.ToolResult {
+			calls := m.Calls()
+			return calls[min(len(calls), len(messages)-1-i):]
+		}
+	}
+	return nil
+}
+
+// LastReply returns the text of the model's last message.
+func LastReply(messages []model.Message) string {
+	for _, m := range slices.Backward(messages) {
+		if m.Role == model.Assistant {
+			return m.Text()
+		}
+	}
+	return ""
+}

@@ -1,0 +1,21 @@
+package step
+
+import (
+	"errors"
+	"time"
+)
+
+// ErrStale means that a later attempt, step or epoch has taken over the run,
+// or that the run is gone. Whoever gets it must change nothing more.
+var ErrStale = errors.New("the step was superseded")
+
+// StaleType is the type of ErrStale as a Temporal application error.
+const StaleType = "Stale"
+
+// A RetryError asks for the step to be tried again after a delay.
+type RetryError struct {
+	Reason string
+	After  time.Duration
+}
+
+func (e *RetryError) Error() string { return e.Reason }

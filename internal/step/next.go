@@ -1,0 +1,24 @@
+package step
+
+import (
+	"fmt"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/text"
+)
+
+// maxLabel keeps a label on one line of the Temporal UI, and history small.
+const maxLabel = 80
+
+// Do is the step of the given kind in turn, described by what.
+func Do(kind Kind, turn int, what string) Next {
+	return Next{Kind: kind, Turn: turn, Label: text.Line(fmt.Sprintf("turn %d · %s", turn, what), maxLabel)}
+}
+
+// Ask is the model call that opens turn.
+func Ask(turn int) Next { return Do(Model, turn, "model") }
+
+// End is the step that ends a run after turn.
+func End(turn int, status belay.Status, reason string) Next {
+	return Next{Kind: Finish, Turn: turn, Label: string(status), Ending: Ending{status, reason}}
+}

@@ -1,0 +1,70 @@
+// Package step holds the names and payloads that workflows and activities
+// share. They are recorded in Temporal's history: keep them small, and never
+// change the meaning of one.
+package step
+
+import "github.com/belay/belay"
+
+// Queue is the task queue of the stock worker.
+const Queue = "belay"
+
+// A Kind is a sort of step, and the name of its activity.
+type Kind string
+
+// The kinds of step.
+const (
+	Model  Kind = "model"  // one model call
+	Tool   Kind = "tool"   // one tool call, with its snapshot
+	Finish Kind = "finish" // closes the log and releases the workspace
+)
+
+// Kinds lists every kind of step.
+func Kinds() []Kind { return []Kind{Model, Tool, Finish} }
+
+// An ID names a step. Temporal's activity id and attempt will not do: they
+// change when a workflow is reset or continues as new.
+type ID struct {
+	Run string `json:"run"`
+	// Epoch rises each time a run that had ended or was rewound goes on.
+	Epoch int `json:"epoch"`
+	// Number rises through the whole run, across epochs.
+	Number int `json:"step"`
+}
+
+// Input is the argument of every step.
+type Input struct {
+	ID
+	// Ending is set for Finish alone.
+	Ending Ending `json:"ending,omitzero"`
+}
+
+// A Result is where a step left its run.
+type Result struct {
+	// Number is the step that committed this result. It is later than the step
+	// asked for when the workflow was behind the store, as it is after a reset.
+	Number int `json:"step"`
+	// State is the hash of the run's state.
+	State string `json:"state"`
+	// Checkpoint is the last turn that has ended.
+	Checkpoint int `json:"checkpoint"`
+	// Spend is the run's total so far.
+	Spend belay.Usage `json:"spend"`
+	Next  Next        `json:"next"`
+}
+
+// Next tells the workflow what to do.
+type Next struct {
+	// Kind is empty once the run has finished.
+	Kind Kind `json:"kind,omitempty"`
+	Turn int  `json:"turn"`
+	// Label describes the step in the Temporal UI.
+	Label string `json:"label,omitempty"`
+	// Ending is set when Kind is Finish or empty.
+	Ending Ending `json:"ending,omitzero"`
+}
+
+// An Ending is how a run ends.
+type Ending struct {
+	Status belay.Status `json:"status"`
+	Reason string       `json:"reason,omitempty"`
+}

@@ -1,0 +1,44 @@
+package step
+
+import "github.com/belay/belay"
+
+// The names by which Temporal knows a run.
+const (
+	RunWorkflow   = "run"
+	ProgressQuery = "progress"
+	// EpochMemo is the memo that says which epoch a workflow serves.
+	EpochMemo = "epoch"
+)
+
+// The search attributes of a run, all keywords.
+const (
+	StatusAttribute  = "BelayStatus"
+	ModelAttribute   = "BelayModel"
+	ProfileAttribute = "BelayProfile"
+	ParentAttribute  = "BelayParent"
+)
+
+// Attributes lists the search attributes that a namespace must have.
+func Attributes() []string {
+	return []string{StatusAttribute, ModelAttribute, ProfileAttribute, ParentAttribute}
+}
+
+// Start is the argument of the run workflow.
+type Start struct {
+	Run   string `json:"run"`
+	Epoch int    `json:"epoch"`
+	// From is the result to go on from.
+	From Result `json:"from"`
+}
+
+// Progress is the answer to the progress query, and the workflow's result.
+type Progress struct {
+	Status belay.Status `json:"status"`
+	Reason string       `json:"reason,omitempty"`
+	Turn   int          `json:"turn"`
+	// Step is the label of the current step.
+	Step       string      `json:"step"`
+	Spend      belay.Usage `json:"spend"`
+	Checkpoint int         `json:"checkpoint"`
+	State      string      `json:"state"`
+}

@@ -1,0 +1,144 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/step"
+)
+
+// An Attempt is one try at a step. Once another attempt has begun, or this one
+// has committed or aborted, its methods change nothing and return [step.ErrStale].
+type Attempt struct {
+	// Run is the run as this attempt found it.
+	Run Run
+	// Done says that the step has already committed: Run.Head is its result,
+	// or that of a later step, and there is nothing to do.
+	Done bool
+	// Abandoned is the step before this one, if that began and never committed.
+	Abandoned Progress
+
+	store *Store
+}
+
+var errDone = errors.New("the step has committed")
+
+// Begin opens an attempt at a step, and discards the events of any attempt that
+// is still open. It returns [step.ErrStale] for an older epoch or step.
+func (s *Store) Begin(ctx context.Context, id step.ID) (*Attempt, error) {
+	a := &Attempt{store: s}
+	run, err := s.update(ctx, id.Run, func(ctx context.Context, e *edit) error {
+		switch {
+		case id.Epoch != e.Epoch:
+			return step.ErrStale
+		case id.Number <= e.Head.Number || e.Status.Ended():
+			return errDone
+		case id.Number < e.Step.Number:
+			return step.ErrStale
+		}
+		if err := e.settle(ctx, "its worker stopped before it was done"); err != nil {
+			return err
+		}
+		if id.Number > e.Step.Number {
+			if e.Step.Number > e.Head.Number {
+				a.Abandoned = e.Step
+			}
+			e.Step = Progress{Number: id.Number, Turn: e.Head.Next.Turn}
+		}
+		e.Step.Fence = rand.Text()
+		e.Step.Tries++
+		e.Status, e.Reason = belay.Running, ""
+		return nil
+	})
+	a.Run, a.Done = run, errors.Is(err, errDone)
+	if err != nil && !a.Done {
+		return nil, staleIfGone(err)
+	}
+	return a, nil
+}
+
+// Append adds events to the log. They stand only if the attempt commits.
+func (a *Attempt) Append(ctx context.Context, events ...belay.EventData) error {
+	_, err := a.update(ctx, func(ctx context.Context, e *edit) error {
+		return e.apply(ctx, e.Step.Number, e.Step.Turn, Change{Events: events})
+	})
+	return err
+}
+
+// Act records that the attempt is about to have effects, so that the next one
+// can tell a call that was interrupted from one that never started.
+func (a *Attempt) Act(ctx context.Context) error {
+	_, err := a.update(ctx, func(_ context.Context, e *edit) error {
+		e.Step.Acts++
+		return nil
+	})
+	return err
+}
+
+// An Abort is an attempt giving up.
+type Abort struct {
+	// Status and Reason describe the run until the next attempt begins.
+	Status belay.Status
+	Reason string
+	// Quiet leaves the log alone. It is for an attempt that appended nothing.
+	Quiet bool
+}
+
+// Abort discards the attempt's events.
+func (a *Attempt) Abort(ctx context.Context, abort Abort) error {
+	_, err := a.update(ctx, func(ctx context.Context, e *edit) error {
+		e.Status, e.Reason = abort.Status, abort.Reason
+		if abort.Quiet {
+			e.Step.Fence = ""
+		}
+		return e.settle(ctx, abort.Reason)
+	})
+	return err
+}
+
+// A Commit is everything that a step did.
+type Commit struct {
+	Change
+	// State is the run's new state, and Turn the turn that it belongs to.
+	State Hash
+	Turn  int
+	Next  step.Next
+	// Hint, if set, replaces the run's hint.
+	Hint string
+}
+
+// Commit makes the attempt the step's one outcome, all at once.
+func (a *Attempt) Commit(ctx context.Context, c Commit) (step.Result, error) {
+	run, err := a.update(ctx, func(ctx context.Context, e *edit) error {
+		if c.Turn > e.Turns {
+			e.Turns = c.Turn
+			e.Taken++
+		}
+		if c.Hint != "" {
+			e.Hint = c.Hint
+		}
+		e.Step.Fence = ""
+		e.Head.Number, e.Head.State, e.Head.Next = e.Step.Number, c.State.String(), c.Next
+		return e.apply(ctx, e.Step.Number, c.Turn, c.Change)
+	})
+	return run.Head, err
+}
+
+func (a *Attempt) update(ctx context.Context, fn func(context.Context, *edit) error) (Run, error) {
+	run, err := a.store.update(ctx, a.Run.ID, func(ctx context.Context, e *edit) error {
+		if a.Done || e.Step.Fence != a.Run.Step.Fence {
+			return step.ErrStale
+		}
+		return fn(ctx, e)
+	})
+	return run, staleIfGone(err)
+}
+
+func staleIfGone(err error) error {
+	if errors.Is(err, belay.ErrNotFound) {
+		return step.ErrStale
+	}
+	return err
+}

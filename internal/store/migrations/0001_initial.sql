@@ -1,0 +1,48 @@
+-- +goose Up
+
+-- A run is one JSON record. The other columns repeat what queries select by.
+CREATE TABLE runs (
+    id      TEXT PRIMARY KEY,
+    ended   INTEGER NOT NULL,
+    created INTEGER NOT NULL,
+    record  TEXT NOT NULL
+);
+CREATE INDEX runs_by_age ON runs (created);
+CREATE INDEX open_runs ON runs (created) WHERE ended = 0;
+
+-- An event is its JSON, packed like an object. Seq counts from 1 without gaps.
+CREATE TABLE events (
+    run  TEXT NOT NULL,
+    seq  INTEGER NOT NULL,
+    data BLOB NOT NULL,
+    PRIMARY KEY (run, seq)
+);
+
+-- Checkpoints are only ever added. Parent is the turn that this one followed,
+-- and seq the length of the log when it was taken.
+CREATE TABLE checkpoints (
+    run    TEXT NOT NULL,
+    name   TEXT NOT NULL,
+    seq    INTEGER NOT NULL,
+    turn   INTEGER NOT NULL,
+    parent INTEGER NOT NULL,
+    step   INTEGER NOT NULL,
+    state  BLOB NOT NULL,
+    PRIMARY KEY (run, name, seq)
+) WITHOUT ROWID;
+
+-- Data is NULL for a large object, which has a file of its own.
+CREATE TABLE objects (
+    hash BLOB NOT NULL UNIQUE,
+    data BLOB
+);
+
+-- Generation rises whenever objects are deleted.
+CREATE TABLE sweeps (generation INTEGER NOT NULL);
+INSERT INTO sweeps VALUES (1);
+
+-- What the workers of a task queue can do, as JSON.
+CREATE TABLE queues (
+    name  TEXT PRIMARY KEY,
+    offer TEXT NOT NULL
+);

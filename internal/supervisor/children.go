@@ -1,0 +1,147 @@
+package supervisor
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	// grace is how long a cancelled command has to act on SIGTERM.
+	grace = 500 * time.Millisecond
+	// killPatience bounds the wait for a process that not even SIGKILL ends.
+	killPatience = 5 * time.Second
+)
+
+// A process is one line of the system's process table.
+type process struct{ pid, parent, session int }
+
+// children starts, reaps and ends the processes below the supervisor. Orphans
+// become its children, so none escapes by forking twice or calling setsid.
+type children struct {
+	mu      sync.Mutex
+	running map[int]*command // by pid, which is also the session
+	closed  bool
+}
+
+type command struct {
+	pid    int
+	exited chan int
+	// older holds the sessions that were there before the command. Ending the
+	// command spares them: a time-out must not take a dev server with it.
+	older map[int]bool
+}
+
+func newChildren() *children {
+	c := &children{running: map[int]*command{}}
+	died := make(chan os.Signal, 1)
+	signal.Notify(died, syscall.SIGCHLD)
+	go func() {
+		for range died {
+			c.reap()
+		}
+	}()
+	return c
+}
+
+func (c *children) start(program string, args []string, attr *syscall.ProcAttr) (_ *command, err error) {
+	cmd := &command{exited: make(chan int, 1), older: map[int]bool{}}
+	if c.reap() {
+		for _, p := range descendants(nil) {
+			cmd.older[p.session] = true
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil, os.ErrClosed
+	}
+	attr.Sys = &syscall.SysProcAttr{Setsid: true}
+	if cmd.pid, err = syscall.ForkExec(program, args, attr); err != nil {
+		return nil, err
+	}
+	c.running[cmd.pid] = cmd
+	for _, other := range c.running {
+		other.older[cmd.pid] = other != cmd
+	}
+	return cmd, nil
+}
+
+// reap collects the children that have exited, and reports whether any are left.
+func (c *children) reap() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		if pid <= 0 {
+			return !errors.Is(err, syscall.ECHILD)
+		}
+		if cmd := c.running[pid]; cmd != nil {
+			delete(c.running, pid)
+			if status.Signaled() {
+				cmd.exited <- 128 + int(status.Signal())
+			} else {
+				cmd.exited <- status.ExitStatus()
+			}
+		}
+	}
+}
+
+// end ends a command and all that it started.
+func (c *children) end(cmd *command) {
+	started := func() []process {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return descendants(cmd.older)
+	}
+	for _, p := range started() {
+		_ = syscall.Kill(p.pid, syscall.SIGTERM)
+	}
+	for deadline := time.Now().Add(grace); len(started()) > 0 && time.Now().Before(deadline); {
+		time.Sleep(2 * time.Millisecond)
+	}
+	killAll(started)
+}
+
+// endAll ends every process, and starts no more.
+func (c *children) endAll() {
+	c.mu.Lock()
+	c.closed = true
+	c.mu.Unlock()
+	killAll(func() []process { return descendants(nil) })
+}
+
+// killAll kills what find returns until that is nothing, since a process can
+// fork between being found and being killed.
+func killAll(find func() []process) {
+	for deadline := time.Now().Add(killPatience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		killed := false
+		for _, p := range find() {
+			killed = !errors.Is(syscall.Kill(p.pid, syscall.SIGKILL), syscall.EPERM) || killed
+		}
+		if !killed {
+			return
+		}
+	}
+}
+
+// descendants lists the processes below this one, without those in or below a
+// spared session.
+func descendants(spared map[int]bool) []process {
+	byParent := map[int][]process{}
+	for _, p := range processes() {
+		if !spared[p.session] {
+			byParent[p.parent] = append(byParent[p.parent], p)
+		}
+	}
+	found := byParent[os.Getpid()]
+	for i := 0; i < len(found); i++ {
+		found = append(found, byParent[found[i].pid]...)
+		delete(byParent, found[i].pid)
+	}
+	return found
+}

@@ -1,0 +1,166 @@
+package supervisor
+
+import (
+	"bytes"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// exitPatience is how long a supervisor has to end its processes before it is killed.
+const exitPatience = 2 * killPatience
+
+// A client is the worker's side of one supervisor.
+type client struct {
+	cmd   *exec.Cmd
+	stdin io.Closer
+	out   *sender
+
+	exited chan struct{}
+	err    error // why it exited; set before exited is closed
+
+	mu     sync.Mutex
+	lastID int
+	calls  map[int]*call
+}
+
+type call struct {
+	output io.Writer
+	done   chan reply
+}
+
+// launch starts a supervisor, and waits until it is ready.
+func launch(ctx context.Context, l Launch, lock *os.File) (*client, error) {
+	self, selfPath, err := openSelf()
+	if err != nil {
+		return nil, err
+	}
+	defer self.Close()
+
+	args := append(slices.Clone(l.Wrapper), selfPath, hookFlag)
+	cmd := exec.Command(args[0], args[1:]...) //nolint:noctx // it outlives the call that needed it
+	cmd.Dir, cmd.Env = "/", []string{}
+	cmd.ExtraFiles = []*os.File{lockFD - 3: lock, selfFD - 3: self}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of the worker's Ctrl-C
+	cmd.WaitDelay = time.Second
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+
+	ready := &call{done: make(chan reply, 1)}
+	c := &client{cmd: cmd, stdin: stdin, out: newSender(stdin), exited: make(chan struct{}), calls: map[int]*call{0: ready}}
+	started := make(chan error)
+	go c.live(stdout, started)
+	if err := <-started; err != nil {
+		return nil, err
+	}
+	send(c.out, settings{Dir: l.Dir, Env: l.Env, Root: l.Root})
+	select {
+	case <-ready.done:
+		return c, nil
+	case <-c.exited:
+		return nil, c.err
+	case <-ctx.Done():
+		c.close()
+		return nil, ctx.Err()
+	}
+}
+
+// live starts the process and hands out its replies until it exits.
+func (c *client) live(stdout io.Reader, started chan<- error) {
+	// A wrapper that asks to die with its parent dies with the thread that
+	// started it, so that thread must last.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var stderr bytes.Buffer
+	c.cmd.Stderr = &stderr
+	err := c.cmd.Start()
+	if started <- err; err != nil {
+		return
+	}
+
+	in := gob.NewDecoder(stdout)
+	for {
+		var r reply
+		if in.Decode(&r) != nil {
+			break
+		}
+		c.deliver(r)
+	}
+	_ = c.stdin.Close()
+	c.err = errors.New("the environment has ended")
+	if err := c.cmd.Wait(); err != nil {
+		c.err = fmt.Errorf("%w: %w", c.err, err)
+	}
+	if words := bytes.TrimSpace(stderr.Bytes()); len(words) > 0 {
+		c.err = fmt.Errorf("%w: %.500s", c.err, words)
+	}
+	close(c.exited)
+}
+
+func (c *client) deliver(r reply) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch call := c.calls[r.ID]; {
+	case call == nil:
+	case r.Done:
+		delete(c.calls, r.ID)
+		call.done <- r
+	case call.output != nil:
+		_, _ = call.output.Write(r.Data)
+	}
+}
+
+// call makes a request and returns its last reply. If ctx ends first, it
+// cancels the request and waits for that to take effect.
+func (c *client) call(ctx context.Context, req request, output io.Writer) (reply, error) {
+	done := make(chan reply, 1)
+	c.mu.Lock()
+	c.lastID++
+	req.ID = c.lastID
+	c.calls[req.ID] = &call{output, done}
+	c.mu.Unlock()
+
+	send(c.out, req)
+	select {
+	case r := <-done:
+		return r, nil
+	case <-c.exited:
+		return reply{}, c.err
+	case <-ctx.Done():
+	}
+	send(c.out, request{ID: req.ID, Op: opCancel})
+	select {
+	case r := <-done:
+		return r, ctx.Err()
+	case <-c.exited:
+	case <-time.After(exitPatience):
+		c.close()
+	}
+	return reply{}, c.err
+}
+
+// close ends the supervisor, and with it every process that it started.
+func (c *client) close() {
+	_ = c.stdin.Close()
+	select {
+	case <-c.exited:
+	case <-time.After(exitPatience):
+		_ = c.cmd.Process.Kill()
+		<-c.exited
+	}
+}

@@ -1,0 +1,101 @@
+// Package supervisor runs commands and file operations inside an environment.
+//
+// bubblewrap cannot start a second command in a live sandbox, so each workspace
+// has one resident process that does. It is the worker's own executable, run
+// again: importing this package installs the hook that takes over before main.
+// It ends every process below it when its standard input closes, which the
+// kernel sees to if the worker dies.
+//
+// Keep the imports few. The hook runs as soon as they are initialised, and so
+// spares each supervisor the start-up time and memory of the rest.
+package supervisor
+
+import (
+	"encoding/gob"
+	"errors"
+	"io"
+	"io/fs"
+	"sync"
+	"syscall"
+)
+
+// hookFlag is the argument that turns the executable into a supervisor.
+const hookFlag = "--belay-supervisor"
+
+// A supervisor inherits these files after the standard three.
+const (
+	lockFD = 3 // the workspace's lock, held until everything has ended
+	selfFD = 4 // its own executable, which may have no name any more
+)
+
+// settings is the first message to a supervisor, which answers with an empty reply.
+type settings struct {
+	Dir  string
+	Env  []string
+	Root string
+}
+
+type operation int
+
+const (
+	opRun operation = iota + 1
+	opCancel
+	opRead
+	opWrite
+)
+
+type request struct {
+	ID    int
+	Op    operation
+	Args  []string
+	Path  string
+	Data  []byte
+	Limit int64
+}
+
+// A request gets any number of replies with output, then one that is Done.
+type reply struct {
+	ID         int
+	Data       []byte
+	Done       bool
+	Code       int
+	Background bool
+	Errno      syscall.Errno
+	Problem    string
+}
+
+func failure(err error) reply {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return reply{Errno: errno}
+	}
+	return reply{Problem: err.Error()}
+}
+
+// err is the inverse of failure.
+func (r reply) err(op, path string) error {
+	switch {
+	case r.Errno != 0:
+		return &fs.PathError{Op: op, Path: path, Err: r.Errno}
+	case r.Problem != "":
+		return &fs.PathError{Op: op, Path: path, Err: errors.New(r.Problem)}
+	}
+	return nil
+}
+
+// A sender lets many goroutines write to one pipe.
+type sender struct {
+	mu      sync.Mutex
+	encoder *gob.Encoder
+}
+
+func newSender(w io.Writer) *sender { return &sender{encoder: gob.NewEncoder(w)} }
+
+// send drops errors: whoever reads the other pipe learns that the peer is gone.
+func send[M settings | request | reply](s *sender, message M) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_ = s.encoder.Encode(message)
+}

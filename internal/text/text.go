@@ -1,0 +1,94 @@
+// Package text makes words from users, models and tools safe to show.
+package text
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"unicode"
+
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Decode returns the content of a file that a person saved, as UTF-8 with no
+// byte-order mark and with LF line ends.
+func Decode(data []byte) string {
+	// These decoders replace what they cannot read, and never fail.
+	decoded, _, _ := transform.Bytes(textunicode.BOMOverride(textunicode.UTF8.NewDecoder()), data)
+	return strings.ReplaceAll(string(decoded), "\r\n", "\n")
+}
+
+// Printable returns s with nothing that a terminal would obey. Only newline
+// and tab remain of the control characters.
+func Printable(s string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '\n' || r == '\t':
+			return r
+		case r == '\r':
+			return -1
+		case unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r):
+			return unicode.ReplacementChar
+		}
+		return r
+	}, s)
+}
+
+var (
+	controlSequence = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]`)
+	lineEnds        = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+)
+
+// Plain returns a program's output as printable text, without its colours, and
+// with each redraw of a line on a line of its own.
+func Plain(s string) string {
+	s = strings.ToValidUTF8(s, string(unicode.ReplacementChar))
+	return Printable(lineEnds.Replace(controlSequence.ReplaceAllString(s, "")))
+}
+
+// Line returns the start of s as one printable line of at most limit characters.
+func Line(s string, limit int) string {
+	var line []rune
+	for word := range strings.FieldsSeq(s) {
+		if len(line) > 0 {
+			line = append(line, ' ')
+		}
+		for _, r := range word {
+			if line = append(line, r); len(line) > limit {
+				return Printable(string(line[:limit-1])) + "…"
+			}
+		}
+	}
+	return Printable(string(line))
+}
+
+// Markdown returns a line that Markdown renders as exactly s.
+func Markdown(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if strings.ContainsRune("\\`*_[]<>&~|#!$", r) {
+			b.WriteByte('\\')
+		}
+		b.WriteRune(r)
+	}
+	return b.String()
+}
+
+// Count returns n with a noun that takes an s in the plural.
+func Count[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Read is [Decode] for at most limit bytes from r. It fails if there are more.
+func Read(r io.Reader, limit int64) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(r, limit+1))
+	if err == nil && int64(len(data)) > limit {
+		err = fmt.Errorf("it is larger than the limit of %d MiB", limit>>20)
+	}
+	return Decode(data), err
+}

@@ -1,0 +1,65 @@
+package tools
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/belay/belay/internal/text"
+)
+
+// The model gets this much from each end of a command's output. The end gets
+// more, since that is where programs say what went wrong.
+const (
+	headSize = 8 << 10
+	tailSize = 24 << 10
+)
+
+// maxProgress is the length of a line of progress, in characters.
+const maxProgress = 160
+
+// A capture keeps the two ends of an output of any length.
+type capture struct {
+	mu         sync.Mutex
+	head, tail []byte // head is the first bytes and tail the last; they may overlap
+	total      int64
+}
+
+func (c *capture) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.total += int64(len(p))
+	c.head = append(c.head, p[:min(len(p), headSize-len(c.head))]...)
+	// The tail grows to twice what is needed, so that trimming it is rare.
+	const keep = headSize + tailSize
+	if c.tail = append(c.tail, last(p, keep)...); len(c.tail) > 2*keep {
+		c.tail = append(c.tail[:0], last(c.tail, keep)...)
+	}
+	return len(p), nil
+}
+
+func last[S string | []byte](s S, n int) S { return s[max(0, len(s)-n):] }
+
+// text returns the output as valid, printable and bounded text.
+func (c *capture) text() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.total <= headSize+tailSize {
+		// Replacing bad bytes can make the text longer.
+		if whole := text.Plain(string(c.tail)); len(whole) <= headSize+tailSize {
+			return whole
+		}
+	}
+	head, tail := text.Plain(string(c.head)), text.Plain(string(last(c.tail, tailSize)))
+	return fmt.Sprintf("%s\n[the middle of %d bytes of output is left out]\n%s",
+		strings.ToValidUTF8(head[:min(len(head), headSize)], ""), c.total, strings.ToValidUTF8(last(tail, tailSize), ""))
+}
+
+// lastLine returns the last line that is not blank.
+func (c *capture) lastLine() string {
+	c.mu.Lock()
+	tail := string(last(c.tail, headSize))
+	c.mu.Unlock()
+	tail = strings.TrimSpace(text.Plain(tail))
+	return text.Line(tail[strings.LastIndexByte(tail, '\n')+1:], maxProgress)
+}

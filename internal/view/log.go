@@ -1,0 +1,162 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/text"
+	"github.com/belay/belay/internal/tools"
+)
+
+const (
+	// The last lines of a result are shown: more of them if it failed.
+	resultLines = 4
+	failedLines = 10
+	// messageLines is how much of a prompt is shown.
+	messageLines = 8
+	// plainProgressEvery spaces out lines of progress that cannot be redrawn.
+	plainProgressEvery = 5 * time.Second
+)
+
+// A Log shows a run's events as a story, one at a time.
+type Log struct {
+	*Screen
+	// Whole shows every line of messages, commands and results.
+	Whole bool
+
+	turn     int
+	calls    []belay.ToolCall // without a result yet; the first is running
+	lastType string
+	progress time.Time
+}
+
+// Show shows the next event.
+func (l *Log) Show(event belay.Event) {
+	if event.Step != 0 && event.Turn != l.turn {
+		l.turn = event.Turn
+		l.line()
+		l.Printf(Dim, "turn %d", event.Turn)
+	}
+	if event.Type != l.lastType && event.Type != (belay.ToolProgress{}).EventType() {
+		l.Settle()
+	}
+	l.lastType = event.Type
+
+	switch data := event.Data.(type) {
+	case belay.RunStarted:
+		l.started(event.Run, data)
+	case belay.Message:
+		l.message(data.Text)
+	case belay.TextDelta:
+		l.stream(Plain, data.Text)
+	case belay.ReasoningDelta:
+		l.stream(Dim, data.Text)
+	case belay.ToolCall:
+		if l.calls = append(l.calls, data); len(l.calls) == 1 {
+			l.announce()
+		}
+	case belay.ToolProgress:
+		l.showProgress(event.Time, data.Line)
+	case belay.ToolResult:
+		l.result(data)
+	case belay.StepDiscarded:
+		l.discarded(data.Reason)
+	case belay.Checkpoint:
+		if data.Changed > 0 {
+			l.Printf(Dim, "  %s changed", text.Count(data.Changed, "file"))
+		}
+	case belay.RunFinished:
+		l.line()
+		l.line(span{Bold + ";" + styleOf(data.Status), string(data.Status)}, span{Plain, prefixed(": ", data.Reason)})
+	}
+}
+
+func (l *Log) started(run string, data belay.RunStarted) {
+	where := data.Environment
+	switch {
+	case where == "local":
+		where += ", not confined"
+	case data.Network:
+		where += " with network"
+	}
+	l.line(span{Bold, "run " + run}, span{Dim, fmt.Sprintf(" · %s · %s · %s", data.Model, where, data.Dir)})
+}
+
+func (l *Log) message(words string) {
+	lines := strings.Split(strings.TrimSpace(words), "\n")
+	for i, line := range lines {
+		if i == messageLines && !l.Whole {
+			l.Printf(Dim, "› … %s more", text.Count(len(lines)-i, "line"))
+			return
+		}
+		if !l.Whole {
+			line = text.Line(line, 1000)
+		}
+		l.Printf(Bold, "› %s", line)
+	}
+}
+
+// announce shows the call whose turn it is.
+func (l *Log) announce() {
+	if len(l.calls) == 0 {
+		return
+	}
+	label := tools.Label(l.calls[0].Name, l.calls[0].Arguments)
+	if l.Whole {
+		l.Printf(Cyan, "▸ %s", label)
+	} else {
+		l.clipped(span{Cyan, "▸ " + text.Line(label, 1000)})
+	}
+}
+
+func (l *Log) showProgress(at time.Time, line string) {
+	if l.Redraws() {
+		l.Flash("  … " + line)
+	} else if at.Sub(l.progress) >= plainProgressEvery {
+		l.progress = at
+		l.Printf(Dim, "  … %s", line)
+	}
+}
+
+func (l *Log) result(data belay.ToolResult) {
+	lines := strings.Split(strings.TrimRight(data.Output, "\n"), "\n")
+	style, show := Dim, resultLines
+	switch {
+	case data.Failed:
+		style, show = Red, failedLines
+	case data.Name == "read" && len(lines) > 1:
+		lines = []string{text.Count(len(lines), "line")}
+	}
+	if l.Whole {
+		l.Printf(style, "  %s", strings.Join(lines, "\n  "))
+	} else {
+		if hidden := len(lines) - show; hidden > 1 {
+			lines = append([]string{fmt.Sprintf("… %d lines", hidden)}, lines[hidden:]...)
+		}
+		for _, line := range lines {
+			l.clipped(span{style, "  " + line})
+		}
+	}
+	l.calls = slices.DeleteFunc(l.calls, func(call belay.ToolCall) bool { return call.ID == data.ID })
+	l.progress = time.Time{}
+	l.announce()
+}
+
+func (l *Log) discarded(reason string) {
+	if len(l.calls) > 0 {
+		l.Printf(Yellow, "↻ call rolled back: %s", reason)
+	} else {
+		l.Printf(Yellow, "↻ reply dropped: %s", reason)
+	}
+	l.progress = time.Time{}
+}
+
+func prefixed(prefix, s string) string {
+	if s == "" {
+		return ""
+	}
+	return prefix + s
+}

@@ -1,0 +1,132 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+	"github.com/dustin/go-humanize"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/text"
+)
+
+// Runs shows one line for each run, and one more where it has a reason.
+func (s *Screen) Runs(runs []belay.Run) {
+	rows := [][]span{{{Bold, "ID"}, {Bold, "STATUS"}, {Bold, "TURNS"}, {Bold, "COST"}, {Bold, "ACTIVE"}, {Bold, "TASK"}}}
+	for _, run := range runs {
+		cost := "-"
+		if run.Usage.CostUSD != nil {
+			cost = fmt.Sprintf("$%.2f", *run.Usage.CostUSD)
+		}
+		rows = append(rows, []span{
+			{Plain, run.ID},
+			{styleOf(run.Status), string(run.Status)},
+			{Plain, strconv.Itoa(run.Turns)},
+			{Plain, cost},
+			{Plain, humanize.Time(run.Updated)},
+			{Plain, text.Line(run.Task, 80)},
+		})
+	}
+	for i, row := range align(rows) {
+		s.clipped(row...)
+		if i > 0 && runs[i-1].Reason != "" && runs[i-1].Status != belay.Cancelled {
+			s.Printf(Dim, "  %s", runs[i-1].Reason)
+		}
+	}
+}
+
+// Run shows all that is known of a run.
+func (s *Screen) Run(run belay.Run) {
+	var rows [][]span
+	for _, field := range [][2]string{
+		{"run", run.ID},
+		{"status", string(run.Status) + prefixed(": ", run.Reason)},
+		{"task", run.Task},
+		{"parent", run.Parent},
+		{"directory", run.Dir},
+		{"model", run.Model},
+		{"environment", run.Environment},
+		{"turns", strconv.Itoa(run.Turns)},
+		{"spent", run.Usage.String()},
+		{"started", run.Created.Local().Format(time.DateTime)},
+		{"last active", run.Updated.Local().Format(time.DateTime)},
+		{"hint", run.Hint},
+	} {
+		if field[1] != "" {
+			rows = append(rows, []span{{Dim, field[0]}, {Plain, field[1]}})
+		}
+	}
+	rows[1][1].style = styleOf(run.Status)
+	for _, row := range align(rows) {
+		s.line(row...)
+	}
+	if run.Output != "" {
+		s.Printf(Plain, "\n%s", strings.TrimSpace(run.Output))
+	}
+}
+
+// Changes shows up to limit changed files with their counts of lines, and the total.
+func (s *Screen) Changes(files []belay.FileChange, limit int) {
+	var rows [][]span
+	added, removed := 0, 0
+	for i, f := range files {
+		if added, removed = added+f.Added, removed+f.Removed; i >= cmp.Or(limit, len(files)) {
+			continue
+		}
+		row := []span{{Dim, "  " + string(f.Kind)}, {Plain, Path(f.Path)}, {Green, fmt.Sprint("+", f.Added)}, {Red, fmt.Sprint("-", f.Removed)}}
+		if f.Binary {
+			row = append(row[:2], span{Dim, "binary"})
+		}
+		rows = append(rows, row)
+	}
+	for _, row := range align(rows) {
+		s.line(row...)
+	}
+	if more := len(files) - len(rows); more > 0 {
+		s.Printf(Dim, "  and %d more", more)
+	}
+	if len(files) == 0 {
+		s.Printf(Plain, "no files changed")
+	} else {
+		s.Printf(Plain, "%s changed, +%d -%d", text.Count(len(files), "file"), added, removed)
+	}
+}
+
+// Suggest shows pairs of a command and what it does.
+func (s *Screen) Suggest(commands ...[2]string) {
+	rows := make([][]span, len(commands))
+	for i, c := range commands {
+		rows[i] = []span{{Cyan, "  " + c[0]}, {Dim, c[1]}}
+	}
+	for _, row := range align(rows) {
+		s.line(row...)
+	}
+}
+
+// Path returns a path on one line, quoted if it has anything odd in it.
+func Path(path string) string {
+	if quoted := strconv.Quote(path); quoted[1:len(quoted)-1] != path {
+		return quoted
+	}
+	return path
+}
+
+// align pads every cell but the last of each row, so that the columns line up.
+func align(rows [][]span) [][]span {
+	widths := map[int]int{}
+	for _, row := range rows {
+		for i, cell := range row[:len(row)-1] {
+			widths[i] = max(widths[i], ansi.StringWidth(cell.text))
+		}
+	}
+	for _, row := range rows {
+		for i, cell := range row[:len(row)-1] {
+			row[i].text += strings.Repeat(" ", widths[i]-ansi.StringWidth(cell.text)+2)
+		}
+	}
+	return rows
+}

@@ -1,0 +1,96 @@
+package belay
+
+import (
+	"fmt"
+	"time"
+)
+
+// A Run is one durable execution of a task.
+type Run struct {
+	// ID is also the id of the run's Temporal workflow.
+	ID     string `json:"id"`
+	Status Status `json:"status"`
+	// Reason explains the status in a person's words, also while running.
+	Reason string `json:"reason"`
+	// Turns is the number of the latest turn.
+	Turns int `json:"turns"`
+	// Output is the model's last reply, once the run has ended.
+	Output string `json:"output"`
+	// Hint suggests a setting that the run seemed to lack.
+	Hint string `json:"hint,omitempty"`
+	// Parent is the run that this one came from.
+	Parent string `json:"parent"`
+	Usage  Usage  `json:"usage"`
+
+	// Task is the start of the prompt, on one line.
+	Task        string    `json:"task"`
+	Dir         string    `json:"dir"`
+	Model       string    `json:"model"`
+	Environment string    `json:"environment"`
+	Created     time.Time `json:"created"`
+	Updated     time.Time `json:"updated"`
+}
+
+// A Status says how far a run has come.
+type Status string
+
+// The statuses of a run.
+const (
+	Pending   Status = "pending"   // accepted, with no step begun
+	Running   Status = "running"   // at work, or about to try again
+	Waiting   Status = "waiting"   // needs a person
+	Completed Status = "completed" // the model gave its final answer
+	Stopped   Status = "stopped"   // reached a limit
+	Failed    Status = "failed"
+	Cancelled Status = "cancelled"
+)
+
+// Ended reports whether a run with this status has stopped working.
+func (s Status) Ended() bool {
+	return s == Completed || s == Stopped || s == Failed || s == Cancelled
+}
+
+// Usage is the spend of one model call, or of many.
+type Usage struct {
+	// InputTokens includes the tokens read from and written to the cache.
+	InputTokens int64 `json:"input_tokens"`
+	// OutputTokens includes reasoning.
+	OutputTokens     int64 `json:"output_tokens"`
+	CacheReadTokens  int64 `json:"cache_read_tokens,omitempty"`
+	CacheWriteTokens int64 `json:"cache_write_tokens,omitempty"`
+	// CostUSD is nil when the price is unknown.
+	CostUSD *float64 `json:"cost_usd,omitempty"`
+}
+
+// Plus returns the sum of u and v. Its cost is unknown if either spent tokens
+// at an unknown price.
+func (u Usage) Plus(v Usage) Usage {
+	if u == (Usage{}) {
+		return v
+	}
+	if v == (Usage{}) {
+		return u
+	}
+	sum := Usage{
+		InputTokens:      u.InputTokens + v.InputTokens,
+		OutputTokens:     u.OutputTokens + v.OutputTokens,
+		CacheReadTokens:  u.CacheReadTokens + v.CacheReadTokens,
+		CacheWriteTokens: u.CacheWriteTokens + v.CacheWriteTokens,
+	}
+	if u.CostUSD != nil && v.CostUSD != nil {
+		sum.CostUSD = new(*u.CostUSD + *v.CostUSD)
+	}
+	return sum
+}
+
+// String describes the spend to a person.
+func (u Usage) String() string {
+	s := fmt.Sprintf("%d tokens in, %d out", u.InputTokens, u.OutputTokens)
+	switch {
+	case u.CostUSD == nil:
+		return s
+	case *u.CostUSD > 0 && *u.CostUSD < 0.01:
+		return fmt.Sprintf("%s, $%.4f", s, *u.CostUSD)
+	}
+	return fmt.Sprintf("%s, $%.2f", s, *u.CostUSD)
+}

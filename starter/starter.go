@@ -1,0 +1,96 @@
+// Package starter is the one client of Belay: it starts runs, watches them,
+// steers them and reads their files.
+//
+// Wherever a method takes a run's id, any unique prefix will do. Methods that
+// only read work from the store, whether or not the server is up.
+package starter
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"go.temporal.io/sdk/client"
+	"go.uber.org/zap"
+
+	"github.com/belay/belay/internal/dispatch"
+	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/store"
+)
+
+// ErrServerDown means that an operation needs the server, and none is running.
+var ErrServerDown = errors.New("the server is not running; start it with `belay server start`")
+
+// Options configure a client. All are optional.
+type Options struct {
+	// Home is where state lives. The default is BELAY_HOME, or else the
+	// platform's usual place.
+	Home string
+	// Serve is called before an operation that needs the server, once its input
+	// has been checked. It returns when the server is ready. Without it, such
+	// an operation fails with [ErrServerDown] unless the server is up.
+	Serve func(context.Context) error
+	// Note is told what a person should know, such as that a file was skipped.
+	Note func(string)
+	// Progress is told, from many goroutines, how many bytes of a directory
+	// have been stored.
+	Progress func(done, total int64)
+}
+
+// A Client works with the runs of one home. It may be used from many goroutines.
+type Client struct {
+	opts  Options
+	home  home.Dir
+	store *store.Store
+
+	mu       sync.Mutex
+	temporal map[string]client.Client // by address, which a restart can change
+}
+
+// Open returns a client.
+func Open(ctx context.Context, opts Options) (*Client, error) {
+	if opts.Serve == nil {
+		opts.Serve = func(context.Context) error { return nil }
+	}
+	if opts.Note == nil {
+		opts.Note = func(string) {}
+	}
+	dir, err := home.Open(opts.Home)
+	if err != nil {
+		return nil, err
+	}
+	s, err := store.Open(ctx, dir.Store())
+	if err != nil {
+		return nil, err
+	}
+	return &Client{opts: opts, home: dir, store: s, temporal: map[string]client.Client{}}, nil
+}
+
+// Close releases the client. Runs go on.
+func (c *Client) Close() error {
+	for _, t := range c.temporal {
+		t.Close()
+	}
+	return c.store.Close()
+}
+
+// connect returns a connection to the home's Temporal server.
+func (c *Client) connect(ctx context.Context) (client.Client, error) {
+	if err := c.opts.Serve(ctx); err != nil {
+		return nil, err
+	}
+	server, state := c.home.Server()
+	if state != home.Ready {
+		return nil, ErrServerDown
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.temporal[server.Temporal] == nil {
+		t, err := dispatch.Dial(ctx, server.Temporal, zap.NewNop())
+		if err != nil {
+			return nil, err
+		}
+		c.temporal[server.Temporal] = t
+	}
+	return c.temporal[server.Temporal], nil
+}

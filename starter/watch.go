@@ -1,0 +1,88 @@
+package starter
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/belay/belay"
+)
+
+// pollEvery is how often a watcher looks for news. Watchers only read the
+// store, so that however slow or many they are, a run never waits for them.
+const pollEvery = 15 * time.Millisecond
+
+// Get returns a run.
+func (c *Client) Get(ctx context.Context, id string) (belay.Run, error) {
+	run, err := c.store.Find(ctx, id)
+	return run.Run, err
+}
+
+// List returns the newest runs, newest first. A limit of 0 means all.
+func (c *Client) List(ctx context.Context, limit int) ([]belay.Run, error) {
+	stored, err := c.store.Runs(ctx, limit)
+	runs := make([]belay.Run, len(stored))
+	for i, run := range stored {
+		runs[i] = run.Run
+	}
+	return runs, err
+}
+
+// Wait returns a run once it has ended, or is waiting for a person.
+func (c *Client) Wait(ctx context.Context, id string) (belay.Run, error) {
+	run, err := c.store.Find(ctx, id)
+	for err == nil && !run.Status.Ended() && run.Status != belay.Waiting {
+		if err = pause(ctx); err == nil {
+			run, err = c.store.Run(ctx, run.ID)
+		}
+	}
+	return run.Run, err
+}
+
+// Events yields the events that a run has logged so far after the one numbered
+// after. An error is the last thing that it yields.
+func (c *Client) Events(ctx context.Context, id string, after int64) iter.Seq2[belay.Event, error] {
+	return c.events(ctx, id, after, false)
+}
+
+// Follow is [Client.Events], and goes on until the run has ended. A crash of
+// the server is only a pause in it.
+func (c *Client) Follow(ctx context.Context, id string, after int64) iter.Seq2[belay.Event, error] {
+	return c.events(ctx, id, after, true)
+}
+
+func (c *Client) events(ctx context.Context, id string, after int64, follow bool) iter.Seq2[belay.Event, error] {
+	return func(yield func(belay.Event, error) bool) {
+		run, err := c.store.Find(ctx, id)
+		for cursor := after; err == nil; {
+			if cursor >= run.Seq {
+				if !follow || run.Status.Ended() {
+					return
+				}
+				if err = pause(ctx); err == nil {
+					run, err = c.store.Run(ctx, run.ID)
+				}
+				continue
+			}
+			var page []belay.Event
+			if page, err = c.store.Events(ctx, run.ID, cursor); err == nil && len(page) == 0 {
+				err = belay.ErrNotFound // it has been removed
+			}
+			for _, event := range page {
+				if cursor = event.Seq; !yield(event, nil) {
+					return
+				}
+			}
+		}
+		yield(belay.Event{}, err)
+	}
+}
+
+func pause(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(pollEvery):
+		return nil
+	}
+}

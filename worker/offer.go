@@ -1,0 +1,68 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/operatorservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.uber.org/fx"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/step"
+	"github.com/belay/belay/internal/store"
+)
+
+// An offerer records what this worker can do, so that a task that needs more
+// is refused before it starts.
+type offerer struct {
+	fx.In
+	Home         home.Dir
+	Store        *store.Store
+	Environments *belay.Registry
+}
+
+func (o offerer) publish(ctx context.Context) error {
+	// A broken config file is reported by whatever needs it, and must not keep
+	// the worker from starting.
+	settings, _ := config.Load(o.Home.Config())
+	offer := store.Offer{Environments: map[string]store.EnvironmentOffer{}, Variables: settings.Fingerprints()}
+	for _, name := range o.Environments.Names() {
+		env, err := o.Environments.Lookup(name)
+		if err != nil {
+			return err
+		}
+		offered := store.EnvironmentOffer{Capabilities: env.Capabilities()}
+		if err := env.Check(ctx); err != nil {
+			offered.Problem = err.Error()
+		}
+		offer.Environments[name] = offered
+	}
+	return o.Store.SetOffer(ctx, step.Queue, offer)
+}
+
+// addSearchAttributes adds those that the namespace lacks. A workflow that set
+// an unknown one would hang.
+func addSearchAttributes(ctx context.Context, c client.Client) error {
+	operator := c.OperatorService()
+	known, err := operator.ListSearchAttributes(ctx, &operatorservice.ListSearchAttributesRequest{Namespace: home.Namespace})
+	if err != nil {
+		return fmt.Errorf("list search attributes: %w", err)
+	}
+	missing := map[string]enums.IndexedValueType{}
+	for _, name := range step.Attributes() {
+		if _, ok := known.GetCustomAttributes()[name]; !ok {
+			missing[name] = enums.INDEXED_VALUE_TYPE_KEYWORD
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	if _, err := operator.AddSearchAttributes(ctx, &operatorservice.AddSearchAttributesRequest{Namespace: home.Namespace, SearchAttributes: missing}); err != nil {
+		return fmt.Errorf("add search attributes: %w", err)
+	}
+	return nil
+}

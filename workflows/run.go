@@ -1,0 +1,123 @@
+// Package workflows holds Belay's Temporal workflows.
+//
+// They only decide what runs next. Messages, files and output never pass
+// through them, so a run's history grows by a constant for each step.
+package workflows
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/step"
+	"github.com/belay/belay/internal/text"
+)
+
+// Register adds the workflows to a worker.
+func Register(r worker.WorkflowRegistry) {
+	r.RegisterWorkflowWithOptions(runWorkflow, workflow.RegisterOptions{Name: step.RunWorkflow})
+}
+
+// A run is the workflow's whole state.
+type run struct {
+	id    string
+	epoch int
+	// last is the latest result, with the number of the latest step begun.
+	last step.Result
+}
+
+// runWorkflow executes steps until one says that the run has finished.
+func runWorkflow(ctx workflow.Context, start step.Start) (step.Progress, error) {
+	r := &run{id: start.Run, epoch: start.Epoch, last: start.From}
+	if err := workflow.SetQueryHandler(ctx, step.ProgressQuery, func() (step.Progress, error) { return r.progress(), nil }); err != nil {
+		return step.Progress{}, err
+	}
+	for r.last.Next.Kind != "" {
+		if ctx.Err() != nil && r.last.Next.Kind != step.Finish {
+			r.last.Next = step.End(r.last.Next.Turn, belay.Cancelled, "cancelled on request")
+		}
+		if r.last.Next.Kind != step.Finish && workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
+			return r.progress(), workflow.NewContinueAsNewError(ctx, step.RunWorkflow, step.Start{Run: r.id, Epoch: r.epoch, From: r.last})
+		}
+		if err := r.step(ctx); err != nil {
+			return r.progress(), err
+		}
+	}
+	return r.close(ctx)
+}
+
+// step executes the next step. It fails only if the run is no longer ours.
+func (r *run) step(ctx workflow.Context) error {
+	r.showDetails(ctx)
+	next := r.last.Next
+	if next.Kind == step.Finish {
+		ctx, _ = workflow.NewDisconnectedContext(ctx)
+	}
+	ctx = workflow.WithActivityOptions(ctx, activityOptions(next.Label))
+
+	r.last.Number++
+	in := step.Input{ID: step.ID{Run: r.id, Epoch: r.epoch, Number: r.last.Number}, Ending: next.Ending}
+	var result step.Result
+	err := workflow.ExecuteActivity(ctx, string(next.Kind), in).Get(ctx, &result)
+
+	var failure *temporal.ApplicationError
+	switch {
+	case err == nil:
+		r.last = result
+	case errors.As(err, &failure) && failure.Type() == step.StaleType, next.Kind == step.Finish:
+		return err
+	case ctx.Err() == nil:
+		r.last.Next = step.End(next.Turn, belay.Failed, text.Line(err.Error(), 400))
+	}
+	return nil
+}
+
+// close gives the workflow the outcome that suits the run's.
+func (r *run) close(ctx workflow.Context) (step.Progress, error) {
+	r.showDetails(ctx)
+	p := r.progress()
+	if err := workflow.UpsertTypedSearchAttributes(ctx, temporal.NewSearchAttributeKeyKeyword(step.StatusAttribute).ValueSet(string(p.Status))); err != nil {
+		return p, err
+	}
+	switch {
+	case p.Status == belay.Failed:
+		return p, temporal.NewNonRetryableApplicationError(p.Reason, "RunFailed", nil)
+	case p.Status == belay.Cancelled && ctx.Err() != nil:
+		return p, ctx.Err()
+	}
+	return p, nil
+}
+
+func (r *run) progress() step.Progress {
+	next := r.last.Next
+	p := step.Progress{Status: belay.Running, Turn: next.Turn, Step: next.Label, Spend: r.last.Spend, Checkpoint: r.last.Checkpoint, State: r.last.State}
+	if next.Kind == "" {
+		p.Status, p.Reason = next.Ending.Status, next.Ending.Reason
+	}
+	return p
+}
+
+// showDetails costs no history: the Temporal UI asks for it with a query.
+func (r *run) showDetails(ctx workflow.Context) {
+	p := r.progress()
+	workflow.SetCurrentDetails(ctx, fmt.Sprintf("**%s** %s\n\nLast checkpoint: turn %d. Spent: %s.\n\nWatch it with `belay logs %s --follow`.",
+		p.Status, text.Markdown(p.Step+p.Reason), p.Checkpoint, text.Markdown(p.Spend.String()), r.id))
+}
+
+// activityOptions retries for ever. A step that should not be retried says so
+// with a result, and one that knows when to retry says that with its error.
+func activityOptions(label string) workflow.ActivityOptions {
+	return workflow.ActivityOptions{
+		Summary:             label,
+		StartToCloseTimeout: 7 * 24 * time.Hour,
+		HeartbeatTimeout:    30 * time.Second,
+		// A cancelled step may commit all the same, and the next must come after it.
+		WaitForCancellation: true,
+		RetryPolicy:         &temporal.RetryPolicy{InitialInterval: 200 * time.Millisecond, MaximumInterval: 10 * time.Second},
+	}
+}
