@@ -1,0 +1,179 @@
+package store_test
+
+import (
+	"bytes"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/step"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/testkit"
+)
+
+func create(t *testing.T, s *store.Store, id string) {
+	t.Helper()
+	_, created, err := s.Create(t.Context(), store.Run{Run: belay.Run{ID: id}, Head: step.Result{Next: step.Ask(1)}},
+		store.Change{Events: []belay.EventData{belay.RunStarted{}}})
+	testkit.Check(t, err)
+	testkit.Equal(t, "created", created, true)
+}
+
+func begin(t *testing.T, s *store.Store, number int) *store.Attempt {
+	t.Helper()
+	a, err := s.Begin(t.Context(), step.ID{Run: "r", Epoch: 1, Number: number})
+	testkit.Check(t, err)
+	return a
+}
+
+// log returns each event as "seq step type".
+func log(t *testing.T, s *store.Store) []string {
+	t.Helper()
+	events, err := s.Events(t.Context(), "r", 0)
+	testkit.Check(t, err)
+	var lines []string
+	for _, e := range events {
+		lines = append(lines, fmt.Sprint(e.Seq, " ", e.Step, " ", e.Type))
+	}
+	return lines
+}
+
+func wantStale(t *testing.T, what string, err error) {
+	t.Helper()
+	if !errors.Is(err, step.ErrStale) {
+		t.Fatalf("%s: got %v, want ErrStale", what, err)
+	}
+}
+
+func TestCommittedStepIsNotDoneAgain(t *testing.T) {
+	s := testkit.Store(t)
+	create(t, s, "r")
+	first, err := begin(t, s, 1).Commit(t.Context(), store.Commit{
+		State: store.Hash{1}, Turn: 1, Next: step.Ask(2), Change: store.Change{Events: []belay.EventData{belay.Usage{InputTokens: 7}}},
+	})
+	testkit.Check(t, err)
+
+	again := begin(t, s, 1)
+	testkit.Equal(t, "done", again.Done, true)
+	testkit.Equal(t, "result", again.Run.Head, first)
+	testkit.Equal(t, "spend", first.Spend.InputTokens, 7)
+	wantStale(t, "append to a committed step", again.Append(t.Context(), belay.TextDelta{}))
+}
+
+func TestLaterAttemptFencesOffEarlier(t *testing.T) {
+	s, ctx := testkit.Store(t), t.Context()
+	create(t, s, "r")
+	frozen := begin(t, s, 1)
+	testkit.Check(t, frozen.Act(ctx))
+	testkit.Check(t, frozen.Append(ctx, belay.TextDelta{Text: "lost"}))
+	second := begin(t, s, 1)
+	testkit.Equal(t, "tries and acts", [2]int{second.Run.Step.Tries, second.Run.Step.Acts}, [2]int{2, 1})
+
+	wantStale(t, "append", frozen.Append(ctx, belay.TextDelta{}))
+	wantStale(t, "act", frozen.Act(ctx))
+	wantStale(t, "abort", frozen.Abort(ctx, store.Abort{Status: belay.Running}))
+	_, err := frozen.Commit(ctx, store.Commit{State: store.Hash{1}})
+	wantStale(t, "commit", err)
+
+	result, err := second.Commit(ctx, store.Commit{State: store.Hash{2}, Change: store.Change{Events: []belay.EventData{belay.TextDelta{Text: "kept"}}}})
+	testkit.Check(t, err)
+	testkit.Equal(t, "state", result.State, store.Hash{2}.String())
+	testkit.Equal(t, "log", log(t, s), []string{"1 0 run.started", "2 1 text.delta", "3 1 step.discarded", "4 1 text.delta"})
+}
+
+func TestNextStepSettlesItsPredecessor(t *testing.T) {
+	s := testkit.Store(t)
+	create(t, s, "r")
+	testkit.Check(t, begin(t, s, 1).Act(t.Context()))
+	testkit.Equal(t, "acts of the abandoned step", begin(t, s, 2).Abandoned.Acts, 1)
+	testkit.Equal(t, "log", log(t, s), []string{"1 0 run.started", "2 1 step.discarded"})
+
+	for what, id := range map[string]step.ID{
+		"an older step": {Run: "r", Epoch: 1, Number: 1}, "an older epoch": {Run: "r", Number: 9}, "no run": {Run: "x", Epoch: 1, Number: 1},
+	} {
+		_, err := s.Begin(t.Context(), id)
+		wantStale(t, what, err)
+	}
+}
+
+func TestFindByPrefix(t *testing.T) {
+	s := testkit.Store(t)
+	for _, id := range []string{"ab", "abc", "abd", "x_z"} {
+		create(t, s, id)
+	}
+	for prefix, want := range map[string]string{"ab": "ab", "abd": "abd", "x": "x_z"} {
+		run, err := s.Find(t.Context(), prefix)
+		testkit.Check(t, err)
+		testkit.Equal(t, prefix, run.ID, want)
+	}
+	for prefix, want := range map[string]string{"a": "ab, abc, abd", "%": "no such run", "": "empty"} {
+		_, err := s.Find(t.Context(), prefix)
+		testkit.Fails(t, err, want)
+	}
+}
+
+func TestObjectsAreVerified(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "odd ?#% name")
+	s, ctx := testkit.StoreIn(t, dir), t.Context()
+	large := make([]byte, 1<<20)
+	_, _ = rand.Read(large)
+
+	batch := s.NewBatch()
+	var hashes []store.Hash
+	contents := [][]byte{{}, []byte("small"), bytes.Repeat([]byte("squeezed"), 1000), large}
+	for _, content := range contents {
+		hash, err := batch.Put(ctx, content)
+		testkit.Check(t, err)
+		hashes = append(hashes, hash)
+	}
+	testkit.Check(t, batch.Flush(ctx))
+	for i, hash := range hashes {
+		got, err := s.Get(ctx, hash)
+		testkit.Check(t, err)
+		testkit.Equal(t, "content matches", bytes.Equal(got, contents[i]), true)
+	}
+
+	name := hashes[3].String()
+	testkit.Check(t, os.WriteFile(filepath.Join(dir, "objects", name[:2], name), []byte("\x00rot"), 0o600))
+	for _, hash := range []store.Hash{hashes[3], {1}} {
+		if _, err := s.Get(ctx, hash); !errors.Is(err, store.ErrDamaged) {
+			t.Fatalf("got %v, want ErrDamaged", err)
+		}
+	}
+}
+
+func TestManyOpenAtOnce(t *testing.T) {
+	dir := t.TempDir()
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Go(func() {
+			s, err := store.Open(t.Context(), dir)
+			if err == nil {
+				err = s.Close()
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func TestNewerFormatIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	testkit.StoreIn(t, dir)
+	db, err := sql.Open("sqlite", filepath.Join(dir, "store.db"))
+	testkit.Check(t, err)
+	defer db.Close()
+	_, err = db.ExecContext(t.Context(), `INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, 1)`)
+	testkit.Check(t, err)
+
+	_, err = store.Open(t.Context(), dir)
+	testkit.Fails(t, err, "format 999", "upgrade belay")
+}

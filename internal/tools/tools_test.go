@@ -1,0 +1,113 @@
+package tools_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/hostenv"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/providers/local"
+	"github.com/belay/belay/internal/snapshot"
+	"github.com/belay/belay/internal/testkit"
+	"github.com/belay/belay/internal/tools"
+)
+
+func scopeIn(t *testing.T, dir string) tools.Scope {
+	t.Helper()
+	w, err := local.Environment{}.Open(t.Context(), belay.WorkspaceSpec{
+		Files: snapshot.Open(nil, dir, snapshot.Options{}), Scratch: t.TempDir(), Path: dir, Env: hostenv.Capture(),
+	})
+	testkit.Check(t, err)
+	t.Cleanup(func() { _ = w.Close() })
+	return tools.Scope{Workspace: w, Offline: true, Progress: func(string) {}}
+}
+
+func call(t *testing.T, scope tools.Scope, name, arguments string) tools.Result {
+	t.Helper()
+	action, _, err := tools.Builtin().Bind(model.Call{Name: name, Arguments: arguments})
+	if err != nil {
+		return tools.Failf("%v", err)
+	}
+	result, err := action(t.Context(), scope)
+	testkit.Check(t, err)
+	return result
+}
+
+func TestResultsSayWhetherTheyFailed(t *testing.T) {
+	scope := scopeIn(t, testkit.Tree{"f": "one\ntwo\ntwo\n", "bin": "\x00\x01", "empty": "", "aaa": "aaa"}.Dir(t))
+	for _, c := range []struct {
+		name, arguments, want string
+		failed                bool
+	}{
+		{"bash", `{"command": "printf '\\e[31mred\\e[0m'", "timeout_s": null}`, "red", false},
+		{"bash", `{"command": "true"}`, "[no output]", false},
+		{"bash", `{"command": "echo out; exit 3"}`, "out\n[exit status 3]", true},
+		{"bash", `{"command": "sleep 99", "timeout_s": 0.05}`, "[timed out after 50ms", true},
+		{"bash", `{"command": "echo Could not resolve host: x; false"}`, "[this environment has no network]", true},
+		{"bash", `{"command": "a\u0000b"}`, "NUL", true},
+		{"bash", `{"command": "` + strings.Repeat("#", 200_000) + `"}`, "Write it to a file", true},
+		{"bash", `{"command": "true", "timeout_s": 1e30}`, "must be between", true},
+		{"bash", `{"command": 1}`, "invalid arguments for bash", true},
+		{"bash", `{"cmd": "true"}`, "cmd", true},
+		{"bash", ``, "command", true},
+		{"bash", `["true"]`, "not a JSON object", true},
+		{"grep", `{}`, `no tool named "grep"; the tools are bash, read, write, edit`, true},
+		{"read", `{"path": "f", "offset": 2, "limit": 1}`, "2\ttwo\n[lines 2 to 2 of 3; read on with offset 3]", false},
+		{"read", `{"path": "f", "offset": 9}`, "only 3 lines", true},
+		{"read", `{"path": "empty"}`, "empty", false},
+		{"read", `{"path": "bin"}`, "binary", true},
+		{"read", `{"path": "absent"}`, `Could not read "absent": no such file or directory.`, true},
+		{"write", `{"path": "f/x", "content": ""}`, "Could not write", true},
+		{"edit", `{"path": "f", "old": "three", "new": ""}`, "No match", true},
+		{"edit", `{"path": "f", "old": "two", "new": ""}`, "first on line 2 and last on line 3", true},
+		{"edit", `{"path": "aaa", "old": "aa", "new": ""}`, "Ambiguous", true},
+		{"edit", `{"path": "f", "old": "", "new": "x"}`, "old is empty", true},
+	} {
+		result := call(t, scope, c.name, c.arguments)
+		testkit.Contains(t, result.Output, c.want)
+		testkit.Equal(t, "failure of "+c.want, result.Failed, c.failed)
+	}
+}
+
+func TestEditKeepsTheRestOfTheFile(t *testing.T) {
+	dir := testkit.Tree{"crlf": "\ufeffa\r\nb\r\nc\r\n", "latin1": "caf\xe9\nx\n"}.Dir(t)
+	scope := scopeIn(t, dir)
+	testkit.Equal(t, "read", call(t, scope, "read", `{"path": "crlf"}`).Output, "1\ta\n2\tb\n3\tc\n")
+	call(t, scope, "edit", `{"path": "crlf", "old": "a\nb", "new": "a\nB"}`)
+	call(t, scope, "edit", `{"path": "crlf", "old": "c", "new": "c\nd"}`)
+	call(t, scope, "edit", `{"path": "latin1", "old": "x", "new": "$1"}`)
+	call(t, scope, "write", `{"path": "new/file", "content": "é"}`)
+	testkit.Equal(t, "files", testkit.Read(t, dir), testkit.Tree{"crlf": "\ufeffa\r\nB\r\nc\r\nd\r\n", "latin1": "caf\xe9\n$1\n", "new/file": "é"})
+}
+
+func TestAnyOutputIsValidAndBounded(t *testing.T) {
+	scope := scopeIn(t, t.TempDir())
+	for _, body := range []string{"seq 1000000", "head -c 30000 /dev/zero", "head -c 9000000 /dev/urandom", "yes é | head -c 100001", "timeout 0.3 yes"} {
+		arguments, err := json.Marshal(map[string]string{"command": "echo first; " + body + "; echo; echo last"})
+		testkit.Check(t, err)
+		output := call(t, scope, "bash", string(arguments)).Output
+		if !utf8.ValidString(output) || strings.ContainsAny(output, "\x00\x1b") || len(output) > 33<<10 ||
+			!strings.HasPrefix(output, "first\n") || !strings.HasSuffix(output, "last\n") {
+			t.Errorf("%s gave %d bytes: %.40q … %q", body, len(output), output, output[len(output)-40:])
+		}
+	}
+}
+
+func TestProgressIsTheLastLine(t *testing.T) {
+	dir := t.TempDir()
+	scope := scopeIn(t, dir)
+	var lines []string
+	scope.Progress = func(line string) {
+		if lines = append(lines, line); strings.HasPrefix(line, "é") {
+			testkit.Tree{"seen": ""}.In(t, dir)
+		}
+	}
+	call(t, scope, "bash", `{"command": "seq 50000; printf '10%%\\r%s\\n\\n  \\n' `+strings.Repeat("é", 500)+`; until [ -e seen ]; do sleep 0.01; done"}`)
+	testkit.Equal(t, "last line", lines[len(lines)-1], strings.Repeat("é", 159)+"…")
+	if len(lines) > 100 {
+		t.Errorf("got %d lines of progress, want them throttled", len(lines))
+	}
+}
