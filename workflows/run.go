@@ -113,7 +113,7 @@ func (r *run) showDetails(ctx workflow.Context) {
 // with a result, and one that knows when to retry says that with its error.
 func activityOptions(label string) workflow.ActivityOptions {
 	return workflow.ActivityOptions{
-		Summary:             label,
+		Summary:             text.Markdown(label),
 		StartToCloseTimeout: 7 * 24 * time.Hour,
 		HeartbeatTimeout:    30 * time.Second,
 		// A cancelled step may commit all the same, and the next must come after it.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"syscall"
 	"time"
 
@@ -112,9 +113,14 @@ func command(ctx context.Context, dir home.Dir, args ...string) (*exec.Cmd, *os.
 	return cmd, log, nil
 }
 
-// lastWords returns the last line of the server's log.
-func lastWords(dir home.Dir) []byte {
+var complaint = regexp.MustCompile(`(?m)^(?:belay|panic): (.*)|"level":"fatal".*?"msg":(.{0,300})`)
+
+// lastWords returns the latest reason for dying in the server's log.
+func lastWords(dir home.Dir) string {
 	log, _ := os.ReadFile(dir.Log())
-	log = bytes.TrimSpace(log)
-	return bytes.TrimPrefix(log[bytes.LastIndexByte(log, '\n')+1:], []byte("belay: "))
+	found := complaint.FindAllSubmatch(log, -1)
+	if len(found) == 0 {
+		return "it gave no reason"
+	}
+	return string(bytes.Join(found[len(found)-1][1:], nil))
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
+	temporalworker "go.temporal.io/sdk/worker"
 	"go.uber.org/dig"
 	"go.uber.org/fx"
 	"go.uber.org/zap"
@@ -48,6 +49,8 @@ func Serve(ctx context.Context, dir home.Dir, engine Engine) error {
 		return err
 	}
 
+	// Otherwise the SDK hashes the whole executable, and panics if that is gone.
+	temporalworker.SetBinaryChecksum(self.Build) //nolint:staticcheck // nothing else reaches Temporal's own workers
 	log := newLogger()
 	app := fx.New(
 		fx.NopLogger,

@@ -64,16 +64,13 @@ func Line(s string, limit int) string {
 	return Printable(string(line))
 }
 
-// Markdown returns a line that Markdown renders as exactly s.
-func Markdown(s string) string {
-	var b strings.Builder
-	for _, r := range s {
-		if strings.ContainsRune("\\`*_[]<>&~|#!$", r) {
-			b.WriteByte('\\')
-		}
-		b.WriteRune(r)
-	}
-	return b.String()
+// markup finds what can start emphasis, code, a link, a tag or an entity. An
+// underscore inside a word cannot.
+var markup = regexp.MustCompile("[\\\\`*\\[<~]|\\b_|_\\b|&[#\\w]|^[#>+-]")
+
+// Markdown returns a line in which Markdown finds no markup.
+func Markdown(line string) string {
+	return markup.ReplaceAllStringFunc(line, func(found string) string { return `\` + found })
 }
 
 // Count returns n with a noun that takes an s in the plural.

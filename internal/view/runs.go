@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/charmbracelet/x/ansi"
+	"github.com/clipperhouse/displaywidth"
 	"github.com/dustin/go-humanize"
 
 	"github.com/belay/belay"
@@ -120,12 +120,12 @@ func align(rows [][]span) [][]span {
 	widths := map[int]int{}
 	for _, row := range rows {
 		for i, cell := range row[:len(row)-1] {
-			widths[i] = max(widths[i], ansi.StringWidth(cell.text))
+			widths[i] = max(widths[i], displaywidth.String(cell.text))
 		}
 	}
 	for _, row := range rows {
 		for i, cell := range row[:len(row)-1] {
-			row[i].text += strings.Repeat(" ", widths[i]-ansi.StringWidth(cell.text)+2)
+			row[i].text += strings.Repeat(" ", widths[i]-displaywidth.String(cell.text)+2)
 		}
 	}
 	return rows

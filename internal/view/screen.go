@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/charmbracelet/x/ansi"
+	"github.com/clipperhouse/displaywidth"
 	"golang.org/x/term"
 
 	"github.com/belay/belay"
@@ -110,7 +110,16 @@ func (s *Screen) line(spans ...span) { s.write(s.paint(spans...)+"\n", true, fal
 func (s *Screen) clipped(spans ...span) { s.write(s.clip(spans...)+"\n", true, false) }
 
 func (s *Screen) clip(spans ...span) string {
-	return ansi.Truncate(strings.ReplaceAll(s.paint(spans...), "\t", "  "), s.width()-1, "…")
+	room := s.width() - 1
+	var fitted []span
+	for _, sp := range spans {
+		if room <= 0 {
+			break
+		}
+		sp.text = displaywidth.TruncateString(strings.ReplaceAll(text.Printable(sp.text), "\t", "  "), room, "…")
+		fitted, room = append(fitted, sp), room-displaywidth.String(sp.text)
+	}
+	return s.paint(fitted...)
 }
 
 // stream writes text that the next piece carries on from.
@@ -133,7 +142,7 @@ func (s *Screen) write(output string, ownLine, passing bool) {
 	defer s.mu.Unlock()
 	lead := ""
 	if s.passing {
-		lead = "\r" + ansi.EraseEntireLine
+		lead = "\r\x1b[2K"
 	} else if s.midline && ownLine {
 		lead = "\n"
 	}

@@ -1,0 +1,167 @@
+package tests
+
+import (
+	"context"
+	"database/sql"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/scripted"
+	"github.com/belay/belay/internal/testkit"
+)
+
+func progress(line string) func(belay.ToolProgress) bool {
+	return func(p belay.ToolProgress) bool { return p.Line == line }
+}
+
+func TestKillsChangeNothing(t *testing.T) {
+	t.Parallel()
+	eachEnvironment(t, func(t *testing.T, environment string) {
+		sleep, mark := testkit.Sleeper()
+		var disturbed atomic.Bool
+		turns := scripted.Turns(
+			scripted.Bash("echo start > log").Saying("I will begin."),
+			scripted.Bash(sleep+" & echo x >> log; echo half; sleep 3; echo y >> log; kill $!; wait"),
+			scripted.Bash("echo a >> log", "echo b >> log; sleep 1", "cat log"),
+			scripted.Say("All done."),
+		)
+		w := newWorld(t, testkit.Tree{"README": "hello"}, func(r scripted.Request) scripted.Reply {
+			reply := turns(r)
+			if r.Turn == 1 && disturbed.CompareAndSwap(true, false) {
+				reply.Midway = func(ctx context.Context) { <-ctx.Done() }
+			}
+			return reply
+		})
+		run := []string{"run", "work", "--json", "--environment", environment}
+		if environment == "local" {
+			run = append(run, "--on-interrupt", "rerun")
+		}
+		w.belay(append(run, "--id", "calm")...)
+
+		disturbed.Store(true)
+		viewer := w.command(append(run, "--id", "rough")...).start()
+		await[belay.TextDelta](w, "rough", 1, nil)
+		w.crash() // mid-stream
+		await(w, "rough", 1, progress("half"))
+		doomed := testkit.Processes(t, mark)
+		w.crash() // mid-command
+		await(w, "rough", 2, progress("half"))
+		testkit.Equal(t, "background processes before the kill", len(doomed), 1)
+		testkit.Equal(t, "the killed try's process lives", syscall.Kill(doomed[0], 0) == nil, false)
+		await[belay.ToolResult](w, "rough", 3, nil)
+		w.crash() // after the first call of three
+
+		seen := viewer.finish()
+		testkit.Equal(t, "exit code", seen.code, 0)
+		testkit.Contains(t, seen.stderr, "the server is back")
+		events := w.events("rough")
+		testkit.Equal(t, "what the attached viewer saw", w.parseLog(seen.stdout), events)
+		testkit.Equal(t, "folded log", fold(events), fold(w.events("calm")))
+		testkit.Equal(t, "files", w.files("rough"), testkit.Tree{"README": "hello", "log": "start\nx\ny\na\nb\n"})
+		testkit.Equal(t, "files", w.files("rough"), w.files("calm"))
+		testkit.Equal(t, "model calls", w.asked()[4:], []int{1, 1, 2, 3, 4})
+		testkit.Equal(t, "processes left", testkit.Processes(t, mark), nil)
+		testkit.Equal(t, "the user's directory", testkit.Read(t, w.dir), testkit.Tree{"README": "hello"})
+	})
+}
+
+func TestKillBetweenCalls(t *testing.T) {
+	t.Parallel()
+	gate := filepath.Join(t.TempDir(), "gate")
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(
+		scripted.Bash("echo waiting; until [ -e "+gate+" ]; do sleep 0.01; done; echo a >> log", "echo b >> log"), scripted.Say("Done.")))
+	w.belay("run", "work", "--detach", "--id", "r")
+	await(w, "r", 1, progress("waiting"))
+
+	// With Temporal's database locked, the first call commits to the store and
+	// Temporal never hears of it. The second call cannot be scheduled.
+	engine, err := sql.Open("sqlite", filepath.Join(w.home.Engine(), "temporal.db")+"?_txlock=immediate&_pragma=busy_timeout(60000)")
+	testkit.Check(t, err)
+	defer engine.Close()
+	lock, err := engine.BeginTx(t.Context(), nil)
+	testkit.Check(t, err)
+	testkit.Check(t, os.WriteFile(gate, nil, 0o600))
+	await[belay.ToolResult](w, "r", 1, nil)
+	testkit.Equal(t, "files at the kill", w.files("r"), testkit.Tree{"log": "a\n"})
+	w.crash()
+	testkit.Check(t, lock.Rollback())
+
+	w.belay("wait", "r")
+	testkit.Equal(t, "files", w.files("r"), testkit.Tree{"log": "a\nb\n"})
+	testkit.Equal(t, "discarded steps", all[belay.StepDiscarded](w.events("r")), nil)
+	testkit.Equal(t, "model calls", w.asked(), []int{1, 2})
+}
+
+func TestUnconfinedCallIsReportedAndNotRepeated(t *testing.T) {
+	t.Parallel()
+	outside := t.TempDir()
+	sleep, mark := testkit.Sleeper()
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(
+		scripted.Bash(sleep+" &", "echo sent >> "+outside+"/mail; echo x >> log; echo half; "+sleep), scripted.Say("Done.")))
+	w.belay("run", "work", "--detach", "--id", "r")
+	await(w, "r", 1, progress("half"))
+	w.crash()
+	w.belay("wait", "r")
+
+	result := all[belay.ToolResult](w.events("r"))[1]
+	testkit.Contains(t, result.Output, "ended its background processes", "rolled back", "unknown")
+	testkit.Equal(t, "failed", result.Failed, true)
+	testkit.Equal(t, "outside", testkit.Read(t, outside), testkit.Tree{"mail": "sent\n"})
+	testkit.Equal(t, "files", w.files("r"), testkit.Tree{})
+	testkit.Equal(t, "processes left", testkit.Processes(t, mark), nil)
+}
+
+func TestCallThatKeepsKillingItsEnvironmentIsReported(t *testing.T) {
+	t.Parallel()
+	outside := t.TempDir()
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Bash("printf x >> "+outside+"/tries; touch file; kill -9 $PPID"), scripted.Say("Done.")))
+	w.belay("run", "work", "--id", "r", "--on-interrupt", "rerun")
+	testkit.Contains(t, all[belay.ToolResult](w.events("r"))[0].Output, "each of the 5 times")
+	testkit.Equal(t, "tries", testkit.Read(t, outside), testkit.Tree{"tries": "xxxxx"})
+	testkit.Equal(t, "files", w.files("r"), testkit.Tree{})
+}
+
+func TestRunOutlivesTheServerAndItsKeeper(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Bash("echo x >> log; echo half; sleep 2"), scripted.Say("Done.")))
+	w.belay("run", "work", "--detach", "--id", "r", "--on-interrupt", "rerun")
+	await(w, "r", 1, progress("half"))
+	keeper, err := os.ReadFile(w.home.KeeperLock())
+	testkit.Check(t, err)
+	pid, err := strconv.Atoi(string(keeper))
+	testkit.Check(t, err)
+	testkit.Check(t, syscall.Kill(pid, syscall.SIGKILL))
+	w.crash()
+
+	down := w.exits(0, "ls")
+	testkit.Contains(t, down.stdout+down.stderr, "running", "the server is down")
+	w.belay("server", "start")
+	await(w, "r", 2, progress("half"))
+	w.belay("server", "stop")
+	_, state := w.home.Server()
+	testkit.Equal(t, "state", state, home.Stopped)
+
+	// A server without the key cannot go on, and says so.
+	waiting := w.with("ANTHROPIC_API_KEY=").exits(3, "wait", "r")
+	testkit.Contains(t, waiting.stdout, "waiting", "ANTHROPIC_API_KEY")
+	w.belay("server", "stop")
+	w.belay("wait", "r")
+	testkit.Equal(t, "files", w.files("r"), testkit.Tree{"log": "x\n"})
+}
+
+func TestDemo(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{}, nil)
+	temp := t.TempDir()
+	output := w.with("ANTHROPIC_API_KEY=", "OPENAI_API_KEY=", "TMPDIR="+temp).belay("demo")
+	testkit.Contains(t, output, "scripted", "kill -9", "rolled back", "completed", `+for n in "$@"; do`)
+	testkit.Equal(t, "lines added to CHANGES.md", strings.Count(output, "\n+- Count the first"), 1)
+	testkit.Equal(t, "files left", testkit.Exactly(t, temp), testkit.Tree{})
+}

@@ -1,0 +1,188 @@
+package tests
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/scripted"
+	"github.com/belay/belay/internal/step"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/testkit"
+)
+
+func TestRunFromASubdirectory(t *testing.T) {
+	t.Parallel()
+	var system string
+	turns := scripted.Turns(
+		scripted.Reply{Text: "Looking \x1b]0;owned\a.", Calls: []scripted.Call{
+			{Name: "nope", Arguments: "{}"}, {Name: "bash", Arguments: "{}"}, {Name: "bash", Arguments: `{"command": "cat ../top; env; echo new > file"}`},
+		}},
+		scripted.Say("It is done."),
+	)
+	w := newWorld(t, testkit.Tree{
+		".git/": "", "top": "from the top\n", ".env": "A=1", ".BelayIgnore": "\ufeff# big\r\n\r\ndata/\r\n", "data/big": "x",
+		"CLAUDE.md": "\ufeffUse tabs.\r\n", "AGENTS.md": "-> CLAUDE.md", "sub/agents.md": "Be kind.",
+	}, func(r scripted.Request) scripted.Reply {
+		system = r.System
+		return turns(r)
+	})
+	w.dir = filepath.Join(w.dir, "sub")
+	run := w.command("run", "-", "--model", "anthropic/claude-sonnet-5-5", "--id", "first")
+	run.Stdin = strings.NewReader("\ufeffdo it\r\n")
+	o := run.start().finish()
+
+	testkit.Equal(t, "exit code", o.code, 0)
+	testkit.Equal(t, "output", o.stdout, "It is done.\n")
+	testkit.Contains(t, o.stderr, ".env is stored", "▸ bash: cat ../top", "added  sub/file", "200 tokens in, 20 out, $0.0006", "belay diff first")
+	testkit.Equal(t, "has an escape code", strings.Contains(o.stderr, "\x1b"), false)
+	testkit.Contains(t, system, "from AGENTS.md:\n\nUse tabs.\n\n", "from sub/agents.md:\n\nBe kind.")
+
+	events := w.events("fi")
+	results := all[belay.ToolResult](events)
+	testkit.Equal(t, "failures", []bool{results[0].Failed, results[1].Failed, results[2].Failed}, []bool{true, true, false})
+	testkit.Contains(t, results[2].Output, "from the top")
+	testkit.Equal(t, "prompt", all[belay.Message](events), []belay.Message{{Text: "do it\n"}})
+	testkit.Equal(t, "last event", events[len(events)-1].Data, belay.EventData(belay.RunFinished{Status: belay.Completed, Output: "It is done."}))
+	testkit.Equal(t, "events after a cursor", strings.Count(w.belay("logs", "first", "--json", "--follow", "--after", "3"), "\n"), len(events)-3)
+	testkit.Equal(t, "the key is in the log", strings.Contains(w.belay("logs", "first", "--json"), apiKey), false)
+	_, copied := w.files("first")["data/big"]
+	testkit.Equal(t, "an ignored file was copied", copied, false)
+
+	again := w.exits(0, "run", "again", "--json")
+	testkit.Equal(t, "notes on a second run", again.stderr, "")
+	testkit.Equal(t, "cost at an unknown price", w.show(w.parseLog(again.stdout)[0].Run).Usage.CostUSD, nil)
+	w.belay("server", "stop")
+	for path, content := range testkit.Read(t, string(w.home)) {
+		if strings.Contains(content, apiKey) {
+			t.Errorf("the key is in %s", path)
+		}
+	}
+}
+
+func TestSameIDIsOneRun(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Say("Done.")))
+	var racers []*process
+	for range 4 {
+		racers = append(racers, w.command("run", "work", "--id", "once").start())
+	}
+	for _, racer := range racers {
+		o := racer.finish()
+		testkit.Equal(t, "output, after "+o.stderr, o.stdout, "Done.\n")
+	}
+	testkit.Equal(t, "id", w.belay("run", "work", "--id", "once", "--detach", "--model", "anthropic/test"), "once\n")
+	w.refuses("belongs to another task", "run", "other work", "--id", "once")
+	testkit.Equal(t, "model calls", w.asked(), []int{1})
+}
+
+func TestMaxTurns(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Bash("printf x >> log; cat log")))
+	testkit.Contains(t, w.exits(3, "run", "work", "--id", "r", "--max-turns", "3").stderr, "stopped: reached the limit of 3 turns")
+	testkit.Equal(t, "files", w.files("r"), testkit.Tree{"log": "xxx"})
+	testkit.Equal(t, "turns", w.show("r").Turns, 3)
+}
+
+func TestCancel(t *testing.T) {
+	t.Parallel()
+	eachEnvironment(t, func(t *testing.T, environment string) {
+		sleep, mark := testkit.Sleeper()
+		w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Bash("touch kept", "touch lost; trap '' TERM; "+sleep+" & wait", "touch never")))
+		viewer := w.command("run", "work", "--id", "r", "--environment", environment).start()
+		w.busy("r", mark, "--environment", environment)
+		testkit.Check(t, viewer.Process.Signal(syscall.SIGINT))
+		detached := viewer.finish()
+		testkit.Equal(t, "exit code", detached.code, 130)
+		testkit.Contains(t, detached.stderr, "belay logs r --follow", "belay cancel r")
+		testkit.Equal(t, "status", w.show("r").Status, belay.Running)
+
+		testkit.Equal(t, "output", w.belay("cancel", "r"), "run r is cancelled\n")
+		testkit.Equal(t, "processes left", testkit.Processes(t, mark), nil)
+		w.exits(1, "wait", "r")
+		w.belay("cancel", "r")
+		testkit.Equal(t, "files", w.files("r"), testkit.Tree{"kept": ""})
+		events := w.events("r")
+		testkit.Equal(t, "results", len(all[belay.ToolResult](events)), 3)
+		testkit.Equal(t, "discards", all[belay.StepDiscarded](events), []belay.StepDiscarded{{Reason: "it was cancelled"}})
+		testkit.Equal(t, "endings", len(all[belay.RunFinished](events)), 1)
+	})
+}
+
+func TestReconciler(t *testing.T) {
+	t.Parallel()
+	sleep, mark := testkit.Sleeper()
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Bash(sleep)))
+	w.busy("terminated", mark)
+	testkit.Check(t, w.temporal().TerminateWorkflow(t.Context(), "terminated", "", "by an operator"))
+	testkit.Contains(t, w.exits(1, "wait", "terminated").stdout, "cancelled: its workflow was terminated")
+	testkit.Equal(t, "processes left", testkit.Processes(t, mark), nil)
+
+	// A run as a starter leaves it if it dies before it reaches Temporal.
+	s := testkit.StoreIn(t, w.home.Store())
+	twin, err := s.Run(t.Context(), "terminated")
+	testkit.Check(t, err)
+	first := all[belay.Checkpoint](w.events("terminated"))[0]
+	_, _, err = s.Create(t.Context(), store.Run{
+		Run: belay.Run{ID: "orphan"}, Brief: twin.Brief, Head: step.Result{State: first.State, Next: step.Ask(1)},
+	}, store.Change{})
+	testkit.Check(t, err)
+	await[belay.ToolCall](w, "orphan", 1, nil)
+}
+
+func TestBadInput(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{"file": ""}, nil)
+	keyless := w.with("ANTHROPIC_API_KEY=", "OPENAI_API_KEY=")
+	keyless.with("BELAY_MODEL=").refuses("export ANTHROPIC_API_KEY or OPENAI_API_KEY", "run", "work")
+	keyless.refuses("ANTHROPIC_API_KEY is not set", "run", "work")
+	w.with("ANTHROPIC_BASE_URL=localhost:1").refuses("ANTHROPIC_BASE_URL is not an http", "run", "work")
+	w.refuses("the prompt is empty", "run")
+	w.refuses("the prompt is empty", "run", " \n")
+	w.refuses("put quotes around it", "run", "fix", "it")
+	w.refuses("does not exist", "run", "work", "--dir", "absent")
+	w.refuses("is not a directory", "run", "work", "--dir", "file")
+	w.refuses("known provider (anthropic, openai", "run", "work", "--model", "sonnet")
+	w.refuses("will not do", "run", "work", "--id", "../up")
+	w.refuses("cannot be negative", "run", "work", "--max-turns", "-1")
+	w.refuses("unknown flag", "run", "work", "--nope")
+	w.refuses("unknown command", "nope")
+	w.refuses("unknown command", "server", "nope")
+	for _, command := range []string{"show", "logs", "wait", "cancel", "diff"} {
+		w.refuses(`no such run: "nope"`, command, "nope")
+	}
+	w.configure("\nmodle: x\n")
+	w.refuses(`config.yaml:3:1: unknown field "modle"`, "run", "work")
+	w.configure("")
+	w.exits(1, "server", "status")
+
+	keyless.belay("server", "start")
+	w.refuses("started before ANTHROPIC_API_KEY was set; run `belay server stop`", "run", "work")
+	w.belay("server", "stop")
+	w.with("PATH=/absent").belay("server", "start")
+	w.with("ANTHROPIC_API_KEY=new").refuses("another value of ANTHROPIC_API_KEY", "run", "work")
+	w.refuses("the known ones are local, sandbox", "run", "work", "--environment", "docker")
+	testkit.Contains(t, w.exits(2, "run", "work", "--environment", "sandbox").stderr, "bubblewrap", "--environment local")
+	testkit.Equal(t, "runs left behind", w.belay("ls", "--json"), "[]\n")
+}
+
+// The other build is deleted once it has run, as under `go run`.
+func TestServerOfAnotherBuild(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Bash("echo half; sleep 1; touch done"), scripted.Say("Done.")))
+	other := filepath.Join(t.TempDir(), "belay")
+	testkit.Shell(t, ".", "go build -ldflags '-s -w' -o "+other+" ../cmd/belay")
+	start := w.command("run", "work", "--id", "r", "--detach", "--on-interrupt", "rerun")
+	start.Path = other
+	testkit.Equal(t, "output", start.start().finish().stdout, "r\n")
+	testkit.Check(t, os.Remove(other))
+
+	w.crash()
+	w.belay("wait", "r")
+	testkit.Equal(t, "files", w.files("r"), testkit.Tree{"done": ""})
+	w.refuses("another build of belay", "run", "work")
+	testkit.Equal(t, "runs", len(decode[[]belay.Run](t, w.belay("ls", "--json"))), 1)
+}

@@ -1,0 +1,117 @@
+package tests
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/history/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/scripted"
+	"github.com/belay/belay/internal/step"
+	"github.com/belay/belay/internal/testkit"
+)
+
+// history returns the events of a run's latest workflow, once that has closed.
+func (w *world) history(id string) *history.History {
+	w.Helper()
+	c := w.temporal()
+	_ = c.GetWorkflow(w.Context(), id, "").Get(w.Context(), nil) // however it closes
+	h := &history.History{}
+	for events := c.GetWorkflowHistory(w.Context(), id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
+		event, err := events.Next()
+		testkit.Check(w, err)
+		h.Events = append(h.Events, event)
+	}
+	return h
+}
+
+func TestQueryAndSearchAttributes(t *testing.T) {
+	t.Parallel()
+	sleep, mark := testkit.Sleeper()
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Bash("true"), scripted.Bash(sleep)))
+	w.busy("r", mark)
+	c := w.temporal()
+
+	answer, err := c.QueryWorkflow(t.Context(), "r", "", "progress")
+	testkit.Check(t, err)
+	var got step.Progress
+	testkit.Check(t, answer.Get(&got))
+	testkit.Equal(t, "progress", got, step.Progress{
+		Status: belay.Running, Turn: 2, Step: "turn 2 · bash: " + sleep, Checkpoint: 1, State: got.State,
+		Spend: belay.Usage{InputTokens: 200, OutputTokens: 20},
+	})
+
+	listed := func(query string) {
+		testkit.Until(t, "Temporal lists "+query, func() bool {
+			found, _ := c.CountWorkflow(t.Context(), &workflowservice.CountWorkflowExecutionsRequest{Query: query})
+			return found.GetCount() == 1
+		})
+	}
+	listed(`BelayStatus = "running" AND BelayModel = "anthropic/test" AND BelayProfile = "default" AND BelayParent IS NULL`)
+	w.belay("cancel", "r")
+	listed(`BelayStatus = "cancelled" AND ExecutionStatus = "Canceled"`)
+}
+
+func TestHistoryHoldsNoConversation(t *testing.T) {
+	t.Parallel()
+	const turns = 20
+	w := newWorld(t, testkit.Tree{}, func(r scripted.Request) scripted.Reply {
+		return scripted.Bash(fmt.Sprintf("seq %d 9000 # %s", r.Turn, strings.Repeat("long ", 2000))).Saying(strings.Repeat("x", 5000))
+	})
+	w.exits(3, "run", strings.Repeat("Do this. ", 10_000), "--id", "r", "--max-turns", fmt.Sprint(turns))
+	if perTurn := proto.Size(w.history("r")) / turns; perTurn > 3000 {
+		t.Errorf("history has %d bytes a turn, want under 3000", perTurn)
+	}
+}
+
+func TestTemporalUI(t *testing.T) {
+	t.Parallel()
+	testkit.Need(t, "chromium")
+	sleep, mark := testkit.Sleeper()
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Use("write", "path", "a_b.go", "content", ""), scripted.Bash("echo *x* <b>", sleep)))
+	w.belay("run", "make the *tests* pass <i>now</i>", "--id", "r", "--detach")
+	testkit.Until(t, "the command runs", func() bool { return len(testkit.Processes(t, mark)) > 0 })
+
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.WindowSize(1400, 1100),
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.WSURLReadTimeout(2*time.Minute))
+	ctx, closeBrowser := chromedp.NewExecAllocator(t.Context(), options...)
+	defer closeBrowser()
+	ctx, closeTab := chromedp.NewContext(ctx)
+	defer closeTab()
+
+	workflow := w.server().URL + "/namespaces/default/workflows/r/" + w.temporal().GetWorkflow(t.Context(), "r", "").GetRunID()
+	visit(ctx, t, workflow+"/timeline", "turn 1 · write: a_b.go", "turn 2 · bash: echo *x* <b>")
+	visit(ctx, t, workflow+"/user-metadata", "make the *tests* pass <i>now</i>", "Last checkpoint: turn 1")
+}
+
+// The UI renders each piece of Markdown in a frame of its own.
+const shownText = `[document, ...[...document.querySelectorAll("iframe")].map(f => f.contentDocument)].map(d => d?.body?.innerText).join()`
+
+// visit opens a page, and waits until it shows the given words. With
+// SCREENSHOTS set to a directory, it saves a picture there.
+func visit(ctx context.Context, t *testing.T, url string, words ...string) {
+	t.Helper()
+	testkit.Check(t, chromedp.Do(ctx, chromedp.Navigate(url)))
+	for _, word := range words {
+		testkit.Until(t, url+" shows "+word, func() bool {
+			shown, err := chromedp.Run(ctx, chromedp.Evaluate[string](shownText))
+			return err == nil && strings.Contains(shown, word)
+		})
+	}
+	if dir := os.Getenv("SCREENSHOTS"); dir != "" {
+		time.Sleep(2 * time.Second) // for frames and animations
+		png, err := chromedp.Run(ctx, chromedp.CaptureScreenshot())
+		testkit.Check(t, err)
+		testkit.Check(t, os.WriteFile(filepath.Join(dir, filepath.Base(url)+".png"), png, 0o600))
+	}
+}

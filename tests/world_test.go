@@ -1,0 +1,302 @@
+// Package tests drives the built binary, with a real Temporal server, real
+// processes and real kills. Only the model is scripted.
+package tests
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"go.temporal.io/sdk/client"
+	"go.uber.org/zap"
+
+	"github.com/belay/belay"
+	_ "github.com/belay/belay/internal/cli" // as below
+	"github.com/belay/belay/internal/dispatch"
+	_ "github.com/belay/belay/internal/engine" // compiled before go test's clock starts, so TestMain only links
+	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/scripted"
+	"github.com/belay/belay/internal/testkit"
+)
+
+var binary string
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "belay-bin-")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	binary = filepath.Join(dir, "belay")
+	if output, err := exec.Command("go", "build", "-o", binary, "../cmd/belay").CombinedOutput(); err != nil { //nolint:noctx // there is no test yet
+		panic(fmt.Sprintf("%v\n%s", err, output))
+	}
+	m.Run()
+}
+
+const apiKey = "sk-test-0123456789abcdef"
+
+// A world is a user with a home, a directory and a model service.
+type world struct {
+	testing.TB
+	home  home.Dir
+	dir   string
+	env   []string
+	model *scripted.Service
+	url   string
+}
+
+// newWorld returns a world whose runs are not sandboxed unless they ask to be.
+func newWorld(tb testing.TB, files testkit.Tree, script scripted.Script) *world {
+	tb.Helper()
+	w := &world{TB: tb, home: home.Dir(testkit.TempDir(tb)), dir: files.Dir(tb), model: scripted.New(script)}
+	service := httptest.NewServer(w.model)
+	w.url = service.URL
+	w.env = slices.Concat(slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "BELAY_") || strings.Contains(v, "_API_KEY=") || strings.Contains(v, "_BASE_URL=")
+	}), testkit.GitEnv, []string{
+		"BELAY_HOME=" + string(w.home), "BELAY_MODEL=anthropic/test",
+		"ANTHROPIC_API_KEY=" + apiKey, "ANTHROPIC_BASE_URL=" + w.url,
+		"OPENAI_API_KEY=" + apiKey, "OPENAI_BASE_URL=" + w.url + "/v1",
+	})
+	w.configure("")
+	tb.Cleanup(func() {
+		w.try("server", "stop")
+		service.CloseClientConnections()
+		service.Close()
+		if log, _ := os.ReadFile(w.home.Log()); tb.Failed() {
+			tb.Logf("the server's log:\n%.5000s", log)
+		}
+	})
+	return w
+}
+
+func (w *world) configure(yaml string) {
+	w.Helper()
+	testkit.Check(w, os.WriteFile(w.home.Config(), []byte("environment: local\n"+yaml), 0o600))
+}
+
+// with returns the world as seen from a shell with other variables.
+func (w *world) with(variables ...string) *world {
+	other := *w
+	other.env = slices.Concat(w.env, variables)
+	return &other
+}
+
+// An outcome is what a command printed, and how it ended.
+type outcome struct {
+	stdout, stderr string
+	code           int
+}
+
+// A process is a command that may still be running.
+type process struct {
+	*exec.Cmd
+	w              *world
+	stdout, stderr bytes.Buffer
+}
+
+func (w *world) command(args ...string) *process {
+	p := &process{Cmd: exec.Command(binary, args...), w: w} //nolint:noctx // clean-ups run commands too
+	p.Dir, p.Env, p.Stdout, p.Stderr = w.dir, w.env, &p.stdout, &p.stderr
+	return p
+}
+
+func (p *process) start() *process {
+	p.w.Helper()
+	testkit.Check(p.w, p.Start())
+	p.w.Cleanup(func() { _ = p.Process.Kill() })
+	return p
+}
+
+func (p *process) finish() outcome {
+	p.w.Helper()
+	if err := p.Wait(); !errors.As(err, new(*exec.ExitError)) {
+		testkit.Check(p.w, err)
+	}
+	return outcome{p.stdout.String(), p.stderr.String(), p.ProcessState.ExitCode()}
+}
+
+func (w *world) try(args ...string) outcome {
+	w.Helper()
+	return w.command(args...).start().finish()
+}
+
+// exits runs a command that must end with the given code.
+func (w *world) exits(code int, args ...string) outcome {
+	w.Helper()
+	o := w.try(args...)
+	if o.code != code {
+		w.Fatalf("belay %q: exit code %d, want %d\n%s%s", args, o.code, code, o.stdout, o.stderr)
+	}
+	return o
+}
+
+// belay runs a command that must succeed, and returns its standard output.
+func (w *world) belay(args ...string) string {
+	w.Helper()
+	return w.exits(0, args...).stdout
+}
+
+// refuses runs a command that must fail as bad input, with one message.
+func (w *world) refuses(want string, args ...string) {
+	w.Helper()
+	o := w.exits(2, args...)
+	testkit.Contains(w, o.stderr, want)
+	testkit.Equal(w, "standard output", o.stdout, "")
+}
+
+func decode[T any](tb testing.TB, text string) (value T) {
+	tb.Helper()
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		tb.Fatalf("%v in %.300q", err, text)
+	}
+	return value
+}
+
+func (w *world) show(id string) belay.Run {
+	w.Helper()
+	return decode[belay.Run](w, w.belay("show", id, "--json"))
+}
+
+// events returns a run's log, which must have no gaps.
+func (w *world) events(id string) []belay.Event {
+	w.Helper()
+	return w.parseLog(w.belay("logs", id, "--json"))
+}
+
+func (w *world) parseLog(lines string) (events []belay.Event) {
+	w.Helper()
+	for line := range strings.Lines(lines) {
+		events = append(events, decode[belay.Event](w, line))
+		testkit.Equal(w, "seq", events[len(events)-1].Seq, int64(len(events)))
+	}
+	return events
+}
+
+// all returns the data of one type of event.
+func all[T belay.EventData](events []belay.Event) (found []T) {
+	for _, event := range events {
+		if data, ok := event.Data.(T); ok {
+			found = append(found, data)
+		}
+	}
+	return found
+}
+
+// await waits until the run has logged n events of a type that satisfy ok.
+func await[T belay.EventData](w *world, id string, n int, ok func(T) bool) {
+	w.Helper()
+	testkit.Until(w, fmt.Sprintf("run %s logs %d of %T", id, n, *new(T)), func() bool {
+		found := all[T](w.parseLog(w.try("logs", id, "--json").stdout))
+		return len(slices.DeleteFunc(found, func(data T) bool { return ok != nil && !ok(data) })) >= n
+	})
+}
+
+// fold returns what a log says was said and done: without discarded steps,
+// progress or hashes, and with the pieces of text joined.
+func fold(events []belay.Event) (story []string) {
+	var kept []belay.Event
+	for _, event := range events {
+		switch event.Data.(type) {
+		case belay.StepDiscarded:
+			kept = slices.DeleteFunc(kept, func(e belay.Event) bool { return e.Step == event.Step })
+		case belay.ToolProgress, belay.Usage, belay.RunStarted:
+		default:
+			kept = append(kept, event)
+		}
+	}
+	for i, event := range kept {
+		line := fmt.Sprintf("%d %s ", event.Turn, event.Type)
+		switch data := event.Data.(type) {
+		case belay.TextDelta:
+			if kept[i-1].Type == event.Type && kept[i-1].Step == event.Step {
+				story[len(story)-1] += data.Text
+				continue
+			}
+			line += data.Text
+		case belay.Checkpoint:
+			line += fmt.Sprint(data.Changed)
+		default:
+			encoded, _ := json.Marshal(data)
+			line += string(encoded)
+		}
+		story = append(story, line)
+	}
+	return story
+}
+
+// files returns the files of a run.
+func (w *world) files(id string, flags ...string) testkit.Tree {
+	w.Helper()
+	dir := testkit.TempDir(w)
+	w.belay(append([]string{"export", id, dir}, flags...)...)
+	return testkit.Read(w, dir)
+}
+
+// server returns the server once it is ready.
+func (w *world) server() (s home.Server) {
+	w.Helper()
+	testkit.Until(w, "the server is ready", func() bool {
+		var state home.ServerState
+		s, state = w.home.Server()
+		return state == home.Ready && syscall.Kill(s.PID, 0) == nil
+	})
+	return s
+}
+
+// crash kills the server, and returns once it is gone.
+func (w *world) crash() {
+	w.Helper()
+	pid := w.server().PID
+	testkit.Check(w, syscall.Kill(pid, syscall.SIGKILL))
+	testkit.Until(w, "the server has died", func() bool {
+		s, state := w.home.Server()
+		return s.PID != pid || state == home.Crashed
+	})
+}
+
+func (w *world) temporal() client.Client {
+	w.Helper()
+	c, err := dispatch.Dial(w.Context(), w.server().Temporal, zap.NewNop())
+	testkit.Check(w, err)
+	w.Cleanup(c.Close)
+	return c
+}
+
+// asked returns the turn of each request that the model has had.
+func (w *world) asked() (turns []int) {
+	for _, r := range w.model.Requests() {
+		turns = append(turns, r.Turn)
+	}
+	return turns
+}
+
+// busy starts a run, and returns once the marked process is running.
+func (w *world) busy(id, mark string, flags ...string) {
+	w.Helper()
+	w.belay(append([]string{"run", "work", "--detach", "--id", id}, flags...)...)
+	testkit.Until(w, "the command runs", func() bool { return len(testkit.Processes(w, mark)) > 0 })
+}
+
+// eachEnvironment runs a test in both environments, in parallel.
+func eachEnvironment(t *testing.T, test func(t *testing.T, environment string)) {
+	t.Helper()
+	for _, environment := range []string{"sandbox", "local"} {
+		t.Run(environment, func(t *testing.T) {
+			if t.Parallel(); environment == "sandbox" {
+				testkit.NeedSandbox(t)
+			}
+			test(t, environment)
+		})
+	}
+}
