@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -185,4 +186,23 @@ func TestServerOfAnotherBuild(t *testing.T) {
 	testkit.Equal(t, "files", w.files("r"), testkit.Tree{"done": ""})
 	w.refuses("another build of belay", "run", "work")
 	testkit.Equal(t, "runs", len(decode[[]belay.Run](t, w.belay("ls", "--json"))), 1)
+}
+
+func TestStuckViewerChangesNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Bash("seq 9000")))
+	unread, stdout, err := os.Pipe()
+	testkit.Check(t, err)
+	defer unread.Close()
+	viewer := w.command("run", "work", "--id", "r", "--max-turns", "10", "--json")
+	viewer.Stdout = stdout
+	viewer.start()
+	testkit.Check(t, stdout.Close())
+	await[belay.RunFinished](w, "r", 1, nil)
+
+	// The log is several times what a pipe holds, so the viewer is still stuck.
+	seen, err := io.ReadAll(unread)
+	testkit.Check(t, err)
+	testkit.Equal(t, "what it sees in the end", w.parseLog(string(seen)), w.events("r"))
+	testkit.Equal(t, "exit code", viewer.finish().code, 3)
 }
