@@ -28,6 +28,8 @@ type Capabilities struct {
 	Isolated bool `json:"isolated"`
 	// Network means that commands can be given the network.
 	Network bool `json:"network"`
+	// Images means that an OCI image can be the root of the file system.
+	Images bool `json:"images"`
 }
 
 // A WorkspaceSpec describes the workspace that a run needs.
@@ -52,6 +54,9 @@ type WorkspaceSpec struct {
 	Env []string
 	// Network says whether commands should reach the network.
 	Network bool
+	// Root, if set, is a directory on the worker with the files of the task's
+	// image. It is shared, and must not be changed. Env then holds the image's variables.
+	Root string
 }
 
 // A Snapshotter saves and restores a tree of files.
@@ -97,13 +102,26 @@ type Workspace interface {
 	Close() error
 }
 
-// A Command is a program to run in a workspace. Its standard input is empty.
+// A Command is a program to run in a workspace.
 type Command struct {
 	// Args holds the program, which is looked up in PATH, and its arguments.
 	Args []string
-	// Output receives standard output and error, in the order written, until
-	// Run returns. It must not block.
-	Output io.Writer
+	// Stdin is the command's input. The default is none. Run may return while
+	// a read of it is still under way.
+	Stdin io.Reader
+	// Output receives standard output until Run returns, and standard error
+	// too, in the order written, unless Stderr is set. A write that blocks may
+	// hold up the whole workspace.
+	Output, Stderr io.Writer
+	// Terminal, if set, gives the command a terminal in place of pipes.
+	Terminal *Terminal
+}
+
+// A Terminal describes the terminal of a command.
+type Terminal struct {
+	// Type is the value of TERM.
+	Type          string
+	Columns, Rows int
 }
 
 // An Exit is how a command ended.

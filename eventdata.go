@@ -13,16 +13,32 @@ var decoders = map[string]func([]byte) (EventData, error){
 	StepDiscarded{}.EventType():  decodeAs[StepDiscarded],
 	Usage{}.EventType():          decodeAs[Usage],
 	Checkpoint{}.EventType():     decodeAs[Checkpoint],
+	RunRewound{}.EventType():     decodeAs[RunRewound],
 	RunFinished{}.EventType():    decodeAs[RunFinished],
 }
 
-// RunStarted opens the log, with the task in brief.
+// RunStarted opens the log with the task in brief, and comes again each time a
+// run that had ended goes on.
 type RunStarted struct {
 	Task        string `json:"task"`
 	Dir         string `json:"dir"`
 	Model       string `json:"model"`
 	Environment string `json:"environment"`
 	Network     bool   `json:"network"`
+	// Origin is set for a fork.
+	Origin Origin `json:"origin,omitzero"`
+}
+
+// An Origin is the checkpoint that a fork started from.
+type Origin struct {
+	Run  string `json:"run"`
+	Turn int    `json:"turn"`
+}
+
+// RunRewound says that the run goes on from a turn's checkpoint. The events of
+// later turns that came before this one no longer count.
+type RunRewound struct {
+	Turn int `json:"turn"`
 }
 
 // A Message is text given to the model, such as the prompt.
@@ -116,6 +132,9 @@ func (Usage) EventType() string { return "usage" }
 
 // EventType returns "checkpoint".
 func (Checkpoint) EventType() string { return "checkpoint" }
+
+// EventType returns "run.rewound".
+func (RunRewound) EventType() string { return "run.rewound" }
 
 // EventType returns "run.finished".
 func (RunFinished) EventType() string { return "run.finished" }

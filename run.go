@@ -18,13 +18,16 @@ type Run struct {
 	Output string `json:"output"`
 	// Hint suggests a setting that the run seemed to lack.
 	Hint string `json:"hint,omitempty"`
-	// Parent is the run that this one came from.
+	// Parent is the run that this one was forked from.
 	Parent string `json:"parent"`
 	Usage  Usage  `json:"usage"`
 
 	// Task is the start of the prompt, on one line.
-	Task        string    `json:"task"`
-	Dir         string    `json:"dir"`
+	Task string `json:"task"`
+	// Dir is the user's directory, or the URL of the repository.
+	Dir string `json:"dir"`
+	// Image is the task's image, with the digest that it is pinned to.
+	Image       string    `json:"image,omitempty"`
 	Model       string    `json:"model"`
 	Environment string    `json:"environment"`
 	Created     time.Time `json:"created"`

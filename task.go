@@ -15,6 +15,11 @@ type Task struct {
 	// default is the current directory.
 	Dir string `json:"dir,omitempty"`
 
+	// Repo is the URL of a git repository to clone, in place of Dir. Ref is the
+	// branch, tag or commit to check out, by default the repository's HEAD.
+	Repo string `json:"repo,omitempty"`
+	Ref  string `json:"ref,omitempty"`
+
 	Profile Profile `json:"profile"`
 	Limits  Limits  `json:"limits"`
 }
@@ -34,6 +39,13 @@ type Profile struct {
 
 	// Network lets commands in an isolated environment reach the network.
 	Network bool `json:"network,omitempty"`
+
+	// Image is an OCI image to use as the environment's root: a name in a
+	// registry, or the path of a tarball. It is pinned when the run starts.
+	Image string `json:"image,omitempty"`
+
+	// Setup holds commands that run once, with the network, before turn 1.
+	Setup []string `json:"setup,omitempty"`
 
 	// OnInterrupt says what becomes of a tool call that a crash cut short. By
 	// default it is rerun if its effects are confined to the workspace, and

@@ -20,15 +20,22 @@ import (
 // Temporal server that cannot push that to workers.
 const heartbeatEvery = 2 * time.Second
 
-// Module registers one activity for each kind of step. It is a part of
+// Module registers the activities. It is a part of
 // package worker's module.
 func Module() fx.Option {
 	return fx.Invoke(func(w worker.Worker, r *runtime.Runtime) {
 		for _, kind := range step.Kinds() {
-			w.RegisterActivityWithOptions(func(ctx context.Context, in step.Input) (step.Result, error) {
-				return execute(ctx, func(ctx context.Context) (step.Result, error) { return r.Step(ctx, kind, in) })
+			w.RegisterActivityWithOptions(func(ctx context.Context, in step.Input) (result step.Result, err error) {
+				err = execute(ctx, func(ctx context.Context) error {
+					result, err = r.Step(ctx, kind, in)
+					return err
+				})
+				return result, err
 			}, activity.RegisterOptions{Name: string(kind)})
 		}
+		w.RegisterActivityWithOptions(func(ctx context.Context, naming step.Naming) error {
+			return execute(ctx, func(ctx context.Context) error { return r.Checkpoint(ctx, naming) })
+		}, activity.RegisterOptions{Name: step.CheckpointWorkflow})
 	})
 }
 
@@ -39,14 +46,14 @@ var (
 	errRecalled  = errors.New("its workflow no longer waits for it")
 )
 
-func execute[T any](activityCtx context.Context, do func(context.Context) (T, error)) (T, error) {
+func execute(activityCtx context.Context, do func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(activityCtx))
 	defer cancel(nil)
 	go func() { cancel(attend(activityCtx, ctx.Done())) }()
 
-	result, err := do(ctx)
+	err := do(ctx)
 	if retry, ok := errors.AsType[*step.RetryError](err); ok {
-		return result, retryAfter(retry.Reason, retry.After)
+		return retryAfter(retry.Reason, retry.After)
 	}
 	switch cause := context.Cause(ctx); {
 	case err == nil:
@@ -57,7 +64,7 @@ func execute[T any](activityCtx context.Context, do func(context.Context) (T, er
 	case cause != nil:
 		err = retryAfter(cause.Error(), time.Millisecond)
 	}
-	return result, err
+	return err
 }
 
 // attend heartbeats until the step is done, or returns why it must stop.

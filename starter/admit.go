@@ -34,19 +34,39 @@ var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
 
 // validate checks what can be checked of a task on its own.
 func validate(task belay.Task) error {
+	if err := cmp.Or(validateID(task.ID), Changes{Prompt: task.Prompt, Limits: task.Limits}.validate()); err != nil {
+		return err
+	}
 	switch {
 	case strings.TrimSpace(task.Prompt) == "":
 		return belay.Invalid(`the prompt is empty; say what to do, as in: belay run "make the tests pass"`)
-	case len(task.Prompt) > MaxPrompt:
-		return belay.Invalid("the prompt is longer than %d MiB; put the bulk in a file for the agent to read", MaxPrompt>>20)
-	case !utf8.ValidString(task.Prompt):
-		return belay.Invalid("the prompt is not UTF-8 text")
-	case task.ID != "" && !validID.MatchString(task.ID):
-		return belay.Invalid("the id %.120q will not do: use up to 100 letters, digits, dots, dashes and underscores, starting with a letter or digit", task.ID)
-	case task.Limits.Turns < 0:
-		return belay.Invalid("the limit on turns cannot be negative")
+	case task.Repo != "" && task.Dir != "":
+		return belay.Invalid("a task has a directory or a repository, not both")
+	case task.Ref != "" && task.Repo == "":
+		return belay.Invalid("a ref needs a repository; pass --repo too")
+	case slices.ContainsFunc(task.Profile.Setup, func(command string) bool { return strings.TrimSpace(command) == "" }):
+		return belay.Invalid("a setup command is empty")
 	case !slices.Contains([]belay.InterruptPolicy{"", belay.Rerun, belay.Report}, task.Profile.OnInterrupt):
 		return belay.Invalid("on-interrupt is %q; it must be %s or %s", task.Profile.OnInterrupt, belay.Rerun, belay.Report)
+	}
+	return nil
+}
+
+func validateID(id string) error {
+	if id != "" && !validID.MatchString(id) {
+		return belay.Invalid("the id %.120q will not do: use up to 100 letters, digits, dots, dashes and underscores, starting with a letter or digit", id)
+	}
+	return nil
+}
+
+func (ch Changes) validate() error {
+	switch {
+	case len(ch.Prompt) > MaxPrompt:
+		return belay.Invalid("the prompt is longer than %d MiB; put the bulk in a file for the agent to read", MaxPrompt>>20)
+	case !utf8.ValidString(ch.Prompt):
+		return belay.Invalid("the prompt is not UTF-8 text")
+	case ch.Limits.Turns < 0:
+		return belay.Invalid("the limit on turns cannot be negative")
 	}
 	return nil
 }
@@ -73,6 +93,9 @@ func (c *Client) admit(ctx context.Context, settings config.Config, profile bela
 	m, err := settings.Lookup(profile.Model)
 	if err != nil {
 		return nil, profile, err
+	}
+	if full := c.home.Full(); full != "" {
+		return nil, profile, errors.New(full)
 	}
 	// A server that we start has our variables, so do not start one in vain.
 	_, unusable := m.Provider.Endpoint()
@@ -126,8 +149,10 @@ func checkEnvironment(profile belay.Profile, offer store.Offer) error {
 		return belay.Invalid("%w: %s and run `belay server stop`, or pass --environment local to run commands with no confinement", ErrNoSandbox, env.Problem)
 	case env.Problem != "":
 		return belay.Invalid("the environment %q is not available: %s; then %s", name, env.Problem, restart)
-	case profile.Network && !env.Network:
-		return belay.Invalid("the environment %q cannot give commands the network; leave out --network, or choose another", name)
+	case (profile.Network || len(profile.Setup) > 0) && !env.Network:
+		return belay.Invalid("the environment %q cannot give commands the network, which --network and --setup need; choose another", name)
+	case profile.Image != "" && !env.Images:
+		return belay.Invalid("the environment %q cannot run an image; leave out --image, or pass --environment sandbox", name)
 	}
 	return nil
 }

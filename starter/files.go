@@ -12,7 +12,6 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changeset"
 	"github.com/belay/belay/internal/snapshot"
-	"github.com/belay/belay/internal/state"
 	"github.com/belay/belay/internal/store"
 )
 
@@ -20,41 +19,60 @@ import (
 // without modification times, .git or git-ignored files.
 type Diff struct {
 	store *store.Store
+	run   string
 	set   changeset.Set
 }
 
-// Diff returns what a run has changed.
-func (c *Client) Diff(ctx context.Context, id string) (*Diff, error) {
-	run, head, err := c.head(ctx, id)
+// Diff returns the changes from one point to another, of one run or of two. If
+// from has no run, it is the files that the other started from.
+func (c *Client) Diff(ctx context.Context, from, to Point) (*Diff, error) {
+	after, err := c.resolve(ctx, to)
 	if err != nil {
 		return nil, err
 	}
-	brief, err := state.Load[state.Brief](ctx, c.store, run.Brief)
-	if err != nil {
-		return nil, err
+	before := after.brief.Base
+	if from.Run != "" {
+		start, err := c.resolve(ctx, from)
+		if err != nil {
+			return nil, err
+		}
+		before = start.state.Workspace
 	}
-	set, err := changeset.Between(ctx, c.store, brief.Base, head.Workspace)
-	return &Diff{c.store, set}, err
+	return c.diff(ctx, after, before, after.state.Workspace)
+}
+
+func (c *Client) diff(ctx context.Context, of place, from, to string) (*Diff, error) {
+	set, err := changeset.Between(ctx, c.store, from, to)
+	return &Diff{c.store, of.run.ID, set}, blame(of.run.ID, err)
+}
+
+// blame says which run an error concerns.
+func blame(run string, err error) error {
+	if err != nil {
+		return fmt.Errorf("run %s: %w", run, err)
+	}
+	return nil
 }
 
 // Files lists the changed files, with their counts of lines.
 func (d *Diff) Files(ctx context.Context) ([]belay.FileChange, error) {
-	return changeset.Stat(ctx, d.store, d.set.Changes)
+	files, err := changeset.Stat(ctx, d.store, d.set.Changes)
+	return files, blame(d.run, err)
 }
 
 // WritePatch writes the changes in the form that git apply accepts.
 func (d *Diff) WritePatch(ctx context.Context, w io.Writer) error {
-	return changeset.WritePatch(ctx, d.store, w, d.set.Changes, true)
+	return blame(d.run, changeset.WritePatch(ctx, d.store, w, d.set.Changes, true))
 }
 
 // WriteText is [Diff.WritePatch] for a person to read: it only names binary files.
 func (d *Diff) WriteText(ctx context.Context, w io.Writer) error {
-	return changeset.WritePatch(ctx, d.store, w, d.set.Changes, false)
+	return blame(d.run, changeset.WritePatch(ctx, d.store, w, d.set.Changes, false))
 }
 
-// Export writes a run's files into dir, which must be empty or absent.
-func (c *Client) Export(ctx context.Context, id, dir string) error {
-	run, head, err := c.head(ctx, id)
+// Export writes the files of a point into dir, which must be empty or absent.
+func (c *Client) Export(ctx context.Context, point Point, dir string) error {
+	at, err := c.resolve(ctx, point)
 	if err != nil {
 		return err
 	}
@@ -62,19 +80,7 @@ func (c *Client) Export(ctx context.Context, id, dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := snapshot.Open(c.store, target, snapshot.Options{}).Restore(ctx, head.Workspace); err != nil {
-		return fmt.Errorf("export run %s: %w", run.ID, err)
-	}
-	return nil
-}
-
-func (c *Client) head(ctx context.Context, id string) (store.Run, state.State, error) {
-	run, err := c.store.Find(ctx, id)
-	if err != nil {
-		return run, state.State{}, err
-	}
-	head, err := state.Head(ctx, c.store, run)
-	return run, head, err
+	return blame(at.run.ID, snapshot.Open(c.store, target, snapshot.Options{}).Restore(ctx, at.state.Workspace))
 }
 
 // emptyDir returns the real path of dir, which it creates if needed.

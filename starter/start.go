@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -15,6 +16,7 @@ import (
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/dispatch"
 	"github.com/belay/belay/internal/hostenv"
+	"github.com/belay/belay/internal/image"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/source"
 	"github.com/belay/belay/internal/state"
@@ -35,78 +37,111 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 	if err := validate(task); err != nil {
 		return belay.Run{}, err
 	}
-	src, err := source.Open(task.Dir, c.home)
-	if err != nil {
-		return belay.Run{}, err
-	}
-	task.Dir = src.Dir()
 	settings, err := config.Load(c.home.Config())
 	if err != nil {
 		return belay.Run{}, err
 	}
-	key := keyOf(task, settings)
-	if task.ID == "" {
-		task.ID = newID()
-	} else if existing, err := c.store.Run(ctx, task.ID); err == nil {
-		return c.repeat(ctx, existing, key)
-	} else if !errors.Is(err, belay.ErrNotFound) {
-		return belay.Run{}, err
+	var src source.Source
+	if task.Repo == "" {
+		if src, err = source.Open(task.Dir, c.home); err != nil {
+			return belay.Run{}, err
+		}
+		task.Dir = src.Dir()
 	}
-
+	run := store.Run{Run: belay.Run{ID: task.ID, Task: text.Line(task.Prompt, maxSummary)}, Key: keyOf(task, settings)}
+	if existing, found, err := c.existing(ctx, run); found || err != nil {
+		return existing, err
+	}
 	t, profile, err := c.admit(ctx, settings, task.Profile)
 	if err != nil {
 		return belay.Run{}, err
 	}
+
 	release, err := c.store.Hold(ctx)
 	if err != nil {
 		return belay.Run{}, err
 	}
 	defer release()
-	brief := state.Brief{
-		Profile: profile, Limits: task.Limits, Path: src.Top, WorkDir: src.WorkDir,
-		Ignore: src.Ignore, MaxBytes: int64(settings.MaxWorkspace), Env: hostenv.Capture(), Instructions: src.Instructions,
-	}
-	if brief.Base, err = src.Snapshot(ctx, c.store, brief.MaxBytes, source.Reporter{Note: c.opts.Note, Progress: c.opts.Progress}); err != nil {
+	brief := state.Brief{Profile: profile, Limits: task.Limits, MaxBytes: int64(settings.MaxWorkspace), Env: hostenv.Capture()}
+	if err := c.gather(ctx, task, src, &brief); err != nil {
 		return belay.Run{}, err
 	}
-	run, created, err := c.record(ctx, task, key, brief)
+	batch := c.store.NewBatch()
+	transcript, err := state.Transcript{}.Append(ctx, batch, model.Say(task.Prompt))
+	if err != nil {
+		return belay.Run{}, err
+	}
+	first, err := state.Save(ctx, batch, state.State{Transcript: transcript.Head, Workspace: brief.Base, Before: brief.Base})
+	if err != nil {
+		return belay.Run{}, err
+	}
+	run.Dir, run.Head = cmp.Or(brief.Repo, task.Dir), step.Result{State: first.String(), Next: step.Ask(1)}
+	if len(profile.Setup) > 0 {
+		run.Head.Next = step.Do(step.Setup, 0, "setup: "+profile.Setup[0])
+	}
+	return c.create(ctx, t, run, brief, batch, belay.Message{Text: task.Prompt}, belay.Checkpoint{State: first.String()})
+}
+
+// gather stores a task's files and image, and describes them in the brief.
+func (c *Client) gather(ctx context.Context, task belay.Task, src source.Source, brief *state.Brief) (err error) {
+	brief.Path = src.Top
+	if task.Repo != "" {
+		temp, remove, err := c.home.MakeTemp()
+		if err != nil {
+			return err
+		}
+		defer remove()
+		if src, err = source.Clone(ctx, task.Repo, task.Ref, temp, c.home); err != nil {
+			return err
+		}
+		brief.Repo, brief.Path = source.Name(task.Repo), source.ClonePath
+	}
+	brief.WorkDir, brief.Ignore, brief.Instructions, brief.Commit = src.WorkDir, src.Ignore, src.Instructions, src.Commit(ctx)
+	brief.Base, err = src.Snapshot(ctx, c.store, brief.MaxBytes, source.Reporter{Note: c.opts.Note, Progress: c.opts.Progress})
+	if err != nil || brief.Profile.Image == "" {
+		return err
+	}
+	img, err := image.Import(ctx, c.store, c.home, brief.Profile.Image, c.opts.Progress)
+	brief.Profile.Image, brief.Root, brief.Env = img.Pinned, img.Root, img.Env
+	return err
+}
+
+// create records a run with the events that follow run.started, and starts it.
+func (c *Client) create(ctx context.Context, t client.Client, run store.Run, brief state.Brief, batch *store.Batch, events ...belay.EventData) (_ belay.Run, err error) {
+	if run.Brief, err = state.Save(ctx, batch, brief); err != nil {
+		return belay.Run{}, err
+	}
+	run.ID = cmp.Or(run.ID, newID())
+	run.Profile, run.Model, run.Environment, run.Image = brief.Profile.Name, brief.Profile.Model, brief.Profile.Environment, brief.Profile.Image
+	opening := started(run, brief)
+	if run.Parent != "" {
+		opening.Origin = belay.Origin{Run: run.Parent, Turn: run.ForkedAt}
+	}
+	recorded, created, err := c.store.Create(ctx, run, store.Change{Objects: batch, Events: append([]belay.EventData{opening}, events...)})
 	if err != nil {
 		return belay.Run{}, err
 	}
 	if !created {
-		return c.repeat(ctx, run, key)
+		return c.repeat(ctx, recorded, run.Key)
 	}
-	c.launch(ctx, t, run)
-	return run.Run, nil
+	c.launch(ctx, t, recorded)
+	return recorded.Run, nil
 }
 
-// record writes the run with its turn 0.
-func (c *Client) record(ctx context.Context, task belay.Task, key string, brief state.Brief) (_ store.Run, created bool, _ error) {
-	batch := c.store.NewBatch()
-	transcript, err := state.Transcript{}.Append(ctx, batch, model.Say(task.Prompt))
-	if err != nil {
-		return store.Run{}, false, err
+// existing answers a start whose id is taken, before any work is done for it.
+func (c *Client) existing(ctx context.Context, wanted store.Run) (_ belay.Run, found bool, _ error) {
+	run, err := c.store.Run(ctx, wanted.ID)
+	if errors.Is(err, belay.ErrNotFound) {
+		return belay.Run{}, false, nil
 	}
-	first, stateErr := state.Save(ctx, batch, state.State{Transcript: transcript.Head, Workspace: brief.Base, Before: brief.Base})
-	briefHash, briefErr := state.Save(ctx, batch, brief)
-	if err := errors.Join(stateErr, briefErr); err != nil {
-		return store.Run{}, false, err
+	if err == nil {
+		run.Run, err = c.repeat(ctx, run, wanted.Key)
 	}
-	run := store.Run{
-		Run: belay.Run{
-			ID: task.ID, Task: text.Line(task.Prompt, maxSummary), Dir: task.Dir,
-			Model: brief.Profile.Model, Environment: brief.Profile.Environment,
-		},
-		Key: key, Brief: briefHash, Profile: brief.Profile.Name,
-		Head: step.Result{State: first.String(), Next: step.Ask(1)},
-	}
-	return c.store.Create(ctx, run, store.Change{Objects: batch, Events: []belay.EventData{
-		started(run, brief), belay.Message{Text: task.Prompt}, belay.Checkpoint{State: first.String()},
-	}})
+	return run.Run, true, err
 }
 
 func started(run store.Run, brief state.Brief) belay.RunStarted {
-	return belay.RunStarted{Task: run.Task, Dir: run.Dir, Model: run.Model, Environment: run.Environment, Network: brief.Profile.Network}
+	return belay.RunStarted{Task: run.Task, Dir: run.Dir, Model: brief.Profile.Model, Environment: run.Environment, Network: brief.Profile.Network}
 }
 
 // launch starts a recorded run's workflow. It cannot fail: the run is accepted,
@@ -130,11 +165,17 @@ func (c *Client) repeat(ctx context.Context, run store.Run, key string) (belay.R
 
 // keyOf identifies a task. Naming a default is the same as leaving it out.
 func keyOf(task belay.Task, settings config.Config) string {
-	task.ID = ""
+	if task.ID = ""; task.Repo != "" {
+		task.Repo = source.Name(task.Repo)
+	}
 	if filled, err := withDefaults(settings, task.Profile); err == nil {
 		task.Profile = filled
 	}
-	encoded, _ := json.Marshal(task) // strings and numbers cannot fail
+	return digest(task)
+}
+
+func digest[T any](value T) string {
+	encoded, _ := json.Marshal(value) // strings and numbers cannot fail
 	return fmt.Sprintf("%x", sha256.Sum256(encoded))
 }
 

@@ -32,8 +32,7 @@ type Options struct {
 	Serve func(context.Context) error
 	// Note is told what a person should know, such as that a file was skipped.
 	Note func(string)
-	// Progress is told, from many goroutines, how many bytes of a directory
-	// have been stored.
+	// Progress is told, from many goroutines, how far a long operation has come.
 	Progress func(done, total int64)
 }
 
@@ -54,6 +53,9 @@ func Open(ctx context.Context, opts Options) (*Client, error) {
 	}
 	if opts.Note == nil {
 		opts.Note = func(string) {}
+	}
+	if opts.Progress == nil {
+		opts.Progress = func(int64, int64) {}
 	}
 	dir, err := home.Open(opts.Home)
 	if err != nil {

@@ -1,11 +1,13 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/store"
 )
 
 // pollEvery is how often a watcher looks for news. Watchers only read the
@@ -15,7 +17,15 @@ const pollEvery = 15 * time.Millisecond
 // Get returns a run.
 func (c *Client) Get(ctx context.Context, id string) (belay.Run, error) {
 	run, err := c.store.Find(ctx, id)
-	return run.Run, err
+	return c.describe(run), err
+}
+
+// describe adds what a run cannot record of itself: that the disk is full.
+func (c *Client) describe(run store.Run) belay.Run {
+	if !run.Status.Ended() {
+		run.Reason = cmp.Or(c.home.Full(), run.Reason)
+	}
+	return run.Run
 }
 
 // List returns the newest runs, newest first. A limit of 0 means all.
@@ -23,7 +33,7 @@ func (c *Client) List(ctx context.Context, limit int) ([]belay.Run, error) {
 	stored, err := c.store.Runs(ctx, limit)
 	runs := make([]belay.Run, len(stored))
 	for i, run := range stored {
-		runs[i] = run.Run
+		runs[i] = c.describe(run)
 	}
 	return runs, err
 }

@@ -89,7 +89,7 @@ func TestKillBetweenCalls(t *testing.T) {
 	testkit.Check(t, err)
 	testkit.Check(t, os.WriteFile(gate, nil, 0o600))
 	await[belay.ToolResult](w, "r", 1, nil)
-	testkit.Equal(t, "files at the kill", w.files("r"), testkit.Tree{"log": "a\n"})
+	testkit.Equal(t, "files at the kill", testkit.Read(t, w.home.Workspace("r").Files()), testkit.Tree{"log": "a\n"})
 	w.crash()
 	testkit.Check(t, lock.Rollback())
 

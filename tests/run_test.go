@@ -155,8 +155,8 @@ func TestBadInput(t *testing.T) {
 	for _, command := range []string{"show", "logs", "wait", "cancel", "diff"} {
 		w.refuses(`no such run: "nope"`, command, "nope")
 	}
-	w.configure("\nmodle: x\n")
-	w.refuses(`config.yaml:3:1: unknown field "modle"`, "run", "work")
+	w.configure("\ncolour: x\n")
+	w.refuses(`config.yaml:3:1: unknown field "colour"`, "run", "work")
 	w.configure("")
 	w.exits(1, "server", "status")
 

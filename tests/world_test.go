@@ -202,14 +202,16 @@ func await[T belay.EventData](w *world, id string, n int, ok func(T) bool) {
 	})
 }
 
-// fold returns what a log says was said and done: without discarded steps,
-// progress or hashes, and with the pieces of text joined.
+// fold returns what a log says was said and done: without discarded steps, rewound
+// turns, progress or hashes, and with the pieces of text joined.
 func fold(events []belay.Event) (story []string) {
 	var kept []belay.Event
 	for _, event := range events {
 		switch event.Data.(type) {
 		case belay.StepDiscarded:
 			kept = slices.DeleteFunc(kept, func(e belay.Event) bool { return e.Step == event.Step })
+		case belay.RunRewound:
+			kept = slices.DeleteFunc(kept, func(e belay.Event) bool { return e.Turn > event.Turn })
 		case belay.ToolProgress, belay.Usage, belay.RunStarted:
 		default:
 			kept = append(kept, event)

@@ -115,7 +115,7 @@ func (r *reconciler) eachOpenRun(ctx context.Context, visit func(context.Context
 	group.SetLimit(8)
 	for _, run := range runs {
 		group.Go(func() error {
-			w, err := dispatch.Describe(ctx, r.client, run.ID)
+			w, err := dispatch.Describe(ctx, r.client, run)
 			if err == nil {
 				err = visit(ctx, run, w)
 			}

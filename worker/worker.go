@@ -3,22 +3,15 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"go.temporal.io/sdk/client"
 	temporalworker "go.temporal.io/sdk/worker"
 	"go.uber.org/fx"
 
-	"github.com/belay/belay"
 	"github.com/belay/belay/activities"
-	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/home"
-	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/internal/providers/anthropic"
-	"github.com/belay/belay/internal/providers/local"
-	"github.com/belay/belay/internal/providers/openai"
-	"github.com/belay/belay/internal/providers/sandbox"
+	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/runtime"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
@@ -39,32 +32,20 @@ type Options struct {
 // Module returns a worker for an fx application, which must provide a Temporal
 // [client.Client] and a *zap.Logger.
 //
-// The module provides the worker's [*belay.Registry], which holds "sandbox"
+// The module provides the worker's *belay.Registry, which holds "sandbox"
 // and "local". Invoke a function on it to add or replace environments.
 func Module(opts Options) fx.Option {
 	return fx.Module("worker",
-		fx.Provide(newRegistry),
+		fx.Provide(providers.Environments),
 		fx.Supply(opts, fx.Private),
 		fx.Provide(fx.Private,
 			func() (home.Dir, error) { return home.Open(opts.Home) },
-			func() runtime.Dialer { return dial },
+			func() runtime.Dialer { return providers.Dial },
 			openStore, runtime.New, newTemporalWorker, newReconciler,
 		),
 		activities.Module(),
 		fx.Invoke(serve),
 	)
-}
-
-func newRegistry(dir home.Dir) (*belay.Registry, error) {
-	r := new(belay.Registry)
-	return r, errors.Join(r.Register("sandbox", sandbox.Environment{Hidden: string(dir)}), r.Register("local", local.Environment{}))
-}
-
-func dial(format config.Format, endpoint model.Endpoint) model.Client {
-	if format == config.Messages {
-		return anthropic.New(endpoint)
-	}
-	return openai.NewChat(endpoint)
 }
 
 func openStore(life fx.Lifecycle, dir home.Dir) (*store.Store, error) {

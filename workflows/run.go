@@ -21,6 +21,7 @@ import (
 // Register adds the workflows to a worker.
 func Register(r worker.WorkflowRegistry) {
 	r.RegisterWorkflowWithOptions(runWorkflow, workflow.RegisterOptions{Name: step.RunWorkflow})
+	r.RegisterWorkflowWithOptions(checkpointWorkflow, workflow.RegisterOptions{Name: step.CheckpointWorkflow})
 }
 
 // A run is the workflow's whole state.

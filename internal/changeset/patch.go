@@ -4,7 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/sha1" //nolint:gosec // git names blobs this way
+	"crypto/sha1" // git names blobs this way
 	"encoding/hex"
 	"fmt"
 	"io"
@@ -93,7 +93,7 @@ func (p patch) index(ctx context.Context, c Change, mode string, full bool) erro
 	for i, e := range []snapshot.Entry{c.Old, c.New} {
 		sum := make([]byte, sha1.Size)
 		if e.Kind != 0 {
-			blob := sha1.New() //nolint:gosec // as above
+			blob := sha1.New()
 			fmt.Fprintf(blob, "blob %d\x00", Length(e))
 			if err := snapshot.Copy(ctx, p.store, blob, e); err != nil {
 				return err

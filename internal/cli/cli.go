@@ -107,8 +107,9 @@ func (a *app) root() *cobra.Command {
 	}{
 		{"Start and steer:", []*cobra.Command{a.runCommand(), a.cancelCommand(), a.demoCommand()}},
 		{"Watch:", []*cobra.Command{a.lsCommand(), a.showCommand(), a.logsCommand(), a.waitCommand()}},
-		{"Take the result:", []*cobra.Command{a.diffCommand(), a.exportCommand()}},
-		{"Look after Belay:", []*cobra.Command{a.serverCommand(), a.versionCommand()}},
+		{"Go back:", []*cobra.Command{a.forkCommand(), a.rewindCommand(), a.checkpointCommand()}},
+		{"Take the result:", []*cobra.Command{a.diffCommand(), a.applyCommand(), a.exportCommand(), a.execCommand()}},
+		{"Look after Belay:", []*cobra.Command{a.serverCommand(), a.rmCommand(), a.gcCommand(), a.checkCommand(), a.versionCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
@@ -142,7 +143,7 @@ func (a *app) inHome(do action) func(*cobra.Command, []string) error {
 func (a *app) withClient(do action) func(*cobra.Command, []string) error {
 	return a.inHome(func(ctx context.Context, args []string) (err error) {
 		a.client, err = starter.Open(ctx, starter.Options{
-			Home: string(a.home), Serve: a.serve, Note: a.note, Progress: a.log.Bar("storing files"),
+			Home: string(a.home), Serve: a.serve, Note: a.note, Progress: a.log.Bar(),
 		})
 		if err != nil {
 			return err

@@ -15,6 +15,7 @@ import (
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/server"
 	"github.com/belay/belay/internal/view"
+	"github.com/belay/belay/starter"
 )
 
 func (a *app) demoCommand() *cobra.Command {
@@ -73,7 +74,7 @@ func (a *app) playDemo(ctx context.Context, task belay.Task) error {
 	if err != nil {
 		return err
 	}
-	diff, err := a.client.Diff(ctx, run.ID)
+	diff, err := a.client.Diff(ctx, starter.Point{}, starter.Point{Run: run.ID})
 	if err != nil {
 		return err
 	}

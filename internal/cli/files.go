@@ -7,43 +7,77 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/internal/view"
+	"github.com/belay/belay/starter"
 )
 
 func (a *app) diffCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "diff ID",
-		Short: "Show a run's changes, as a patch that git apply accepts",
-		Args:  cobra.ExactArgs(1),
+	var from, to starter.Point
+	var stat bool
+	cmd := &cobra.Command{
+		Use:   "diff ID [OTHER]",
+		Short: "Show changes, as a patch that git apply accepts",
+		Example: `  belay diff ID                      all that the run changed
+  belay diff ID --turn 3             what it had changed by the end of turn 3
+  belay diff ID --from 3 --turn 5    what turns 4 and 5 changed
+  belay diff ID OTHER                from the files of one run to those of another`,
+		Args: cobra.RangeArgs(1, 2),
 		RunE: a.reading(func(ctx context.Context, args []string) error {
-			diff, err := a.client.Diff(ctx, args[0])
+			if to.Run = args[len(args)-1]; len(args) == 2 || from.Turn != "" {
+				from.Run = args[0]
+			}
+			diff, err := a.client.Diff(ctx, from, to)
+			if err != nil {
+				return err
+			}
+			if !stat && !a.json {
+				return a.printPatch(ctx, diff)
+			}
+			files, err := diff.Files(ctx)
 			switch {
 			case err != nil:
 				return err
 			case a.json:
-				files, err := diff.Files(ctx)
-				if err != nil {
-					return err
-				}
 				return printJSON(files)
-			case a.out.IsTerminal():
-				return diff.WriteText(ctx, a.out.Patch())
 			}
-			return diff.WritePatch(ctx, os.Stdout)
+			a.out.Changes(files, 0)
+			return nil
 		}),
 	}
+	cmd.Flags().StringVar(&from.Turn, "from", "", "the `TURN` of ID to compare from (default: the start, or with OTHER the latest)")
+	turnFlag(cmd.Flags(), &to.Turn, "to compare to (default: the latest)")
+	cmd.Flags().BoolVar(&stat, "stat", false, "list the files, with counts of lines")
+	return cmd
+}
+
+// printPatch gives a program the exact bytes, and a person text that is safe to show.
+func (a *app) printPatch(ctx context.Context, diff *starter.Diff) error {
+	if a.out.IsTerminal() {
+		return diff.WriteText(ctx, a.out.Patch())
+	}
+	return diff.WritePatch(ctx, os.Stdout)
 }
 
 func (a *app) exportCommand() *cobra.Command {
-	return &cobra.Command{
+	var turn string
+	cmd := &cobra.Command{
 		Use:   "export ID DIR",
 		Short: "Write a run's files into a new or empty directory",
 		Args:  cobra.ExactArgs(2),
 		RunE: a.reading(func(ctx context.Context, args []string) error {
-			if err := a.client.Export(ctx, args[0], args[1]); err != nil {
-				return err
+			checkpoint, err := a.client.Resolve(ctx, starter.Point{Run: args[0], Turn: turn})
+			if err == nil {
+				err = a.client.Export(ctx, checkpoint.Point(), args[1])
 			}
-			a.log.Printf(view.Plain, "exported to %s", view.Path(args[1]))
+			switch {
+			case err != nil:
+				return err
+			case a.json:
+				return printJSON(checkpoint)
+			}
+			a.log.Printf(view.Plain, "exported turn %d of run %s to %s", checkpoint.Turn, checkpoint.Run, view.Path(args[1]))
 			return nil
 		}),
 	}
+	turnFlag(cmd.Flags(), &turn, "to export (default: the latest)")
+	return cmd
 }

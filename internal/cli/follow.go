@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay/internal/server"
 	"github.com/belay/belay/internal/text"
 	"github.com/belay/belay/internal/view"
+	"github.com/belay/belay/starter"
 )
 
 const (
@@ -96,13 +97,13 @@ func (a *app) awaitEnd(ctx context.Context, id string) (belay.Run, error) {
 	return a.client.Get(ctx, id)
 }
 
-// watchServer says when the server goes and comes back, until stop is called.
-// With revive, it starts one that has crashed together with its keeper.
+// watchServer says when the server goes and comes back, or its disk fills, until
+// stop is called. With revive, it starts one that has crashed together with its keeper.
 func (a *app) watchServer(ctx context.Context, revive bool) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
 	last, state := a.home.Server()
-	up := state == home.Ready
+	up, full := state == home.Ready, ""
 	watcher.Go(func() {
 		for {
 			select {
@@ -118,6 +119,11 @@ func (a *app) watchServer(ctx context.Context, revive bool) (stop func()) {
 			if !up && state == home.Ready {
 				up, last = true, now
 				a.log.Printf(view.Yellow, "the server is back")
+			}
+			if was := full; a.home.Full() != was {
+				if full = a.home.Full(); full != "" {
+					a.log.Printf(view.Yellow, "%s", full)
+				}
 			}
 			if revive && server.Abandoned(a.home) {
 				if _, err := server.Start(ctx, a.home); err != nil && !errors.Is(err, context.Canceled) {
@@ -150,7 +156,7 @@ func (a *app) summarize(ctx context.Context, run belay.Run) error {
 	if run.Output != "" && (!a.out.IsTerminal() || !a.log.IsTerminal()) {
 		a.out.Printf(view.Plain, "%s", strings.TrimSpace(run.Output))
 	}
-	diff, err := a.client.Diff(ctx, run.ID)
+	diff, err := a.client.Diff(ctx, starter.Point{}, starter.Point{Run: run.ID})
 	if err != nil {
 		return err
 	}
@@ -167,7 +173,8 @@ func (a *app) summarize(ctx context.Context, run belay.Run) error {
 		a.log.Printf(view.Plain, "\nYour directory is untouched. Next:")
 		a.log.Suggest(
 			[2]string{"belay diff " + run.ID, "see the changes"},
-			[2]string{"belay export " + run.ID + " DIR", "copy the files out"},
+			[2]string{"belay apply " + run.ID, "bring them to your directory"},
+			[2]string{"belay fork " + run.ID + ` "…"`, "ask for more, or with --turn try another way"},
 		)
 	}
 	return nil

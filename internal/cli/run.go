@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"github.com/belay/belay"
@@ -46,10 +47,22 @@ A PROMPT of - is read from standard input. Ctrl-C detaches, and the run goes on.
 	flags.BoolVar(&task.Profile.Network, "network", false, "let sandboxed commands use the network")
 	flags.StringVar((*string)(&task.Profile.OnInterrupt), "on-interrupt", "",
 		"`POLICY` for a call that a crash cut short: rerun or report (default: rerun if its effects are confined)")
-	flags.IntVar(&task.Limits.Turns, "max-turns", 0, "stop after `N` turns")
-	flags.StringVar(&task.ID, "id", "", "name the run; starting the same task with the same `ID` again is the same run")
-	flags.BoolVar(&detach, "detach", false, "print the run's id, and return")
+	flags.StringVar(&task.Repo, "repo", "", "work on a clone of the git repository at `URL`")
+	flags.StringVar(&task.Ref, "ref", "", "the branch, tag or commit `REF` of the repository")
+	flags.StringVar(&task.Profile.Image, "image", "", "the sandbox's root: the OCI image `REF`, in a registry or a tarball")
+	flags.StringArrayVar(&task.Profile.Setup, "setup", nil, "run `COMMAND` once, with the network, before turn 1; may be repeated")
+	limitFlags(flags, &task.Limits)
+	startFlags(flags, &task.ID, &detach)
 	return cmd
+}
+
+func limitFlags(flags *pflag.FlagSet, limits *belay.Limits) {
+	flags.IntVar(&limits.Turns, "max-turns", 0, "stop once the run has taken `N` turns")
+}
+
+func startFlags(flags *pflag.FlagSet, id *string, detach *bool) {
+	flags.StringVar(id, "id", "", "name the run; the same command with the same `ID` again is the same run")
+	flags.BoolVar(detach, "detach", false, "print the run's id, and return")
 }
 
 // onePrompt accepts n arguments, and a prompt after them.
@@ -78,7 +91,7 @@ func readPrompt(args []string) (string, error) {
 // terminal whether to do without, and remembers a yes.
 func (a *app) start(ctx context.Context, task belay.Task) (belay.Run, error) {
 	run, err := a.client.Start(ctx, task)
-	if !errors.Is(err, starter.ErrNoSandbox) || task.Profile.Environment != "" || !term.IsTerminal(int(os.Stdin.Fd())) || !a.log.IsTerminal() {
+	if !errors.Is(err, starter.ErrNoSandbox) || task.Profile.Environment != "" || task.Profile.Image != "" || !term.IsTerminal(int(os.Stdin.Fd())) || !a.log.IsTerminal() {
 		return run, err
 	}
 	a.log.Printf(view.Yellow, "%v.", err)
@@ -121,11 +134,19 @@ func (a *app) cancelCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if a.json {
-				return printJSON(run)
-			}
-			a.out.Printf(view.Plain, "run %s is %s", run.ID, run.Status)
-			return nil
+			return a.accepted(run, "is "+string(run.Status))
 		}),
 	}
+}
+
+// accepted reports a command that steered a run.
+func (a *app) accepted(run belay.Run, what string) error {
+	if a.json {
+		return printJSON(run)
+	}
+	a.out.Printf(view.Plain, "run %s %s", run.ID, what)
+	if !run.Status.Ended() {
+		a.log.Suggest([2]string{"belay logs " + run.ID + " --follow", "watch it go on"})
+	}
+	return nil
 }

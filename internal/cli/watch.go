@@ -46,21 +46,6 @@ func (a *app) lsCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) showCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "show ID",
-		Short: "Show a run's status, spend and answer",
-		Args:  cobra.ExactArgs(1),
-		RunE: a.reading(func(ctx context.Context, args []string) error {
-			run, err := a.client.Get(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			return a.printRun(run)
-		}),
-	}
-}
-
 func (a *app) logsCommand() *cobra.Command {
 	var follow bool
 	var after uint32
@@ -106,7 +91,7 @@ func (a *app) waitCommand() *cobra.Command {
 				return a.detached(id)
 			}
 			if err == nil {
-				err = a.printRun(run)
+				err = a.printRun(ctx, run)
 			}
 			if err != nil {
 				return err
@@ -114,14 +99,6 @@ func (a *app) waitCommand() *cobra.Command {
 			return outcome(run)
 		}),
 	}
-}
-
-func (a *app) printRun(run belay.Run) error {
-	if a.json {
-		return printJSON(run)
-	}
-	a.out.Run(run)
-	return nil
 }
 
 // showAll passes each event to show, and stops at the first error.

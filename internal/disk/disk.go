@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
 // WriteFile creates or replaces a private file. After a crash or a power cut
@@ -87,6 +88,16 @@ func RemoveAll(path string) error {
 		return nil
 	})
 	return os.RemoveAll(path)
+}
+
+// Reserve is the space that runs leave free, so that the databases can still
+// record what happens.
+const Reserve = 64 << 20
+
+// Full reports whether the disk that holds path has less than the reserve free.
+func Full(path string) bool {
+	var stat syscall.Statfs_t
+	return syscall.Statfs(path, &stat) == nil && stat.Blocks > 0 && stat.Bavail*uint64(stat.Bsize) < Reserve
 }
 
 // Within reports whether path is dir or lies below it. Both must be clean.

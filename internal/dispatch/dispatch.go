@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
@@ -28,7 +27,7 @@ func Start(ctx context.Context, c client.Client, run store.Run) error {
 		if _, taken := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); !taken {
 			return err
 		}
-		current, err := Describe(ctx, c, run.ID)
+		current, err := Describe(ctx, c, run)
 		if err != nil || current.Epoch >= run.Epoch {
 			return err
 		}
@@ -64,10 +63,9 @@ func options(run store.Run) client.StartWorkflowOptions {
 		ID:                                       run.ID,
 		TaskQueue:                                step.Queue,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
-		// This is how long a crash inside a workflow task holds a run up.
-		WorkflowTaskTimeout:   2 * time.Second,
-		Memo:                  map[string]any{step.EpochMemo: run.Epoch},
-		TypedSearchAttributes: temporal.NewSearchAttributes(attributes...),
+		WorkflowTaskTimeout:                      step.TaskTimeout,
+		Memo:                                     map[string]any{step.EpochMemo: step.Epoch{Number: run.Epoch, Created: run.Created}},
+		TypedSearchAttributes:                    temporal.NewSearchAttributes(attributes...),
 		// Temporal takes 400 bytes of summary.
 		StaticSummary: text.Markdown(text.Line(run.Task, 80)),
 		StaticDetails: text.Markdown(text.Line(fmt.Sprintf("%s on %s, in %s", run.Model, run.Dir, run.Environment), 1000)),
@@ -85,8 +83,8 @@ type Workflow struct {
 }
 
 // Describe returns a run's latest workflow.
-func Describe(ctx context.Context, c client.Client, id string) (Workflow, error) {
-	described, err := c.DescribeWorkflowExecution(ctx, id, "")
+func Describe(ctx context.Context, c client.Client, run store.Run) (Workflow, error) {
+	described, err := c.DescribeWorkflowExecution(ctx, run.ID, "")
 	if IsNotFound(err) {
 		return Workflow{}, nil
 	}
@@ -100,8 +98,12 @@ func Describe(ctx context.Context, c client.Client, id string) (Workflow, error)
 			w.Busy[a.GetActivityId()] = a.GetLastWorkerIdentity()
 		}
 	}
-	if err := converter.GetDefaultDataConverter().FromPayload(info.GetMemo().GetFields()[step.EpochMemo], &w.Epoch); err != nil {
-		return Workflow{}, fmt.Errorf("read the epoch of workflow %s: %w", id, err)
+	var epoch step.Epoch
+	if err := converter.GetDefaultDataConverter().FromPayload(info.GetMemo().GetFields()[step.EpochMemo], &epoch); err != nil {
+		return Workflow{}, fmt.Errorf("read the epoch of workflow %s: %w", run.ID, err)
+	}
+	if epoch.Created.Equal(run.Created) {
+		w.Epoch = epoch.Number
 	}
 	return w, nil
 }

@@ -3,12 +3,17 @@ package home
 
 import (
 	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
+
+	"github.com/belay/belay/internal/disk"
+	"github.com/belay/belay/internal/lockfile"
 )
 
 // Variable is the environment variable that chooses the home.
@@ -66,20 +71,60 @@ func (d Dir) Log() string { return d.join("server.log") }
 // KeeperLock is held by the process that restarts the server.
 func (d Dir) KeeperLock() string { return d.join("keeper.lock") }
 
+// ApplyLock is held while changes are applied to a user's directory.
+func (d Dir) ApplyLock() string { return d.join("apply.lock") }
+
 // Workspaces is the directory that holds one [Workspace] for each run.
 func (d Dir) Workspaces() string { return d.join("workspaces") }
 
 // Workspace is the directory of a run's files and scratch space.
 func (d Dir) Workspace(run string) Workspace { return Workspace(filepath.Join(d.Workspaces(), run)) }
 
+// Sources is the directory that holds one [Dir.Source] for each source.
+func (d Dir) Sources() string { return d.join("sources") }
+
+// Source is the directory of the caches for one directory or repository.
+func (d Dir) Source(source string) string { return filepath.Join(d.Sources(), Key(source)) }
+
+// Images is the directory of unpacked images, each named by its snapshot.
+func (d Dir) Images() string { return d.join("images") }
+
+// Temp is the directory that holds each [Dir.MakeTemp].
+func (d Dir) Temp() string { return d.join("tmp") }
+
+// MakeTemp returns a new directory, and the function that removes it. If this
+// process dies first, garbage collection does.
+func (d Dir) MakeTemp() (path string, remove func(), _ error) {
+	if err := os.MkdirAll(d.Temp(), 0o700); err != nil {
+		return "", nil, err
+	}
+	path = filepath.Join(d.Temp(), rand.Text())
+	lock, err := lockfile.Try(path+".lock", lockfile.Exclusive)
+	if err != nil {
+		return "", nil, err
+	}
+	return path, func() {
+		_ = errors.Join(disk.RemoveAll(path), os.Remove(lock.Name()), lock.Close())
+	}, os.Mkdir(path, 0o700)
+}
+
+// Full says why runs are paused if the home's disk is full, and is "" otherwise.
+func (d Dir) Full() string {
+	if !disk.Full(string(d)) {
+		return ""
+	}
+	return fmt.Sprintf("the disk is full; runs go on once %s has %d MiB free (`belay gc` may help)", d, disk.Reserve>>20)
+}
+
 // SourceIndex is the path of the stat cache of a user's directory.
-func (d Dir) SourceIndex(source string) string { return d.join("sources", key(source), "index") }
+func (d Dir) SourceIndex(source string) string { return filepath.Join(d.Source(source), "index") }
 
 // BuildCache is the directory of build caches for the runs of one source.
-func (d Dir) BuildCache(source string) string { return d.join("sources", key(source), "cache") }
+func (d Dir) BuildCache(source string) string { return filepath.Join(d.Source(source), "cache") }
 
-func key(source string) string {
-	sum := sha256.Sum256([]byte(source))
+// Key returns a file name that stands for any string.
+func Key(s string) string {
+	sum := sha256.Sum256([]byte(s))
 	return hex.EncodeToString(sum[:10])
 }
 

@@ -99,6 +99,23 @@ var environmentSuite = map[string]func(*testing.T, *bench){
 		testkit.Equal(t, "exit", exit, belay.Exit{Code: 7})
 		testkit.Equal(t, "the original", testkit.Read(t, b.spec.Path)["sub/file"], "2\n")
 	},
+	"takes input, and keeps errors apart": func(t *testing.T, b *bench) {
+		var output, stderr bytes.Buffer
+		_, err := b.Run(t.Context(), belay.Command{
+			Args: []string{"sh", "-c", "wc -c | tr -d ' '; echo oops >&2"}, Stdin: bytes.NewReader(make([]byte, 1_000_000)), Output: &output, Stderr: &stderr,
+		})
+		testkit.Check(t, err)
+		testkit.Equal(t, "output and errors", [2]string{output.String(), stderr.String()}, [2]string{"1000000\n", "oops\n"})
+	},
+	"gives a terminal": func(t *testing.T, b *bench) {
+		var output bytes.Buffer
+		_, err := b.Run(t.Context(), belay.Command{
+			Args: []string{"sh", "-c", "read line; stty size < /dev/tty; echo $TERM got $line; sleep 99 &"}, Stdin: strings.NewReader("hi\n"), Output: &output,
+			Terminal: &belay.Terminal{Type: "vt100", Columns: 90, Rows: 30},
+		})
+		testkit.Check(t, err)
+		testkit.Contains(t, output.String(), "30 90\r\nvt100 got hi\r\n")
+	},
 	"reports signals and missing programs": func(t *testing.T, b *bench) {
 		_, exit := b.try("kill -9 $$")
 		testkit.Equal(t, "exit", exit.Code, 137)

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,8 +18,8 @@ import (
 
 const (
 	maxBackoff = time.Minute
-	// maxTries bounds the attempts at a step that fails for a reason we do not know.
-	maxTries = 12
+	// maxStrikes bounds the attempts at a step that fails for a reason we do not know.
+	maxStrikes = 12
 	// lookAgain is how often a run that waits for a person checks on its own.
 	lookAgain = 2 * time.Second
 	maxReason = 800
@@ -32,6 +33,15 @@ type setback struct {
 	reason string
 	// after is the least delay before the next try.
 	after time.Duration
+	// strikes, if set, is how many such setbacks of one step fail the run.
+	strikes int
+	// quiet keeps a setback that comes again and again out of the log.
+	quiet bool
+}
+
+// waitFor is the setback that only a person can put right.
+func waitFor(reason string) *setback {
+	return &setback{status: belay.Waiting, reason: reason, after: lookAgain, quiet: true}
 }
 
 func (s *setback) Error() string { return s.reason }
@@ -62,18 +72,20 @@ func (w *work) giveUp(ctx context.Context, kind step.Kind, err error) (step.Resu
 		return step.Result{}, errors.Join(err, w.attempt.Abort(ctx, store.Abort{Status: belay.Running, Reason: err.Error()}))
 	}
 
-	s := w.judge(kind, err)
+	s := w.judge(err)
 	s.reason = text.Line(s.reason, maxReason)
-	if s.status.Ended() {
-		return w.end(ctx, s)
+	if s.strikes > 0 && w.run.Step.Strikes+1 >= s.strikes {
+		s.status = belay.Failed
 	}
-	abort := store.Abort{Status: s.status, Reason: s.reason, Quiet: s.status == belay.Waiting && !w.stream.used}
-	if s.status == belay.Waiting {
-		s.after = lookAgain
-	} else {
-		if s.after == 0 {
-			s.after = backoff(w.run.Step.Tries)
+	if s.status.Ended() {
+		if kind != step.Finish {
+			return w.end(ctx, s)
 		}
+		s.status = belay.Running
+	}
+	s.after = cmp.Or(s.after, backoff(w.run.Step.Tries))
+	abort := store.Abort{Status: s.status, Reason: s.reason, Quiet: s.quiet && !w.stream.used, Strike: s.strikes > 0}
+	if !s.quiet {
 		abort.Reason += ", next try " + time.Now().Add(s.after).Format(time.TimeOnly)
 	}
 	if err := w.attempt.Abort(ctx, abort); err != nil {
@@ -83,16 +95,20 @@ func (w *work) giveUp(ctx context.Context, kind step.Kind, err error) (step.Resu
 }
 
 // judge decides what an error means for the run.
-func (w *work) judge(kind step.Kind, err error) setback {
+func (w *work) judge(err error) setback {
 	if known, ok := errors.AsType[*setback](err); ok {
 		return *known
 	}
 	w.log.Warn("step failed", zap.String("run", w.run.ID), zap.Int("step", w.run.Step.Number), zap.Error(err))
-	hopeless := errors.Is(err, store.ErrDamaged) || errors.Is(err, belay.ErrInvalid) || w.run.Step.Tries >= maxTries
-	if hopeless && kind != step.Finish {
+	switch {
+	case store.IsFull(err):
+		return setback{status: belay.Running, reason: "the disk is full: " + err.Error()}
+	case errors.Is(err, store.ErrDamaged):
+		return setback{status: belay.Failed, reason: err.Error() + "; `belay check` says more"}
+	case errors.Is(err, belay.ErrInvalid):
 		return setback{status: belay.Failed, reason: err.Error()}
 	}
-	return setback{status: belay.Running, reason: err.Error()}
+	return setback{status: belay.Running, reason: err.Error(), strikes: maxStrikes}
 }
 
 // end commits a step that leaves the state as it was and ends the run.
@@ -118,5 +134,5 @@ func (w *work) commitNothing(ctx context.Context, next step.Next, events ...bela
 // outage hit do not all come back at once.
 func backoff(tries int) time.Duration {
 	delay := min(time.Second<<min(tries, 10)/4, maxBackoff)
-	return delay + rand.N(delay/4) //nolint:gosec // jitter needs no secrecy
+	return delay + rand.N(delay/4)
 }

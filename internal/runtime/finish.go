@@ -47,8 +47,8 @@ func (w *work) finish(ctx context.Context, ending step.Ending) (step.Result, err
 
 func (w *work) endProcesses(ctx context.Context) {
 	// Opening the workspace ends what a worker before this one left running.
-	if _, err := os.Stat(string(w.home.Workspace(w.run.ID))); err == nil {
-		if err := w.openWorkspace(ctx); err != nil {
+	if _, err := os.Stat(string(w.home.Workspace(w.run.ID))); err == nil && w.seat.workspace == nil {
+		if err := w.openWorkspace(ctx, false); err != nil {
 			w.log.Warn("could not open a workspace to end its processes", zap.String("run", w.run.ID), zap.Error(err))
 		}
 	}

@@ -23,6 +23,11 @@ func (w *work) callModel(ctx context.Context) (step.Result, error) {
 	if err != nil {
 		return step.Result{}, err
 	}
+	for _, words := range w.state.Queued {
+		w.messages = append(w.messages, model.Say(words))
+		w.stream.emit(belay.Message{Text: words})
+	}
+	w.state.Queued = nil
 	reply, from, err := w.ask(ctx, model.Request{System: system, Messages: w.messages, Tools: w.tools.Describe()})
 	if err != nil {
 		return step.Result{}, err
@@ -31,11 +36,8 @@ func (w *work) callModel(ctx context.Context) (step.Result, error) {
 	switch {
 	case reply.Stop == model.Refused:
 		return step.Result{}, &setback{status: belay.Failed, reason: strings.TrimSuffix("the model refused to go on: "+message.Text(), ": ")}
-	case strings.TrimSpace(message.Text()) != "" || len(message.Calls()) > 0:
-	case w.run.Step.Tries < maxEmptyReplies:
-		return step.Result{}, &setback{status: belay.Running, reason: "the model's reply was empty"}
-	default:
-		return step.Result{}, &setback{status: belay.Failed, reason: "the model's replies are empty"}
+	case strings.TrimSpace(message.Text()) == "" && len(message.Calls()) == 0:
+		return step.Result{}, &setback{status: belay.Running, reason: "the model's reply was empty", strikes: maxEmptyReplies}
 	}
 
 	w.state.Turn = w.run.Step.Turn
@@ -63,6 +65,8 @@ func (w *work) ask(ctx context.Context, req model.Request) (model.Reply, string,
 		return model.Reply{}, "", err
 	}
 	req.ID, req.Name, req.MaxOutput = m.ID, m.Name, m.MaxOutput
+	w.seat.files.Unlock()
+	defer w.seat.files.Lock()
 	reply, err := w.dial(m.Provider.Format, endpoint).Stream(ctx, req, func(delta model.Delta) {
 		if delta.Reasoning != "" {
 			w.stream.emit(belay.ReasoningDelta{Text: delta.Reasoning})
@@ -84,7 +88,7 @@ func (w *work) ask(ctx context.Context, req model.Request) (model.Reply, string,
 func (w *work) resolveModel() (config.Model, model.Endpoint, error) {
 	settings, err := config.Load(w.home.Config())
 	if err != nil {
-		return config.Model{}, model.Endpoint{}, &setback{status: belay.Waiting, reason: err.Error()}
+		return config.Model{}, model.Endpoint{}, waitFor(err.Error())
 	}
 	m, err := settings.Lookup(w.brief.Profile.Model)
 	if err != nil {
@@ -92,8 +96,7 @@ func (w *work) resolveModel() (config.Model, model.Endpoint, error) {
 	}
 	endpoint, err := m.Provider.Endpoint()
 	if err != nil {
-		return m, endpoint, &setback{status: belay.Waiting, reason: fmt.Sprintf(
-			"in the server's environment, %v; export it, then run `belay server stop` and `belay server start`", err)}
+		return m, endpoint, waitFor(fmt.Sprintf("in the server's environment, %v; export it, then run `belay server stop` and `belay server start`", err))
 	}
 	return m, endpoint, nil
 }
@@ -107,14 +110,14 @@ func setbackOf(m config.Model, endpoint model.Endpoint, fault *model.Fault) *set
 	}
 	switch fault.Class {
 	case model.RateLimited:
-		return &setback{belay.Running, "rate limited: " + words, fault.RetryAfter}
+		return &setback{status: belay.Running, reason: "rate limited: " + words, after: fault.RetryAfter}
 	case model.Unauthorized:
 		return &setback{status: belay.Failed, reason: fmt.Sprintf("%s refused the key: %s; check %s, and run `belay server stop` after changing it",
 			m.Provider.Name, words, m.Provider.KeyVariable)}
 	case model.Rejected:
 		return &setback{status: belay.Failed, reason: m.Provider.Name + " refused the request: " + words}
 	default:
-		return &setback{belay.Running, m.Provider.Name + " did not answer: " + words, fault.RetryAfter}
+		return &setback{status: belay.Running, reason: m.Provider.Name + " did not answer: " + words, after: fault.RetryAfter}
 	}
 }
 

@@ -57,6 +57,7 @@ func (r *Runtime) Step(ctx context.Context, kind step.Kind, in step.Input) (step
 	defer leave()
 
 	w := &work{Runtime: r, seat: seat, attempt: attempt, run: attempt.Run, batch: r.store.NewBatch()}
+	defer w.release()
 	w.stream = newStream(ctx, attempt)
 	result, err := w.do(w.stream.ctx, kind, in)
 	if err != nil {
@@ -69,6 +70,9 @@ func (w *work) do(ctx context.Context, kind step.Kind, in step.Input) (step.Resu
 	if kind == step.Finish {
 		return w.finish(ctx, in.Ending)
 	}
+	if full := w.home.Full(); full != "" {
+		return step.Result{}, &setback{status: belay.Running, reason: full, after: lookAgain, quiet: true}
+	}
 	if err := w.load(ctx); err != nil {
 		return step.Result{}, err
 	}
@@ -77,6 +81,15 @@ func (w *work) do(ctx context.Context, kind step.Kind, in step.Input) (step.Resu
 		return w.callModel(ctx)
 	case step.Tool:
 		return w.callTool(ctx)
+	case step.Setup:
+		return w.setUp(ctx)
+	case step.Fork:
+		if err := w.prepare(ctx, w.brief.Profile.Network); err != nil {
+			return step.Result{}, err
+		}
+		return w.commit(ctx, w.next())
+	case step.Resume:
+		return w.commit(ctx, w.next())
 	}
 	return step.Result{}, fmt.Errorf("unknown kind of step %q", kind)
 }

@@ -24,7 +24,10 @@ type seat struct {
 	brief      state.Brief
 	transcript state.Transcript
 
+	// files guards the rest. Every step holds it, except while it waits for a model.
+	files     sync.Mutex
 	workspace belay.Workspace
+	network   bool // whether the workspace was opened with it
 	// at is the snapshot that this process left the workspace at, or "" if it
 	// may hold anything.
 	at string
@@ -57,6 +60,7 @@ func (s *seats) take(ctx context.Context, run string) (_ context.Context, _ *sea
 	s.mu.Unlock()
 
 	st.occupied.Lock()
+	st.files.Lock()
 	return ctx, st, func() {
 		cancel(nil)
 		s.mu.Lock()
@@ -64,7 +68,19 @@ func (s *seats) take(ctx context.Context, run string) (_ context.Context, _ *sea
 			delete(s.byRun, run)
 		}
 		s.mu.Unlock()
+		st.files.Unlock()
 		st.occupied.Unlock()
+	}
+}
+
+// visit calls fn with a run's seat, unless a step is at work on its files.
+func (s *seats) visit(run string, fn func(*seat)) {
+	s.mu.Lock()
+	st := s.byRun[run]
+	s.mu.Unlock()
+	if st != nil && st.files.TryLock() {
+		defer st.files.Unlock()
+		fn(st)
 	}
 }
 

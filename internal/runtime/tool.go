@@ -38,22 +38,18 @@ func (w *work) callTool(ctx context.Context) (step.Result, error) {
 		return step.Result{}, err
 	}
 
+	if w.state.Lost {
+		result.Output, w.state.Lost = processesLost+result.Output, false
+	}
 	if w.acted {
-		// No run refers to the snapshot until the commit.
-		release, err := w.store.Hold(ctx)
+		err := w.snapshot(ctx)
+		if errors.Is(err, snapshot.ErrTooLarge) {
+			result = tools.Failf("The call's changes to the workspace were rolled back, because %v. Keep large files in /tmp.", errors.Unwrap(err))
+			err = w.prepare(ctx, w.brief.Profile.Network)
+		}
 		if err != nil {
 			return step.Result{}, err
 		}
-		defer release()
-		if err := w.snapshot(ctx); errors.Is(err, snapshot.ErrTooLarge) {
-			result = tools.Failf("The call's changes to the workspace were rolled back: %v. Keep large files in /tmp.", errors.Unwrap(err))
-		} else if err != nil {
-			return step.Result{}, err
-		}
-	}
-
-	if w.lostProcesses {
-		result.Output = processesLost + result.Output
 	}
 	if result.NeededNetwork {
 		w.hint = networkHint
@@ -72,7 +68,7 @@ func (w *work) perform(ctx context.Context, call model.Call) (tools.Result, erro
 	if err != nil {
 		return tools.Result{}, err
 	}
-	if err := w.prepare(ctx); err != nil {
+	if err := w.prepare(ctx, w.brief.Profile.Network); err != nil {
 		return tools.Result{}, err
 	}
 
@@ -86,16 +82,11 @@ func (w *work) perform(ctx context.Context, call model.Call) (tools.Result, erro
 	}
 
 	if effect != tools.Reads {
-		if err := w.attempt.Act(ctx); err != nil {
+		if err := w.act(ctx); err != nil {
 			return tools.Result{}, err
 		}
-		w.acted, w.seat.at = true, ""
 	}
-	result, err := action(ctx, tools.Scope{
-		Workspace: w.seat.workspace,
-		Offline:   offline,
-		Progress:  func(line string) { w.stream.emit(belay.ToolProgress{ID: call.ID, Line: line}) },
-	})
+	result, err := action(ctx, w.scope(call.ID, offline))
 	if err != nil {
 		w.seat.at = ""
 	}
@@ -105,17 +96,10 @@ func (w *work) perform(ctx context.Context, call model.Call) (tools.Result, erro
 	return result, err
 }
 
-// snapshot makes the files as they are part of the step's state. If they are
-// too large, it rolls them back.
-func (w *work) snapshot(ctx context.Context) error {
-	taken, err := w.seat.workspace.Snapshot(ctx)
-	if errors.Is(err, snapshot.ErrTooLarge) {
-		if err := w.prepare(ctx); err != nil {
-			return err
-		}
+func (w *work) scope(callID string, offline bool) tools.Scope {
+	return tools.Scope{
+		Workspace: w.seat.workspace,
+		Offline:   offline,
+		Progress:  func(line string) { w.stream.emit(belay.ToolProgress{ID: callID, Line: line}) },
 	}
-	if err == nil {
-		w.state.Workspace, w.seat.at = taken, taken
-	}
-	return err
 }

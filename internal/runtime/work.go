@@ -22,6 +22,7 @@ type work struct {
 	run     store.Run
 	stream  *stream
 	batch   *store.Batch
+	unhold  func()
 
 	brief state.Brief
 	state state.State
@@ -32,8 +33,8 @@ type work struct {
 	hint     string
 	// acted says that the step may have changed the workspace.
 	acted bool
-	// lostProcesses says that preparing the workspace ended background processes.
-	lostProcesses bool
+	// retakes says that the step replaces the checkpoint of a turn that has ended.
+	retakes bool
 	// spent is the usage of the step's model call, which counts even if the
 	// step is discarded.
 	spent belay.Usage
@@ -48,12 +49,27 @@ func (w *work) load(ctx context.Context) (err error) {
 		}
 		w.seat.briefHash = w.run.Brief
 	}
-	if w.state, err = state.Head(ctx, w.store, w.run); err != nil {
+	if w.state, err = state.Named(ctx, w.store, w.run.Head.State); err != nil {
 		return err
 	}
 	w.seat.transcript, err = w.seat.transcript.At(ctx, w.store, w.state.Transcript)
 	w.brief, w.messages = w.seat.brief, w.seat.transcript.Messages
 	return err
+}
+
+// hold keeps objects from being swept until the step is over.
+func (w *work) hold(ctx context.Context) (err error) {
+	if w.unhold == nil {
+		w.unhold, err = w.store.Hold(ctx)
+	}
+	return err
+}
+
+func (w *work) release() {
+	if w.unhold != nil {
+		w.unhold()
+		w.unhold = nil
+	}
 }
 
 // tell gives the model a message that is not from the user.
@@ -78,11 +94,14 @@ func (w *work) skipPending(why string) {
 // next decides what follows from the transcript as it stands.
 func (w *work) next() step.Next {
 	turn := w.state.Turn
+	if setup := w.brief.Profile.Setup; w.state.SetUp < len(setup) {
+		return step.Do(step.Setup, turn, "setup: "+setup[w.state.SetUp])
+	}
 	if pending := state.Pending(w.messages); len(pending) > 0 {
 		arguments, _ := pending[0].Object()
 		return step.Do(step.Tool, turn, tools.Label(pending[0].Name, arguments))
 	}
-	if w.messages[len(w.messages)-1].Role == model.Assistant {
+	if w.messages[len(w.messages)-1].Role == model.Assistant && len(w.state.Queued) == 0 {
 		return step.End(turn, belay.Completed, "")
 	}
 	taken := w.run.Taken
@@ -105,11 +124,9 @@ func (w *work) commit(ctx context.Context, next step.Next, last ...belay.EventDa
 	if err != nil {
 		return step.Result{}, err
 	}
-	release, err := w.store.Hold(ctx)
-	if err != nil {
+	if err := w.hold(ctx); err != nil {
 		return step.Result{}, err
 	}
-	defer release()
 
 	known := w.seat.transcript
 	transcript, err := known.Append(ctx, w.batch, w.messages[len(known.Messages):]...)
@@ -119,7 +136,7 @@ func (w *work) commit(ctx context.Context, next step.Next, last ...belay.EventDa
 	w.state.Transcript = transcript.Head
 
 	before := w.state.Before
-	endsTurn := w.state.Turn != w.run.Head.Checkpoint && len(state.Pending(w.messages)) == 0
+	endsTurn := w.retakes || transcript.Head != known.Head && len(state.Pending(w.messages)) == 0
 	if endsTurn {
 		w.state.Before = w.state.Workspace
 	}

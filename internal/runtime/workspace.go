@@ -2,9 +2,14 @@ package runtime
 
 import (
 	"context"
+	"fmt"
+	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/snapshot"
+	"github.com/belay/belay/internal/state"
+	"github.com/belay/belay/internal/store"
 )
 
 // offline reports whether commands are cut off from everything but the workspace.
@@ -16,36 +21,45 @@ func (w *work) offline() (bool, error) {
 	return env.Capabilities().Isolated && !w.brief.Profile.Network, nil
 }
 
-func (w *work) openWorkspace(ctx context.Context) error {
-	if w.seat.workspace != nil {
+// OpenWorkspace opens the workspace that a brief describes, in dir.
+func (r *Runtime) OpenWorkspace(ctx context.Context, brief state.Brief, dir home.Workspace, network bool) (belay.Workspace, error) {
+	env, err := r.environments.Lookup(brief.Profile.Environment)
+	if err != nil {
+		return nil, err
+	}
+	spec := belay.WorkspaceSpec{
+		Files:   snapshot.Open(r.store, dir.Files(), snapshot.Options{Index: dir.Index(), Ignore: brief.Ignore, MaxBytes: brief.MaxBytes, Owned: true}),
+		Scratch: dir.Scratch(),
+		Cache:   r.home.BuildCache(brief.Source()),
+		Path:    brief.Path,
+		WorkDir: brief.WorkDir,
+		Env:     brief.Env,
+		Network: network,
+	}
+	if brief.Root != "" {
+		if spec.Root, err = snapshot.Unpack(ctx, r.store, brief.Root, r.home.Images()); err != nil {
+			return nil, fmt.Errorf("unpack the image: %w", err)
+		}
+	}
+	return env.Open(ctx, spec)
+}
+
+func (w *work) openWorkspace(ctx context.Context, network bool) error {
+	if w.seat.workspace != nil && w.seat.network == network {
 		return nil
 	}
-	env, err := w.environments.Lookup(w.brief.Profile.Environment)
-	if err != nil {
-		return err
-	}
-	dir := w.home.Workspace(w.run.ID)
-	workspace, err := env.Open(ctx, belay.WorkspaceSpec{
-		Files: snapshot.Open(w.store, dir.Files(), snapshot.Options{
-			Index: dir.Index(), Ignore: w.brief.Ignore, MaxBytes: w.brief.MaxBytes, Owned: true,
-		}),
-		Scratch: dir.Scratch(),
-		Cache:   w.home.BuildCache(w.brief.Path),
-		Path:    w.brief.Path,
-		WorkDir: w.brief.WorkDir,
-		Env:     w.brief.Env,
-		Network: w.brief.Profile.Network,
-	})
+	w.seat.closeWorkspace()
+	workspace, err := w.OpenWorkspace(ctx, w.brief, w.home.Workspace(w.run.ID), network)
 	if err == nil {
-		w.seat.workspace = workspace
+		w.seat.workspace, w.seat.network = workspace, network
 	}
 	return err
 }
 
 // prepare puts the workspace at the step's input state. Unless this process
 // left it there, that ends every process in it and restores the files.
-func (w *work) prepare(ctx context.Context) error {
-	if err := w.openWorkspace(ctx); err != nil {
+func (w *work) prepare(ctx context.Context, network bool) error {
+	if err := w.openWorkspace(ctx, network); err != nil {
 		return err
 	}
 	if w.seat.at == w.state.Workspace {
@@ -56,7 +70,42 @@ func (w *work) prepare(ctx context.Context) error {
 		return err
 	}
 	w.seat.at = w.state.Workspace
-	w.lostProcesses = w.lostProcesses || w.state.Background
-	w.state.Background = false
+	w.state.Lost, w.state.Background = w.state.Lost || w.state.Background, false
 	return nil
+}
+
+// act records that the step is about to change things.
+func (w *work) act(ctx context.Context) error {
+	err := w.attempt.Act(ctx)
+	if err == nil {
+		w.acted, w.seat.at = true, ""
+	}
+	return err
+}
+
+// snapshot makes the files as they are part of the step's state. On a full disk
+// it waits for room, which spares running the step again.
+func (w *work) snapshot(ctx context.Context) error {
+	for {
+		if w.home.Full() == "" {
+			// No run refers to the snapshot until the commit.
+			err := w.hold(ctx)
+			var taken string
+			if err == nil {
+				taken, err = w.seat.workspace.Snapshot(ctx)
+			}
+			if err == nil {
+				w.state.Workspace, w.seat.at = taken, taken
+			}
+			if !store.IsFull(err) {
+				return err
+			}
+			w.release() // so that gc can make room
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(lookAgain):
+		}
+	}
 }

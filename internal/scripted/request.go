@@ -29,6 +29,8 @@ type Request struct {
 	Results []string
 	// Turn is one more than the model's messages so far.
 	Turn int
+	// TurnsSinceSaid counts the model's messages since the user's last.
+	TurnsSinceSaid int
 	// Try counts the requests with this prompt and turn, from 1.
 	Try int
 
@@ -114,6 +116,7 @@ func (r *Request) add(m item) error {
 			return err
 		}
 		r.Turn++
+		r.TurnsSinceSaid++
 		for _, block := range slices.Concat(m.Content, m.ToolCalls) {
 			if block.Type == "tool_use" || block.Type == "function" {
 				r.open, r.seen = append(r.open, block.ID), append(r.seen, block.ID)
@@ -125,7 +128,7 @@ func (r *Request) add(m item) error {
 			if block.Type == "tool_result" {
 				err = r.result(block.ToolUseID, block.Content.text())
 			} else if err = r.settled(); block.Text != "" {
-				r.Said = append(r.Said, block.Text)
+				r.Said, r.TurnsSinceSaid = append(r.Said, block.Text), 0
 			}
 			if err != nil {
 				return err

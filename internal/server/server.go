@@ -50,7 +50,7 @@ func Serve(ctx context.Context, dir home.Dir, engine Engine) error {
 	}
 
 	// Otherwise the SDK hashes the whole executable, and panics if that is gone.
-	temporalworker.SetBinaryChecksum(self.Build) //nolint:staticcheck // nothing else reaches Temporal's own workers
+	temporalworker.SetBinaryChecksum(self.Build)
 	log := newLogger()
 	app := fx.New(
 		fx.NopLogger,

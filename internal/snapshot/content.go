@@ -61,8 +61,8 @@ func putContent(ctx context.Context, b *store.Batch, r io.Reader, progress func(
 	}
 }
 
-// pieces returns the objects that hold a file's content, in order.
-func pieces(ctx context.Context, s *store.Store, file Entry) ([]store.Hash, error) {
+// Pieces returns the objects that hold a file's content, in order.
+func Pieces(ctx context.Context, s *store.Store, file Entry) ([]store.Hash, error) {
 	if file.Size <= maxWhole {
 		return []store.Hash{file.Hash}, nil
 	}
@@ -85,7 +85,7 @@ func Copy(ctx context.Context, s *store.Store, w io.Writer, entry Entry) error {
 		_, err := io.WriteString(w, entry.Target)
 		return err
 	}
-	hashes, err := pieces(ctx, s, entry)
+	hashes, err := Pieces(ctx, s, entry)
 	if err != nil {
 		return err
 	}

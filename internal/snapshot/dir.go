@@ -83,6 +83,12 @@ func (d *Dir) Restore(ctx context.Context, snapshot string) error {
 	return nil
 }
 
+// Each calls found for every entry with this name in the snapshot that has just
+// been taken, and does not look inside them.
+func (d *Dir) Each(name string, found func(path string, entry Entry)) {
+	d.index.root.find("", name, found)
+}
+
 // indexed runs an operation that brings the index up to date with the directory.
 func (d *Dir) indexed(ctx context.Context, operation func(*walk) error) (store.Hash, error) {
 	d.mu.Lock()

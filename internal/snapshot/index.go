@@ -83,6 +83,25 @@ func (x *index) saveIfWorthwhile(path string) {
 	x.unsaved.Store(0)
 }
 
+func (n *node) entries() []Entry {
+	entries := make([]Entry, len(n.children))
+	for i, child := range n.children {
+		entries[i] = child.Entry
+	}
+	return entries
+}
+
+// find calls found with the path of each entry below n that has this name.
+func (n *node) find(path, name string, found func(string, Entry)) {
+	for _, child := range n.children {
+		if child.Name == name {
+			found(Join(path, name), child.Entry)
+		} else if len(child.children) > 0 {
+			child.find(Join(path, child.Name), name, found)
+		}
+	}
+}
+
 func (n *node) count() int64 {
 	total := int64(1)
 	for _, child := range n.children {

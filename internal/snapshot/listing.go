@@ -20,14 +20,14 @@ const (
 // alone, and stay put as other names come and go.
 const pageSize = 64
 
-func putListing(ctx context.Context, b *store.Batch, nodes []*node) (store.Hash, error) {
-	if len(nodes) <= pageSize {
-		return putPage(ctx, b, nodes)
+func putListing(ctx context.Context, b *store.Batch, entries []Entry) (store.Hash, error) {
+	if len(entries) <= pageSize {
+		return putPage(ctx, b, entries)
 	}
 	pages, start := []byte{listsPages}, 0
-	for i, n := range nodes {
-		if i == len(nodes)-1 || crc32.ChecksumIEEE([]byte(n.Name))%pageSize == 0 {
-			page, err := putPage(ctx, b, nodes[start:i+1])
+	for i, e := range entries {
+		if i == len(entries)-1 || crc32.ChecksumIEEE([]byte(e.Name))%pageSize == 0 {
+			page, err := putPage(ctx, b, entries[start:i+1])
 			if err != nil {
 				return store.Hash{}, err
 			}
@@ -37,21 +37,22 @@ func putListing(ctx context.Context, b *store.Batch, nodes []*node) (store.Hash,
 	return b.Put(ctx, pages)
 }
 
-func putPage(ctx context.Context, b *store.Batch, nodes []*node) (store.Hash, error) {
+func putPage(ctx context.Context, b *store.Batch, entries []Entry) (store.Hash, error) {
 	page := encoder{listsEntries}
-	for _, n := range nodes {
-		page.entry(n.Entry)
+	for _, e := range entries {
+		page.entry(e)
 	}
 	return b.Put(ctx, page)
 }
 
 // List returns the entries of a directory, sorted by name.
 func List(ctx context.Context, s *store.Store, tree store.Hash) ([]Entry, error) {
-	entries, _, err := readListing(ctx, s, tree)
+	entries, _, err := ListPaged(ctx, s, tree)
 	return entries, err
 }
 
-func readListing(ctx context.Context, s *store.Store, tree store.Hash) (entries []Entry, pages []store.Hash, err error) {
+// ListPaged is [List], and also returns the other objects that hold the listing.
+func ListPaged(ctx context.Context, s *store.Store, tree store.Hash) (entries []Entry, pages []store.Hash, err error) {
 	data, err := s.Get(ctx, tree)
 	if err != nil {
 		return nil, nil, err
@@ -68,7 +69,7 @@ func readListing(ctx context.Context, s *store.Store, tree store.Hash) (entries 
 		d.fail()
 	}
 	for _, page := range pages {
-		more, _, err := readListing(ctx, s, page)
+		more, _, err := ListPaged(ctx, s, page)
 		if err != nil {
 			return nil, nil, err
 		}

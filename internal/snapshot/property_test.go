@@ -49,14 +49,14 @@ func (v vandal) content() []byte {
 func (v vandal) edit() {
 	path := v.path()
 	info, _ := os.Lstat(path)
-	real := info != nil && info.Mode()&fs.ModeSymlink == 0
+	solid := info != nil && info.Mode()&fs.ModeSymlink == 0
 	switch choice := v.IntN(9); {
-	case choice == 0 && real && !info.IsDir(): // the same size and mtime
+	case choice == 0 && solid && !info.IsDir(): // the same size and mtime
 		_ = os.WriteFile(path, slices.Repeat([]byte{byte(v.Uint32())}, int(info.Size())), 0)
 		_ = os.Chtimes(path, time.Time{}, info.ModTime())
-	case choice == 1 && real:
+	case choice == 1 && solid:
 		_ = os.Chmod(path, pick[fs.FileMode](v, 0o500, 0o555, 0o700, 0o755, 0o777|fs.ModeSticky, 0o750|fs.ModeSetgid))
-	case choice == 2 && real:
+	case choice == 2 && solid:
 		_ = os.Chtimes(path, time.Time{}, time.Unix(v.Int64N(4e9)-1e9, v.Int64N(1e9)))
 	case choice == 3:
 		_ = os.Rename(path, v.path())

@@ -79,11 +79,7 @@ func (w *walk) restoreListing(fd dirFD, n *node, found info, tree store.Hash, pa
 // listing returns the entries of tree, and gives n one child for each.
 func (w *walk) listing(n *node, tree store.Hash) ([]Entry, error) {
 	if n.Hash == tree {
-		entries := make([]Entry, len(n.children))
-		for i, child := range n.children {
-			entries[i] = child.Entry
-		}
-		return entries, nil
+		return n.entries(), nil
 	}
 	entries, err := List(w.ctx, w.store, tree)
 	names := make([]string, len(entries))

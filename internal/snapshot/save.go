@@ -54,7 +54,7 @@ func (s *save) dir(fd dirFD, n *node, path string) (err error) {
 		n.stamp = stamp{} // the directory has names that its node lacks
 	}
 	n.dirty = false
-	n.Hash, err = putListing(s.ctx, s.batch, n.children)
+	n.Hash, err = putListing(s.ctx, s.batch, n.entries())
 	return err
 }
 

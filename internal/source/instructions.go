@@ -47,7 +47,7 @@ func readSmall(root *os.Root, dir, name string) (file, content string, _ error) 
 	// A link that leads out of the directory counts as absent: a repository must
 	// not be able to put the user's other files before the model.
 	if info, err := root.Stat(file); err != nil || !info.Mode().IsRegular() {
-		return "", "", nil //nolint:nilerr // as above
+		return "", "", nil
 	}
 	f, err := root.Open(file)
 	if err == nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/disk"
+	"github.com/belay/belay/internal/git"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/ignore"
 	"github.com/belay/belay/internal/snapshot"
@@ -36,41 +37,58 @@ type Source struct {
 	Instructions string
 
 	home home.Dir
+	// passing says that the directory will be gone by the next run.
+	passing bool
 }
 
 // Open finds the source that dir belongs to.
 func Open(dir string, belayHome home.Dir) (Source, error) {
-	dir, err := resolve(dir)
+	dir, err := Resolve(dir)
 	if err != nil {
 		return Source{}, err
 	}
 	if disk.Within(dir, string(belayHome)) {
 		return Source{}, belay.Invalid("%s is inside Belay's home; pass --dir with a directory of your own", dir)
 	}
-	s := Source{Top: checkout(dir), home: belayHome}
+	s := Source{Top: Top(dir), home: belayHome}
 	if s.WorkDir, err = filepath.Rel(s.Top, dir); err != nil {
 		return Source{}, err
 	}
+	err = s.read()
+	return s, err
+}
+
+// read reads the files that configure a run.
+func (s *Source) read() error {
 	root, err := os.OpenRoot(s.Top)
 	if err != nil {
-		return Source{}, belay.Invalid("read the directory: %w", err)
+		return belay.Invalid("read the directory: %w", err)
 	}
 	defer root.Close()
 
 	if _, s.Ignore, err = readSmall(root, ".", IgnoreFile); err != nil {
-		return Source{}, err
+		return err
 	}
-	if inside, err := filepath.Rel(s.Top, string(belayHome)); err == nil && filepath.IsLocal(inside) {
+	if inside, err := filepath.Rel(s.Top, string(s.home)); err == nil && filepath.IsLocal(inside) {
 		s.Ignore += "\n" + ignore.Literal(inside)
 	}
 	s.Instructions, err = instructions(root, s.WorkDir)
-	return s, err
+	return err
+}
+
+// Commit returns the commit that is checked out, or "".
+func (s Source) Commit(ctx context.Context) string {
+	if _, err := os.Lstat(filepath.Join(s.Top, ".git")); err != nil {
+		return ""
+	}
+	return git.Dir{Path: s.Top}.Commit(ctx, "HEAD")
 }
 
 // Dir returns the directory that the user named.
 func (s Source) Dir() string { return filepath.Join(s.Top, s.WorkDir) }
 
-func resolve(dir string) (string, error) {
+// Resolve returns the real, absolute path of a directory that the user named.
+func Resolve(dir string) (string, error) {
 	resolved, err := filepath.Abs(dir)
 	if err == nil {
 		resolved, err = filepath.EvalSymlinks(resolved)
@@ -87,9 +105,9 @@ func resolve(dir string) (string, error) {
 	return resolved, nil
 }
 
-// checkout returns the top of the git checkout that holds dir, or else dir. A
+// Top returns the top of the git checkout that holds dir, or else dir. A
 // repository of dotfiles does not make the user's home a part of every project.
-func checkout(dir string) string {
+func Top(dir string) string {
 	user, _ := os.UserHomeDir()
 	user, _ = filepath.EvalSymlinks(user)
 	for top := dir; top != user && top != filepath.Dir(top); top = filepath.Dir(top) {
@@ -108,12 +126,17 @@ type Reporter struct {
 
 // Snapshot stores the source and returns its hash. The caller holds the store.
 func (s Source) Snapshot(ctx context.Context, objects *store.Store, maxBytes int64, report Reporter) (string, error) {
-	index := s.home.SourceIndex(s.Top)
-	_, seen := os.Stat(filepath.Dir(index))
+	_, seen := os.Stat(s.home.Source(s.Top))
 	var skipped skipList
-	taken, err := snapshot.Open(objects, s.Top, snapshot.Options{
-		Index: index, Ignore: s.Ignore, MaxBytes: maxBytes, Skipped: skipped.add, Progress: report.Progress,
-	}).Snapshot(ctx)
+	opts := snapshot.Options{Ignore: s.Ignore, MaxBytes: maxBytes, Skipped: skipped.add, Progress: report.Progress}
+	if !s.passing {
+		opts.Index = s.home.SourceIndex(s.Top)
+	}
+	dir := snapshot.Open(objects, s.Top, opts)
+	taken, err := dir.Snapshot(ctx)
+	if err == nil {
+		taken, err = s.contain(ctx, objects, dir, taken, opts)
+	}
 	if errors.Is(err, snapshot.ErrTooLarge) {
 		return "", belay.Invalid("%s: %w; list what the task does not need in %s, or pass --dir with a smaller directory",
 			s.Top, errors.Unwrap(err), IgnoreFile)

@@ -3,6 +3,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -26,6 +27,12 @@ type State struct {
 	Before    string `json:"before"`
 	// Background says that the last command left processes running.
 	Background bool `json:"background,omitempty"`
+	// Lost says that such processes were ended, and the model has yet to be told.
+	Lost bool `json:"lost,omitempty"`
+	// SetUp counts the setup commands that have run.
+	SetUp int `json:"set_up,omitempty"`
+	// Queued holds messages from the user for the next model call.
+	Queued []string `json:"queued,omitempty"`
 }
 
 // A Brief is a task as it was accepted, with every default filled in.
@@ -33,6 +40,10 @@ type Brief struct {
 	Profile belay.Profile `json:"profile"`
 	Limits  belay.Limits  `json:"limits"`
 
+	// Repo is the URL that the files were cloned from, if they were.
+	Repo string `json:"repo,omitempty"`
+	// Commit is what was checked out at the start, if anything.
+	Commit string `json:"commit,omitempty"`
 	// Path is the top of the user's directory, and WorkDir is where in it
 	// commands start.
 	Path    string `json:"path"`
@@ -44,11 +55,16 @@ type Brief struct {
 	Ignore   string `json:"ignore,omitempty"`
 	MaxBytes int64  `json:"max_bytes,omitempty"`
 
-	// Env holds the user's PATH and toolchain settings.
+	// Root is the snapshot of the image's files, if there is an image.
+	Root string `json:"root,omitempty"`
+	// Env holds the user's PATH and toolchain settings, or else the image's.
 	Env []string `json:"env"`
 	// Instructions holds the text of AGENTS.md.
 	Instructions string `json:"instructions,omitempty"`
 }
+
+// Source names where the files came from. Runs of one source share build caches.
+func (b Brief) Source() string { return cmp.Or(b.Repo, b.Path) }
 
 // record is the constraint of what this package stores.
 type record interface{ State | Brief | link }
@@ -83,9 +99,9 @@ func Load[T record](ctx context.Context, s *store.Store, hash store.Hash) (T, er
 	return e.Value, nil
 }
 
-// Head reads the state of a run's last committed step.
-func Head(ctx context.Context, s *store.Store, run store.Run) (State, error) {
-	hash, err := store.ParseHash(run.Head.State)
+// Named reads the state whose hash is written out in name.
+func Named(ctx context.Context, s *store.Store, name string) (State, error) {
+	hash, err := store.ParseHash(name)
 	if err != nil {
 		return State{}, err
 	}

@@ -15,6 +15,12 @@ type link struct {
 	Message  model.Message `json:"message"`
 }
 
+// Previous returns the link before the given one, or the zero hash.
+func Previous(ctx context.Context, s *store.Store, hash store.Hash) (store.Hash, error) {
+	l, err := Load[link](ctx, s, hash)
+	return l.Previous, err
+}
+
 // A Transcript is the conversation as the model sees it.
 type Transcript struct {
 	Head     store.Hash

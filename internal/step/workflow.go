@@ -1,14 +1,36 @@
 package step
 
-import "github.com/belay/belay"
+import (
+	"time"
+
+	"github.com/belay/belay"
+)
 
 // The names by which Temporal knows a run.
 const (
 	RunWorkflow   = "run"
 	ProgressQuery = "progress"
-	// EpochMemo is the memo that says which epoch a workflow serves.
+	// EpochMemo is the memo that holds a workflow's [Epoch].
 	EpochMemo = "epoch"
+	// CheckpointWorkflow is the name of a workflow and of its one activity.
+	CheckpointWorkflow = "checkpoint"
 )
+
+// TaskTimeout is how long a crash inside a workflow task holds a workflow up.
+const TaskTimeout = 2 * time.Second
+
+// An Epoch says whom a workflow serves.
+type Epoch struct {
+	Number int `json:"number"`
+	// Created tells the run from one that had its id and was removed.
+	Created time.Time `json:"created"`
+}
+
+// Naming is the argument of the checkpoint workflow.
+type Naming struct {
+	Run  string `json:"run"`
+	Name string `json:"name"`
+}
 
 // The search attributes of a run, all keywords.
 const (

@@ -84,12 +84,17 @@ type Abort struct {
 	Reason string
 	// Quiet leaves the log alone. It is for an attempt that appended nothing.
 	Quiet bool
+	// Strike counts the attempt in [Progress.Strikes].
+	Strike bool
 }
 
 // Abort discards the attempt's events.
 func (a *Attempt) Abort(ctx context.Context, abort Abort) error {
 	_, err := a.update(ctx, func(ctx context.Context, e *edit) error {
 		e.Status, e.Reason = abort.Status, abort.Reason
+		if abort.Strike {
+			e.Step.Strikes++
+		}
 		if abort.Quiet {
 			e.Step.Fence = ""
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+
+	"github.com/belay/belay"
 )
 
 // A Checkpoint is a state that a run can go on from.
@@ -11,24 +13,49 @@ type Checkpoint struct {
 	// Name is empty for the checkpoint that ends a turn.
 	Name string
 	Turn int
-	// Parent is the turn that this one followed. The first is its own parent.
+	// Parent is the last turn that had ended before. The first is its own parent.
 	Parent int
 	State  Hash
 	// Step and Seq are the last step and event at the time.
 	Step int
 	Seq  int64
+	// Undone says that the run has been rewound to a point before this one.
+	Undone bool
 }
 
 // Checkpoints returns a run's checkpoints, oldest first.
 func (s *Store) Checkpoints(ctx context.Context, run string) ([]Checkpoint, error) {
 	all, err := collect(ctx, s.reader, func(rows *sql.Rows) (c Checkpoint, err error) {
-		err = rows.Scan(&c.Name, &c.Turn, &c.Parent, &c.State, &c.Step, &c.Seq)
+		err = rows.Scan(&c.Name, &c.Turn, &c.Parent, &c.State, &c.Step, &c.Seq, &c.Undone)
 		return c, err
-	}, `SELECT name, turn, parent, state, step, seq FROM checkpoints WHERE run = $1 ORDER BY seq, name`, run)
+	}, `SELECT name, turn, parent, state, step, seq, undone FROM checkpoints WHERE run = $1 ORDER BY seq, name`, run)
 	if err != nil {
 		return nil, fmt.Errorf("read the checkpoints of run %s: %w", run, err)
 	}
 	return all, nil
+}
+
+// Name records a named checkpoint of a state that the run had when it was read.
+// It changes nothing else, and nothing at all if the name is taken.
+func (s *Store) Name(ctx context.Context, run Run, name string, turn int, state Hash, objects *Batch) error {
+	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		current, err := loadRun(ctx, tx, run.ID)
+		if err != nil {
+			return err
+		}
+		if current.Epoch != run.Epoch {
+			return belay.Invalid("run %s was rewound or resumed meanwhile; try again", run.ID)
+		}
+		taken, err := collect(ctx, tx, scanValue[int], `SELECT turn FROM checkpoints WHERE run = $1 AND name = $2`, run.ID, name)
+		if err != nil || len(taken) > 0 {
+			return err
+		}
+		if err := insertObjects(ctx, tx, objects.take()); err != nil {
+			return err
+		}
+		e := &edit{tx: tx, Run: &run}
+		return e.insertCheckpoint(ctx, Checkpoint{Name: name, Turn: turn, Parent: run.Head.Checkpoint, State: state, Step: run.Head.Number, Seq: run.Seq})
+	})
 }
 
 // checkpoint records the end of a turn.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +24,11 @@ type Run struct {
 	Brief Hash `json:"brief"`
 	// Profile is the name of the run's profile.
 	Profile string `json:"profile"`
+
+	// ForkedAt is the turn of the parent's that a fork started from.
+	ForkedAt int `json:"forked_at,omitempty"`
+	// Applied lists what has been applied to directories, oldest first.
+	Applied []Applied `json:"applied,omitempty"`
 
 	Epoch int `json:"epoch"`
 	// Head is the result of the last step that committed.
@@ -46,6 +52,15 @@ type Progress struct {
 	Tries int `json:"tries"`
 	// Acts counts the attempts that got as far as having an effect.
 	Acts int `json:"acts,omitempty"`
+	// Strikes counts the attempts that failed in a way that must not go on for ever.
+	Strikes int `json:"strikes,omitempty"`
+}
+
+// Applied records that a run's files have been, or are about to be, applied.
+type Applied struct {
+	Dir       string `json:"dir"`
+	Turn      int    `json:"turn"`
+	Workspace string `json:"workspace"`
 }
 
 // Create records a new run, with the objects and events that open it. If the
@@ -116,6 +131,34 @@ func (s *Store) Wake(ctx context.Context, id string) error {
 		return nil
 	})
 	return err
+}
+
+// MarkApplied adds to the run's list of what has been applied.
+func (s *Store) MarkApplied(ctx context.Context, id string, applied Applied) error {
+	_, err := s.update(ctx, id, func(_ context.Context, e *edit) error {
+		e.Applied = append(slices.DeleteFunc(e.Applied, func(a Applied) bool { return a == applied }), applied)
+		return nil
+	})
+	return err
+}
+
+// Remove deletes a run that has ended, with its log. Its objects stay until a sweep.
+func (s *Store) Remove(ctx context.Context, id string) error {
+	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		run, err := loadRun(ctx, tx, id)
+		if err != nil {
+			return err
+		}
+		if !run.Status.Ended() {
+			return belay.Invalid("run %s is %s; end it first with `belay cancel %[1]s`", id, run.Status)
+		}
+		for _, statement := range []string{`DELETE FROM events WHERE run = $1`, `DELETE FROM checkpoints WHERE run = $1`, `DELETE FROM runs WHERE id = $1`} {
+			if _, err := tx.ExecContext(ctx, statement, id); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func loadRun(ctx context.Context, q querier, id string) (Run, error) {

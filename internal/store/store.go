@@ -16,9 +16,11 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"syscall"
 
 	"github.com/pressly/goose/v3"
-	_ "modernc.org/sqlite" // the database/sql driver
+	"modernc.org/sqlite"
+	sqlitecode "modernc.org/sqlite/lib"
 
 	"github.com/belay/belay/internal/lockfile"
 )
@@ -49,7 +51,12 @@ func (s *Store) open(ctx context.Context) (err error) {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return err
 	}
-	if s.writer, err = s.connect(1, "_txlock=immediate&_pragma=auto_vacuum(incremental)&_pragma=journal_mode(wal)&_pragma=synchronous(full)"); err != nil {
+	settings := "_txlock=immediate&_pragma=journal_mode(wal)&_pragma=synchronous(full)"
+	// Setting this is a write, which a reader on a full disk cannot afford.
+	if info, err := os.Stat(s.file()); err != nil || info.Size() == 0 {
+		settings += "&_pragma=auto_vacuum(incremental)"
+	}
+	if s.writer, err = s.connect(1, settings); err != nil {
 		return err
 	}
 	if err := s.migrate(ctx); err != nil {
@@ -65,8 +72,10 @@ func (s *Store) open(ctx context.Context) (err error) {
 	return err
 }
 
+func (s *Store) file() string { return filepath.Join(s.dir, "store.db") }
+
 func (s *Store) connect(conns int, settings string) (*sql.DB, error) {
-	dsn := url.URL{Scheme: "file", Path: filepath.Join(s.dir, "store.db"), RawQuery: "_pragma=busy_timeout(60000)&" + settings}
+	dsn := url.URL{Scheme: "file", Path: s.file(), RawQuery: "_pragma=busy_timeout(60000)&" + settings}
 	db, err := sql.Open("sqlite", dsn.String())
 	if err != nil {
 		return nil, err
@@ -130,6 +139,14 @@ func (s *Store) transact(ctx context.Context, fn func(context.Context, *sql.Tx) 
 		return err
 	}
 	return tx.Commit()
+}
+
+// IsFull reports whether err came of a full disk.
+func IsFull(err error) bool {
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
+		return failure.Code() == sqlitecode.SQLITE_FULL
+	}
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
 // A querier is the pool of readers, or a transaction.

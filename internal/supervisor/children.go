@@ -47,6 +47,7 @@ func newChildren() *children {
 	return c
 }
 
+// start starts a command, which attr must give a session of its own.
 func (c *children) start(program string, args []string, attr *syscall.ProcAttr) (_ *command, err error) {
 	cmd := &command{exited: make(chan int, 1), older: map[int]bool{}}
 	if c.reap() {
@@ -59,7 +60,6 @@ func (c *children) start(program string, args []string, attr *syscall.ProcAttr) 
 	if c.closed {
 		return nil, os.ErrClosed
 	}
-	attr.Sys = &syscall.SysProcAttr{Setsid: true}
 	if cmd.pid, err = syscall.ForkExec(program, args, attr); err != nil {
 		return nil, err
 	}

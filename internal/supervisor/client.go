@@ -14,6 +14,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/belay/belay"
 )
 
 // exitPatience is how long a supervisor has to end its processes before it is killed.
@@ -34,8 +36,8 @@ type client struct {
 }
 
 type call struct {
-	output io.Writer
-	done   chan reply
+	output, stderr io.Writer
+	done           chan reply
 }
 
 // launch starts a supervisor, and waits until it is ready.
@@ -120,6 +122,8 @@ func (c *client) deliver(r reply) {
 	case r.Done:
 		delete(c.calls, r.ID)
 		call.done <- r
+	case r.Stderr:
+		_, _ = call.stderr.Write(r.Data)
 	case call.output != nil:
 		_, _ = call.output.Write(r.Data)
 	}
@@ -127,15 +131,18 @@ func (c *client) deliver(r reply) {
 
 // call makes a request and returns its last reply. If ctx ends first, it
 // cancels the request and waits for that to take effect.
-func (c *client) call(ctx context.Context, req request, output io.Writer) (reply, error) {
+func (c *client) call(ctx context.Context, req request, streams belay.Command) (reply, error) {
 	done := make(chan reply, 1)
 	c.mu.Lock()
 	c.lastID++
 	req.ID = c.lastID
-	c.calls[req.ID] = &call{output, done}
+	c.calls[req.ID] = &call{streams.Output, streams.Stderr, done}
 	c.mu.Unlock()
 
 	send(c.out, req)
+	if streams.Stdin != nil {
+		go c.feed(ctx, req.ID, streams.Stdin)
+	}
 	select {
 	case r := <-done:
 		return r, nil
@@ -152,6 +159,18 @@ func (c *client) call(ctx context.Context, req request, output io.Writer) (reply
 		c.close()
 	}
 	return reply{}, c.err
+}
+
+// feed sends a command its input, each piece once the last has been taken.
+func (c *client) feed(ctx context.Context, target int, input io.Reader) {
+	buf := make([]byte, 64<<10)
+	for {
+		n, _ := io.ReadAtLeast(input, buf, 1)
+		r, err := c.call(ctx, request{Op: opInput, Target: target, Data: buf[:n]}, belay.Command{})
+		if n == 0 || err != nil || r.Errno != 0 {
+			return
+		}
+	}
 }
 
 // close ends the supervisor, and with it every process that it started.

@@ -17,6 +17,8 @@ import (
 	"io/fs"
 	"sync"
 	"syscall"
+
+	"github.com/belay/belay"
 )
 
 // hookFlag is the argument that turns the executable into a supervisor.
@@ -40,6 +42,7 @@ type operation int
 const (
 	opRun operation = iota + 1
 	opCancel
+	opInput // Data for the command that Target started, or the end of its input
 	opRead
 	opWrite
 )
@@ -51,12 +54,18 @@ type request struct {
 	Path  string
 	Data  []byte
 	Limit int64
+
+	Target int
+	// These say how a command is connected.
+	Input, SplitOutput bool
+	Terminal           *belay.Terminal
 }
 
 // A request gets any number of replies with output, then one that is Done.
 type reply struct {
 	ID         int
 	Data       []byte
+	Stderr     bool
 	Done       bool
 	Code       int
 	Background bool

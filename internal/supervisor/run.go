@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -12,7 +13,7 @@ import (
 // maxPipe is the most that a pipe can hold unread.
 const maxPipe = 1 << 20
 
-func (s *server) run(ctx context.Context, req request) (reply, error) {
+func (s *server) run(ctx context.Context, req request, input <-chan []byte) (reply, error) {
 	program, err := exec.LookPath(req.Args[0])
 	if err != nil {
 		return reply{}, syscall.ENOENT
@@ -21,41 +22,55 @@ func (s *server) run(ctx context.Context, req request) (reply, error) {
 	// still be able to put that right.
 	_ = os.MkdirAll(s.Dir, 0o777)
 
-	empty, err := os.Open(os.DevNull)
-	if err != nil {
-		return reply{}, err
+	attr := &syscall.ProcAttr{Dir: s.Dir, Env: os.Environ(), Sys: &syscall.SysProcAttr{Setsid: true}}
+	ends, err := connect(req, attr)
+	var cmd *command
+	if err == nil {
+		cmd, err = s.children.start(program, req.Args, attr)
 	}
-	defer empty.Close()
-	output, input, err := os.Pipe()
+	closeAll(ends.theirs...)
 	if err != nil {
-		return reply{}, err
-	}
-	cmd, err := s.children.start(program, req.Args, &syscall.ProcAttr{
-		Dir:   s.Dir,
-		Env:   os.Environ(),
-		Files: []uintptr{empty.Fd(), input.Fd(), input.Fd()},
-	})
-	_ = input.Close()
-	if err != nil {
-		_ = output.Close()
+		closeAll(append(ends.outputs, ends.input)...)
 		return reply{}, err
 	}
 
-	forwarded := make(chan struct{})
-	go func() {
-		forward(output, func(data []byte) { send(s.out, reply{ID: req.ID, Data: data}) })
-		close(forwarded)
-	}()
+	go feed(ctx, ends.input, input)
+	var forwarding sync.WaitGroup
+	for i, output := range ends.outputs {
+		forwarding.Go(func() {
+			forward(output, func(data []byte) { send(s.out, reply{ID: req.ID, Data: data, Stderr: i == 1}) })
+		})
+	}
 	var code int
 	select {
 	case code = <-cmd.exited:
 	case <-ctx.Done():
 		s.children.end(cmd)
 	}
-	_ = output.SetReadDeadline(time.Now())
-	<-forwarded
-	go discard(output)
+	for _, output := range ends.outputs {
+		_ = output.SetReadDeadline(time.Now())
+	}
+	forwarding.Wait()
+	for _, output := range ends.outputs {
+		go discard(output)
+	}
 	return reply{Code: code, Background: s.children.reap()}, nil
+}
+
+// feed writes a command's input until an empty piece, or the end of the command.
+func feed(ctx context.Context, to *os.File, input <-chan []byte) {
+	defer closeAll(to)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case data := <-input:
+			if len(data) == 0 {
+				return
+			}
+			_, _ = to.Write(data) // the command need not read it
+		}
+	}
 }
 
 // forward passes on a command's output until its read deadline says that the

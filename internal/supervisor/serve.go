@@ -27,6 +27,7 @@ type server struct {
 	settings
 	out      *sender
 	children *children
+	jobs     sync.Map // by request id
 }
 
 func serve() error {
@@ -52,34 +53,60 @@ func serve() error {
 	send(s.out, reply{Done: true})
 
 	defer s.children.endAll()
-	var cancels sync.Map // by request id
 	for {
 		var req request
 		if in.Decode(&req) != nil {
-			return nil //nolint:nilerr // the worker has closed the workspace, or died
+			return nil // the worker has closed the workspace, or died
 		}
-		if req.Op == opCancel {
-			if cancel, ok := cancels.Load(req.ID); ok {
-				cancel.(context.CancelFunc)()
-			}
-			continue
-		}
-		ctx, cancel := context.WithCancel(context.Background())
-		cancels.Store(req.ID, cancel)
-		go func() {
-			defer cancels.Delete(req.ID)
-			defer cancel()
-			s.answer(ctx, req)
-		}()
+		s.accept(req)
 	}
 }
 
-func (s *server) answer(ctx context.Context, req request) {
+// A job is a request that is being answered.
+type job struct {
+	done   <-chan struct{}
+	cancel context.CancelFunc
+	input  chan []byte
+}
+
+// accept does not block, so that the end of the pipe is seen at once.
+func (s *server) accept(req request) {
+	if req.Op == opCancel {
+		if j, ok := s.jobs.Load(req.ID); ok {
+			j.(job).cancel()
+		}
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	j := job{ctx.Done(), cancel, make(chan []byte)}
+	s.jobs.Store(req.ID, j)
+	go func() {
+		defer s.jobs.Delete(req.ID)
+		defer cancel()
+		s.answer(ctx, req, j.input)
+	}()
+}
+
+// feed passes input to a command, and returns when the command has taken it.
+func (s *server) feed(req request) error {
+	if j, ok := s.jobs.Load(req.Target); ok {
+		select {
+		case j.(job).input <- req.Data:
+			return nil
+		case <-j.(job).done:
+		}
+	}
+	return syscall.EPIPE
+}
+
+func (s *server) answer(ctx context.Context, req request, input <-chan []byte) {
 	var last reply
 	var err error
 	switch req.Op {
 	case opRun:
-		last, err = s.run(ctx, req)
+		last, err = s.run(ctx, req, input)
+	case opInput:
+		err = s.feed(req)
 	case opRead:
 		last.Data, err = s.readFile(req.Path, req.Limit)
 	case opWrite:

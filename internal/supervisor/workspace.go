@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -63,7 +62,7 @@ func (w *Workspace) Run(ctx context.Context, cmd belay.Command) (belay.Exit, err
 	if len(cmd.Args) == 0 {
 		return belay.Exit{}, errors.New("run a command: it has no arguments")
 	}
-	r, err := w.call(ctx, request{Op: opRun, Args: cmd.Args}, cmd.Output)
+	r, err := w.call(ctx, request{Op: opRun, Args: cmd.Args, Input: cmd.Stdin != nil, SplitOutput: cmd.Stderr != nil, Terminal: cmd.Terminal}, cmd)
 	if err == nil {
 		err = r.err("run", cmd.Args[0])
 	}
@@ -72,7 +71,7 @@ func (w *Workspace) Run(ctx context.Context, cmd belay.Command) (belay.Exit, err
 
 // ReadFile implements [belay.Workspace].
 func (w *Workspace) ReadFile(ctx context.Context, path string, limit int64) ([]byte, error) {
-	r, err := w.call(ctx, request{Op: opRead, Path: path, Limit: limit}, nil)
+	r, err := w.call(ctx, request{Op: opRead, Path: path, Limit: limit}, belay.Command{})
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +80,7 @@ func (w *Workspace) ReadFile(ctx context.Context, path string, limit int64) ([]b
 
 // WriteFile implements [belay.Workspace].
 func (w *Workspace) WriteFile(ctx context.Context, path string, data []byte) error {
-	r, err := w.call(ctx, request{Op: opWrite, Path: path, Data: data}, nil)
+	r, err := w.call(ctx, request{Op: opWrite, Path: path, Data: data}, belay.Command{})
 	if err != nil {
 		return err
 	}
@@ -100,12 +99,12 @@ func (w *Workspace) Close() error {
 	return w.lock.Close()
 }
 
-func (w *Workspace) call(ctx context.Context, req request, output io.Writer) (reply, error) {
+func (w *Workspace) call(ctx context.Context, req request, streams belay.Command) (reply, error) {
 	c, err := w.start(ctx)
 	if err != nil {
 		return reply{}, fmt.Errorf("start the environment: %v", err) //nolint:errorlint // must not pass for the caller's PathError
 	}
-	return c.call(ctx, req, output)
+	return c.call(ctx, req, streams)
 }
 
 func (w *Workspace) start(ctx context.Context) (*client, error) {

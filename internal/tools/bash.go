@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"regexp"
 	"strings"
 	"sync"
@@ -38,6 +39,13 @@ var offlineSigns = regexp.MustCompile(`(?i)could(n't| not) resolve (host|proxy)|
 	`network is unreachable|name or service not known|ENOTFOUND|EAI_AGAIN|ENETUNREACH|ENOTCACHED|GOPROXY=off|` +
 	`dial tcp: lookup|--offline was specified|offline mode|unable to resolve host`)
 
+// Shell returns the action that runs a command line as the bash tool does.
+func Shell(command string, timeout time.Duration) Action {
+	return func(ctx context.Context, scope Scope) (Result, error) {
+		return bash(ctx, scope, bashArguments{command, timeout.Seconds()})
+	}
+}
+
 func bash(ctx context.Context, scope Scope, args bashArguments) (Result, error) {
 	switch {
 	case strings.TrimSpace(args.Command) == "":
@@ -56,6 +64,9 @@ func bash(ctx context.Context, scope Scope, args bashArguments) (Result, error) 
 	var reporter sync.WaitGroup
 	reporter.Go(func() { report(limited, &output, scope.Progress) })
 	exit, err := scope.Workspace.Run(limited, belay.Command{Args: []string{"bash", "-c", args.Command}, Output: &output})
+	if errors.Is(err, fs.ErrNotExist) { // as in many images
+		exit, err = scope.Workspace.Run(limited, belay.Command{Args: []string{"sh", "-c", args.Command}, Output: &output})
+	}
 	cancel()
 	reporter.Wait()
 

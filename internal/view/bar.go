@@ -5,8 +5,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/dustin/go-humanize"
 )
 
 const (
@@ -16,9 +14,9 @@ const (
 	barEvery = 100 * time.Millisecond
 )
 
-// Bar returns a function that shows how many bytes of a long operation are
-// done. It may be called often, and from many goroutines.
-func (s *Screen) Bar(label string) func(done, total int64) {
+// Bar returns a function that shows how far a long operation has come.
+// It may be called often, and from many goroutines.
+func (s *Screen) Bar() func(done, total int64) {
 	var due atomic.Int64
 	return func(done, total int64) {
 		now := time.Now()
@@ -27,7 +25,6 @@ func (s *Screen) Bar(label string) func(done, total int64) {
 			return
 		}
 		filled := int(barWidth * min(done, total) / total)
-		s.Flash(fmt.Sprintf("%s %s%s %s of %s", label, strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled),
-			humanize.IBytes(uint64(done)), humanize.IBytes(uint64(total))))
+		s.Flash(fmt.Sprintf("%s%s %d%% of the files", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), 100*min(done, total)/total))
 	}
 }

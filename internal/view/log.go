@@ -35,7 +35,7 @@ type Log struct {
 
 // Show shows the next event.
 func (l *Log) Show(event belay.Event) {
-	if event.Step != 0 && event.Turn != l.turn {
+	if _, marks := event.Data.(belay.Checkpoint); event.Step != 0 && event.Turn != l.turn && !marks {
 		l.turn = event.Turn
 		l.line()
 		l.Printf(Dim, "turn %d", event.Turn)
@@ -55,6 +55,8 @@ func (l *Log) Show(event belay.Event) {
 	case belay.ReasoningDelta:
 		l.stream(Dim, data.Text)
 	case belay.ToolCall:
+		// A setup command that is run again is logged again.
+		l.calls = slices.DeleteFunc(l.calls, func(call belay.ToolCall) bool { return call.ID == data.ID })
 		if l.calls = append(l.calls, data); len(l.calls) == 1 {
 			l.announce()
 		}
@@ -68,6 +70,9 @@ func (l *Log) Show(event belay.Event) {
 		if data.Changed > 0 {
 			l.Printf(Dim, "  %s changed", text.Count(data.Changed, "file"))
 		}
+	case belay.RunRewound:
+		l.calls = nil
+		l.Printf(Yellow, "\n↶ rewound to turn %d", data.Turn)
 	case belay.RunFinished:
 		l.line()
 		l.line(span{Bold + ";" + styleOf(data.Status), string(data.Status)}, span{Plain, prefixed(": ", data.Reason)})
@@ -83,6 +88,9 @@ func (l *Log) started(run string, data belay.RunStarted) {
 		where += " with network"
 	}
 	l.line(span{Bold, "run " + run}, span{Dim, fmt.Sprintf(" · %s · %s · %s", data.Model, where, data.Dir)})
+	if data.Origin.Run != "" {
+		l.Printf(Dim, "a fork of run %s after turn %d", data.Origin.Run, data.Origin.Turn)
+	}
 }
 
 func (l *Log) message(words string) {

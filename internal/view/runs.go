@@ -39,8 +39,8 @@ func (s *Screen) Runs(runs []belay.Run) {
 	}
 }
 
-// Run shows all that is known of a run.
-func (s *Screen) Run(run belay.Run) {
+// Run shows all that is known of a run, with a list of its named checkpoints.
+func (s *Screen) Run(run belay.Run, checkpoints string) {
 	var rows [][]span
 	for _, field := range [][2]string{
 		{"run", run.ID},
@@ -50,7 +50,9 @@ func (s *Screen) Run(run belay.Run) {
 		{"directory", run.Dir},
 		{"model", run.Model},
 		{"environment", run.Environment},
+		{"image", run.Image},
 		{"turns", strconv.Itoa(run.Turns)},
+		{"checkpoints", checkpoints},
 		{"spent", run.Usage.String()},
 		{"started", run.Created.Local().Format(time.DateTime)},
 		{"last active", run.Updated.Local().Format(time.DateTime)},

@@ -17,7 +17,7 @@ const defaultMaxOutput = 16384
 
 func params(req model.Request) sdk.MessageNewParams {
 	p := sdk.MessageNewParams{
-		Model:     sdk.Model(req.Name),
+		Model:     req.Name,
 		MaxTokens: cmp.Or(req.MaxOutput, defaultMaxOutput),
 		System:    []sdk.TextBlockParam{{Text: req.System, CacheControl: sdk.NewCacheControlEphemeralParam()}},
 	}

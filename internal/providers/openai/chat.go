@@ -26,7 +26,7 @@ func NewChat(endpoint model.Endpoint) *Chat {
 // Stream implements [model.Client].
 func (c *Chat) Stream(ctx context.Context, req model.Request, emit func(model.Delta)) (model.Reply, error) {
 	var resp *http.Response
-	stream := c.service.NewStreaming(ctx, chatParams(req), option.WithResponseInto(&resp)) //nolint:bodyclose // read closes it
+	stream := c.service.NewStreaming(ctx, chatParams(req), option.WithResponseInto(&resp))
 	if err := stream.Err(); err != nil {
 		return model.Reply{}, unanswered(ctx, err)
 	}

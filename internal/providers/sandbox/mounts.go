@@ -34,8 +34,9 @@ var systemFiles = strings.Fields(`
 	fonts ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates ca-certificates.conf pki/ca-trust pki/tls/certs
 	pki/tls/cert.pem pki/tls/openssl.cnf crypto-policies java* python* perl maven/m2.conf maven/logging chromium.d`)
 
-func systemMounts() mounts {
-	all := mounts{{how: "--proc", to: "/proc"}, {how: "--dev", to: "/dev"}}
+func kernelMounts() mounts { return mounts{{how: "--proc", to: "/proc"}, {how: "--dev", to: "/dev"}} }
+
+func systemMounts() (all mounts) {
 	for _, dir := range []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"} {
 		if target, err := os.Readlink(dir); err == nil {
 			all = append(all, mount{link, target, dir})

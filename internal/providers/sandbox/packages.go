@@ -5,35 +5,47 @@ import (
 	"net/url"
 	"path/filepath"
 	"strings"
+
+	"github.com/belay/belay"
 )
 
 // showPackages lets builds use the packages that the user has downloaded.
 //
 // Offline, the user's caches are used in place, read-only. With the network,
-// package managers need to write, so they get caches of their own.
-func (v *view) showPackages(network bool) {
+// package managers need to write, so they get caches of their own. Once they
+// have one they keep it offline too, for the sake of what setup downloaded.
+func (v *view) showPackages(spec belay.WorkspaceSpec) {
+	own := func(variable, name string) bool {
+		if !spec.Network && !exists(spec.Cache, name) {
+			return false
+		}
+		v.set(variable, cacheDir+"/"+name)
+		return true
+	}
+
 	goPath, _, _ := strings.Cut(v.env.Get("GOPATH"), ":")
 	goModules := cmp.Or(v.env.Get("GOMODCACHE"), filepath.Join(cmp.Or(goPath, filepath.Join(v.home, "go")), "pkg", "mod"))
-	cargo := cmp.Or(v.env.Get("CARGO_HOME"), filepath.Join(v.home, ".cargo"))
-
-	if network {
-		downloads := filepath.Join(goModules, "cache", "download")
-		v.show(downloads)
-		v.set("GOPROXY", (&url.URL{Scheme: "file", Path: downloads}).String()+","+cmp.Or(v.env.Get("GOPROXY"), "https://proxy.golang.org,direct"))
-		v.set("GOMODCACHE", cacheDir+"/go-mod")
-		v.set("CARGO_HOME", cacheDir+"/cargo")
-		v.set("npm_config_cache", cacheDir+"/npm")
-		return
-	}
-
 	v.show(goModules)
-	v.set("GOPROXY", "off")
-	for _, part := range []string{"registry", "git"} {
-		v.show(filepath.Join(cargo, part))
+	proxy := cmp.Or(v.env.Get("GOPROXY"), "https://proxy.golang.org,direct")
+	if !spec.Network {
+		proxy = "off"
+		v.set("CARGO_NET_OFFLINE", "true")
+		v.set("npm_config_offline", "true")
 	}
-	v.set("CARGO_NET_OFFLINE", "true")
-	for _, part := range []string{".npm/_cacache/content-v2", ".npm/_cacache/index-v5", ".m2/repository"} {
-		v.show(filepath.Join(v.home, part))
+	if own("GOMODCACHE", "go-mod") {
+		proxy = (&url.URL{Scheme: "file", Path: filepath.Join(goModules, "cache", "download")}).String() + "," + proxy
 	}
-	v.set("npm_config_offline", "true")
+	v.set("GOPROXY", proxy)
+
+	if cargo := cmp.Or(v.env.Get("CARGO_HOME"), filepath.Join(v.home, ".cargo")); !own("CARGO_HOME", "cargo") {
+		v.show(filepath.Join(cargo, "registry"))
+		v.show(filepath.Join(cargo, "git"))
+	}
+	if !own("npm_config_cache", "npm") {
+		v.show(filepath.Join(v.home, ".npm/_cacache/content-v2"))
+		v.show(filepath.Join(v.home, ".npm/_cacache/index-v5"))
+	}
+	if !spec.Network {
+		v.show(filepath.Join(v.home, ".m2/repository"))
+	}
 }

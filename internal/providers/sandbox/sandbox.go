@@ -28,7 +28,7 @@ type Environment struct {
 
 // Capabilities implements [belay.Environment].
 func (Environment) Capabilities() belay.Capabilities {
-	return belay.Capabilities{Isolated: true, Network: true}
+	return belay.Capabilities{Isolated: true, Network: true, Images: true}
 }
 
 // isolation works with bubblewrap 0.6 and later. Every process dies with the
@@ -42,7 +42,7 @@ func (Environment) Check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	args := slices.Concat(isolation, systemMounts().args(), []string{"/bin/sh", "-c", ":"})
+	args := slices.Concat(isolation, append(kernelMounts(), systemMounts()...).args(), []string{"/bin/sh", "-c", ":"})
 	if output, err := exec.CommandContext(ctx, bwrap, args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("bubblewrap cannot run here (%w: %s); allow it to create user namespaces", err, bytes.TrimSpace(output))
 	}
@@ -67,14 +67,17 @@ func (e Environment) Open(ctx context.Context, spec belay.WorkspaceSpec) (belay.
 		if err != nil {
 			return supervisor.Launch{}, err
 		}
-		v := newView(spec, e.Hidden)
-		if err := v.mounts.prepare(); err != nil {
+		v, err := newView(spec, e.Hidden)
+		if err == nil {
+			err = v.mounts.prepare()
+		}
+		if err != nil {
 			return supervisor.Launch{}, err
 		}
 		wrapper := slices.Concat([]string{bwrap}, isolation, v.mounts.args(), []string{"--remount-ro", "/"})
 		if spec.Network {
 			wrapper = append(wrapper, "--share-net")
 		}
-		return supervisor.Launch{Wrapper: wrapper, Dir: filepath.Join(spec.Path, spec.WorkDir), Env: v.env}, nil
+		return supervisor.Launch{Wrapper: append(wrapper, v.loader...), Dir: filepath.Join(spec.Path, spec.WorkDir), Env: v.env}, nil
 	})
 }

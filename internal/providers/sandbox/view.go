@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/disk"
+	"github.com/belay/belay/internal/git"
 	"github.com/belay/belay/internal/hostenv"
 )
 
@@ -17,38 +18,44 @@ const cacheDir = "/var/cache/belay"
 type view struct {
 	mounts mounts
 	env    hostenv.Env
+	// loader is the command line that the supervisor's must follow, if any.
+	loader []string
 
 	workspace string
 	home      string // the user's, and the scratch home's place
 	hidden    string
 }
 
-func newView(spec belay.WorkspaceSpec, hidden string) *view {
+func newView(spec belay.WorkspaceSpec, hidden string) (*view, error) {
 	v := &view{env: slices.Clone(spec.Env), workspace: spec.Path, hidden: hidden}
 	// The scratch home takes the path of the real one, so that tools find their
 	// read-only installations where they expect them.
-	if v.home = filepath.Clean(v.env.Get("HOME")); !filepath.IsAbs(v.home) || v.home == "/" || v.inWorkspace(v.home) {
+	if v.home = filepath.Clean(v.env.Get("HOME")); !filepath.IsAbs(v.home) || v.home == "/" || v.inWorkspace(v.home) || spec.Root != "" {
 		v.home = "/home/belay"
 	}
-	v.mounts = append(systemMounts(),
+	v.mounts = append(kernelMounts(),
 		mount{writable, filepath.Join(spec.Scratch, "tmp"), "/tmp"},
 		mount{blank, "", "/var/tmp"},
 		mount{writable, filepath.Join(spec.Scratch, "home"), v.home},
 		mount{writable, spec.Cache, cacheDir},
 		mount{writable, spec.Files.Dir(), spec.Path},
 	)
-	v.showToolchains()
-	v.showPackages(spec.Network)
-	if outer, _ := v.mounts.above(hidden); outer.how == readOnly {
-		v.mounts = append(v.mounts, mount{blank, "", hidden})
+	if spec.Root != "" {
+		if err := v.showImage(spec); err != nil {
+			return nil, err
+		}
+	} else {
+		v.mounts = append(systemMounts(), v.mounts...)
+		v.showToolchains()
+		v.showPackages(spec)
+		if outer, _ := v.mounts.above(hidden); outer.how == readOnly {
+			v.mounts = append(v.mounts, mount{blank, "", hidden})
+		}
 	}
 	v.set("HOME", v.home)
 	v.set("XDG_CACHE_HOME", cacheDir)
-	for _, role := range []string{"AUTHOR", "COMMITTER"} {
-		v.set("GIT_"+role+"_NAME", "Belay")
-		v.set("GIT_"+role+"_EMAIL", "belay@localhost")
-	}
-	return v
+	v.env = append(v.env, git.Identity...)
+	return v, nil
 }
 
 func (v *view) set(name, value string) { v.env = append(v.env, name+"="+value) }

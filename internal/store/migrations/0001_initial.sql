@@ -18,8 +18,8 @@ CREATE TABLE events (
     PRIMARY KEY (run, seq)
 );
 
--- Checkpoints are only ever added. Parent is the turn that this one followed,
--- and seq the length of the log when it was taken.
+-- A checkpoint lasts as long as its run: a rewind only marks it as undone. Seq
+-- is the length of the log when it was taken.
 CREATE TABLE checkpoints (
     run    TEXT NOT NULL,
     name   TEXT NOT NULL,
@@ -28,6 +28,7 @@ CREATE TABLE checkpoints (
     parent INTEGER NOT NULL,
     step   INTEGER NOT NULL,
     state  BLOB NOT NULL,
+    undone INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (run, name, seq)
 ) WITHOUT ROWID;
 

@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/belay/belay/internal/view"
+	"github.com/belay/belay/starter"
+)
+
+func turnFlag(flags *pflag.FlagSet, turn *string, meaning string) {
+	flags.StringVar(turn, "turn", "", "the `TURN` "+meaning+": a number, or a checkpoint's name")
+}
+
+func changeFlags(flags *pflag.FlagSet, changes *starter.Changes) {
+	flags.StringVar(&changes.Model, "model", "", "go on with another model, as `PROVIDER/NAME`")
+	flags.BoolVar(&changes.Network, "network", false, "let sandboxed commands use the network")
+	limitFlags(flags, &changes.Limits)
+}
+
+func (a *app) forkCommand() *cobra.Command {
+	var turn, id string
+	var changes starter.Changes
+	var detach bool
+	cmd := &cobra.Command{
+		Use:   "fork ID [PROMPT]",
+		Short: "Start a new run from any turn of another, and follow it",
+		Args:  onePrompt(1),
+		RunE: a.withClient(func(ctx context.Context, args []string) (err error) {
+			if changes.Prompt, err = readPrompt(args[1:]); err != nil {
+				return err
+			}
+			run, err := a.client.Fork(ctx, starter.Point{Run: args[0], Turn: turn}, id, changes)
+			if err != nil {
+				return err
+			}
+			return a.attach(ctx, run, detach)
+		}),
+	}
+	turnFlag(cmd.Flags(), &turn, "to start from (default: the latest)")
+	changeFlags(cmd.Flags(), &changes)
+	startFlags(cmd.Flags(), &id, &detach)
+	return cmd
+}
+
+func (a *app) rewindCommand() *cobra.Command {
+	var turn string
+	var changes starter.Changes
+	var stop bool
+	cmd := &cobra.Command{
+		Use:   "rewind ID [PROMPT] --turn TURN",
+		Short: "Take a run back to a turn, and have it go on from there",
+		Long: `Take a run back to a turn, conversation and files, and have it go on from there.
+
+What is undone stays in the log, and can still be shown, exported and forked.`,
+		Args: onePrompt(1),
+		RunE: a.withClient(func(ctx context.Context, args []string) (err error) {
+			if changes.Prompt, err = readPrompt(args[1:]); err != nil {
+				return err
+			}
+			run, err := a.client.Rewind(ctx, starter.Point{Run: args[0], Turn: turn}, changes, stop)
+			if err == nil && stop {
+				run, err = a.awaitEnd(ctx, run.ID)
+			}
+			if err != nil {
+				return err
+			}
+			return a.accepted(run, "is back at turn "+turn)
+		}),
+	}
+	turnFlag(cmd.Flags(), &turn, "to go back to")
+	changeFlags(cmd.Flags(), &changes)
+	cmd.Flags().BoolVar(&stop, "stop", false, "stop there, instead of going on")
+	cobra.CheckErr(cmd.MarkFlagRequired("turn"))
+	return cmd
+}
+
+func (a *app) checkpointCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "checkpoint ID NAME",
+		Short: "Name the state that a run is in now, for --turn",
+		Long: `Name the state that a run is in now. --turn accepts the name.
+
+A call that is running is not part of it: a fork from the checkpoint runs that
+call from its start.`,
+		Args: cobra.ExactArgs(2),
+		RunE: a.withClient(func(ctx context.Context, args []string) error {
+			checkpoint, err := a.client.Name(ctx, args[0], args[1])
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return printJSON(checkpoint)
+			}
+			a.out.Printf(view.Plain, "run %s has the checkpoint %s, in turn %d", checkpoint.Run, checkpoint.Name, checkpoint.Turn)
+			return nil
+		}),
+	}
+}

@@ -1,0 +1,31 @@
+// Package providers gathers the stock environments and model clients. Each
+// outside system has a package below this one, and this one has the conformance
+// suites that those of a kind must all pass.
+package providers
+
+import (
+	"errors"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/providers/anthropic"
+	"github.com/belay/belay/internal/providers/local"
+	"github.com/belay/belay/internal/providers/openai"
+	"github.com/belay/belay/internal/providers/sandbox"
+)
+
+// Environments returns a registry that holds "sandbox" and "local".
+func Environments(dir home.Dir) (*belay.Registry, error) {
+	r := new(belay.Registry)
+	return r, errors.Join(r.Register("sandbox", sandbox.Environment{Hidden: string(dir)}), r.Register("local", local.Environment{}))
+}
+
+// Dial returns the client for a wire format.
+func Dial(format config.Format, endpoint model.Endpoint) model.Client {
+	if format == config.Messages {
+		return anthropic.New(endpoint)
+	}
+	return openai.NewChat(endpoint)
+}

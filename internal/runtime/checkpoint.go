@@ -1,0 +1,43 @@
+package runtime
+
+import (
+	"context"
+
+	"github.com/belay/belay/internal/state"
+	"github.com/belay/belay/internal/step"
+)
+
+// Checkpoint gives a name to a run's present state, and leaves the run as it is.
+//
+// If no step is at work on the files, they are snapshotted afresh, with what
+// background processes have written. A call in flight is left out: going on
+// from the checkpoint runs that call from its start, and so only once.
+func (r *Runtime) Checkpoint(ctx context.Context, naming step.Naming) error {
+	release, err := r.store.Hold(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	run, err := r.store.Run(ctx, naming.Run)
+	if err != nil {
+		return err
+	}
+	present, err := state.Named(ctx, r.store, run.Head.State)
+	if err != nil {
+		return err
+	}
+	r.seats.visit(run.ID, func(st *seat) {
+		if st.at == present.Workspace {
+			present.Workspace, err = st.workspace.Snapshot(ctx)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	batch := r.store.NewBatch()
+	hash, err := state.Save(ctx, batch, present)
+	if err != nil {
+		return err
+	}
+	return r.store.Name(ctx, run, naming.Name, present.Turn, hash, batch)
+}

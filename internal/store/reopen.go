@@ -1,0 +1,76 @@
+package store
+
+import (
+	"context"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/step"
+)
+
+// A Reopening puts a run in a new epoch, which fences off its workflow.
+type Reopening struct {
+	// Objects holds Brief and State, which the run goes on with.
+	Objects      *Batch
+	Brief, State Hash
+	Next         step.Next
+	// Started is logged if the run had ended.
+	Started belay.RunStarted
+	// Rewind, if set, is the checkpoint that State comes from.
+	Rewind *Checkpoint
+}
+
+// Reopen makes a run go on, whether or not it has ended. It refuses if the run
+// has been reopened since it was read.
+func (s *Store) Reopen(ctx context.Context, run Run, r Reopening) (Run, error) {
+	return s.update(ctx, run.ID, func(ctx context.Context, e *edit) error {
+		if e.Epoch != run.Epoch {
+			return belay.Invalid("run %s was rewound or resumed meanwhile; try again", run.ID)
+		}
+		if err := e.settle(ctx, "the run was rewound"); err != nil {
+			return err
+		}
+		opening := Change{Objects: r.Objects}
+		if e.Status.Ended() {
+			opening.Events = []belay.EventData{r.Started}
+		}
+		if err := e.apply(ctx, 0, r.Next.Turn, opening); err != nil {
+			return err
+		}
+		if r.Rewind != nil {
+			if err := e.rewind(ctx, *r.Rewind); err != nil {
+				return err
+			}
+		}
+		e.Epoch++
+		e.Status, e.Reason, e.Output, e.Hint = belay.Pending, "", "", ""
+		e.Brief, e.Model = r.Brief, r.Started.Model
+		e.Step = Progress{Number: max(e.Step.Number, e.Head.Number)}
+		e.Head.Number, e.Head.State, e.Head.Next = e.Step.Number, r.State.String(), r.Next
+		return nil
+	})
+}
+
+func (e *edit) rewind(ctx context.Context, to Checkpoint) error {
+	e.Head.Checkpoint = to.Turn
+	if to.Name != "" && to.Parent != to.Turn {
+		// From the middle of a turn, the rest of that turn is void too.
+		e.Head.Checkpoint = to.Parent
+		later, err := collect(ctx, e.tx, scanEvent, `SELECT data FROM events WHERE run = $1 AND seq > $2 ORDER BY seq`, e.ID, to.Seq)
+		if err != nil {
+			return err
+		}
+		voided := to.Step
+		for _, event := range later {
+			if event.Turn == to.Turn && event.Step > voided {
+				voided = event.Step
+				if err := e.log(ctx, belay.Event{Turn: to.Turn, Step: voided, Data: belay.StepDiscarded{Reason: "the run was rewound"}}); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	if _, err := e.tx.ExecContext(ctx, `UPDATE checkpoints SET undone = 1 WHERE run = $1 AND step > $2 AND state != $3`, e.ID, to.Step, to.State); err != nil {
+		return err
+	}
+	return e.log(ctx, belay.Event{Turn: to.Turn, Data: belay.RunRewound{Turn: to.Turn}})
+}

@@ -1,0 +1,130 @@
+package upkeep
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/belay/belay/internal/disk"
+	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/lockfile"
+	"github.com/belay/belay/internal/state"
+	"github.com/belay/belay/internal/store"
+)
+
+// Freed counts what a collection removed.
+type Freed struct {
+	Objects, Directories int
+	Bytes                int64
+}
+
+// Collect removes the objects that no run refers to, and the directories that
+// no open run is using. It is safe beside live runs, and to interrupt.
+func Collect(ctx context.Context, s *store.Store, dir home.Dir) (freed Freed, _ error) {
+	live := map[store.Hash]bool{}
+	t := newTracer(s, func(hash store.Hash) error {
+		live[hash] = true
+		return nil
+	})
+	// Most of the tracing is done before runs are made to wait.
+	if _, err := t.all(ctx); err != nil {
+		return freed, err
+	}
+	if err := sweep(ctx, t, live, dir, &freed); err != nil {
+		return freed, err
+	}
+	return freed, errors.Join(emptyTemp(dir, &freed), s.Shrink(ctx))
+}
+
+func sweep(ctx context.Context, t *tracer, live map[store.Hash]bool, dir home.Dir, freed *Freed) error {
+	release, err := t.store.Exclude(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	briefs, err := t.all(ctx)
+	if err != nil {
+		return err
+	}
+	if len(t.damage) > 0 {
+		// What lies below a damaged object is unknown, and may yet be wanted.
+		return fmt.Errorf("run %s: %w; see `belay check`, and repair or remove the run first", t.damage[0].Run, t.damage[0].Err)
+	}
+	if err := retire(ctx, t.store, dir, briefs); err != nil {
+		return err
+	}
+	all, err := t.store.Objects(ctx)
+	if err != nil {
+		return err
+	}
+	dead := slices.DeleteFunc(all, func(hash store.Hash) bool { return live[hash] })
+	freed.Objects = len(dead)
+	freed.Bytes, err = t.store.Delete(ctx, dead)
+	return err
+}
+
+// retire moves idle directories out of the way, which is quick. No run can
+// start or go on meanwhile, since that holds the store.
+func retire(ctx context.Context, s *store.Store, dir home.Dir, briefs map[string]state.Brief) error {
+	open, err := s.OpenRuns(ctx)
+	if err != nil {
+		return err
+	}
+	needed := map[string]bool{}
+	for _, run := range open {
+		needed[string(dir.Workspace(run.ID))] = true
+	}
+	for _, brief := range briefs {
+		needed[dir.Source(brief.Source())], needed[filepath.Join(dir.Images(), brief.Root)] = true, true
+	}
+	for _, parent := range []string{dir.Workspaces(), dir.Sources(), dir.Images()} {
+		entries, _ := os.ReadDir(parent)
+		for _, entry := range entries {
+			if path := filepath.Join(parent, entry.Name()); !needed[path] && entry.IsDir() {
+				if err := discard(dir, path); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// discard moves a directory, if there is one, to where the next collection deletes it.
+func discard(dir home.Dir, path string) error {
+	err := errors.Join(os.MkdirAll(dir.Temp(), 0o700), os.Rename(path, filepath.Join(dir.Temp(), rand.Text())))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// emptyTemp deletes the temporary directories that no process is using.
+func emptyTemp(dir home.Dir, freed *Freed) (err error) {
+	entries, _ := os.ReadDir(dir.Temp())
+	for _, entry := range entries {
+		path := filepath.Join(dir.Temp(), entry.Name())
+		if !entry.IsDir() || lockfile.Held(path+".lock") {
+			continue
+		}
+		freed.Directories++
+		freed.Bytes += size(path)
+		err = errors.Join(err, disk.RemoveAll(path), os.RemoveAll(path+".lock"))
+	}
+	return err
+}
+
+func size(dir string) (total int64) {
+	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && info.Mode().IsRegular() {
+			total += info.Size()
+		}
+		return nil
+	})
+	return total
+}

@@ -1,0 +1,163 @@
+package starter
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.temporal.io/sdk/client"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/state"
+	"github.com/belay/belay/internal/step"
+	"github.com/belay/belay/internal/store"
+)
+
+// A Point names one of a run's checkpoints.
+type Point struct {
+	Run string
+	// Turn is the number of a turn, or the name of a checkpoint. The default is
+	// the last turn that has ended.
+	Turn string
+}
+
+// A Checkpoint is a state that a run can be forked from or rewound to.
+type Checkpoint struct {
+	Run  string `json:"run"`
+	Turn int    `json:"turn"`
+	// Name is empty for the checkpoint that ends a turn.
+	Name  string `json:"name,omitempty"`
+	State string `json:"state"`
+	// Undone says that the run was rewound to a point before this one.
+	Undone bool `json:"undone,omitempty"`
+}
+
+// Point returns the point that names the checkpoint.
+func (c Checkpoint) Point() Point { return Point{c.Run, cmp.Or(c.Name, strconv.Itoa(c.Turn))} }
+
+func describeCheckpoint(run string, c store.Checkpoint) Checkpoint {
+	return Checkpoint{run, c.Turn, c.Name, c.State.String(), c.Undone}
+}
+
+// Checkpoints returns a run's checkpoints, oldest first.
+func (c *Client) Checkpoints(ctx context.Context, id string) ([]Checkpoint, error) {
+	run, err := c.store.Find(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := c.store.Checkpoints(ctx, run.ID)
+	all := make([]Checkpoint, len(stored))
+	for i, checkpoint := range stored {
+		all[i] = describeCheckpoint(run.ID, checkpoint)
+	}
+	return all, err
+}
+
+// Resolve returns the checkpoint that a point names.
+func (c *Client) Resolve(ctx context.Context, point Point) (Checkpoint, error) {
+	at, err := c.resolve(ctx, point)
+	return describeCheckpoint(at.run.ID, at.Checkpoint), err
+}
+
+// A name must not look like a turn's number.
+var validName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]{0,99}$`)
+
+// Name gives a name to the state that a run is in now. A call that is in flight
+// is not part of it. The run is not held up, and may have ended.
+func (c *Client) Name(ctx context.Context, id, name string) (Checkpoint, error) {
+	if !validName.MatchString(name) {
+		return Checkpoint{}, belay.Invalid("the name %.120q will not do: use up to 100 letters, digits, dots, dashes and underscores, starting with a letter", name)
+	}
+	run, err := c.store.Find(ctx, id)
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	point := Point{run.ID, name}
+	if taken, err := c.resolve(ctx, point); err == nil {
+		if taken.State.String() == run.Head.State {
+			return describeCheckpoint(run.ID, taken.Checkpoint), nil
+		}
+		return Checkpoint{}, belay.Invalid("run %s has a checkpoint named %s already, in turn %d; choose another name", run.ID, name, taken.Turn)
+	}
+	t, err := c.connect(ctx)
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	options := client.StartWorkflowOptions{ID: run.ID + "@" + name, TaskQueue: step.Queue, WorkflowTaskTimeout: step.TaskTimeout}
+	workflow, err := t.ExecuteWorkflow(ctx, options, step.CheckpointWorkflow, step.Naming{Run: run.ID, Name: name})
+	if err == nil {
+		err = workflow.Get(ctx, nil)
+	}
+	if err != nil {
+		return Checkpoint{}, fmt.Errorf("take checkpoint %s: %w", name, err)
+	}
+	return c.Resolve(ctx, point)
+}
+
+// A place is a point, read from the store.
+type place struct {
+	store.Checkpoint
+	run   store.Run
+	brief state.Brief
+	state state.State
+	// all holds the run's checkpoints, oldest first.
+	all []store.Checkpoint
+}
+
+func (c *Client) resolve(ctx context.Context, point Point) (at place, err error) {
+	if at.run, err = c.store.Find(ctx, point.Run); err != nil {
+		return at, err
+	}
+	if at.all, err = c.store.Checkpoints(ctx, at.run.ID); err != nil {
+		return at, err
+	}
+	if at.Checkpoint, err = pick(at.run, at.all, point.Turn); err != nil {
+		return at, err
+	}
+	if at.brief, err = state.Load[state.Brief](ctx, c.store, at.run.Brief); err == nil {
+		at.state, err = state.Load[state.State](ctx, c.store, at.State)
+	}
+	return at, blame(at.run.ID, err)
+}
+
+func pick(run store.Run, all []store.Checkpoint, turn string) (store.Checkpoint, error) {
+	number, notNumber := strconv.Atoi(turn)
+	matches := func(c store.Checkpoint) bool { return c.Name == "" && c.Turn == number }
+	switch {
+	case turn == "":
+		// A run that was rewound to a named checkpoint is at that one.
+		if i := slices.IndexFunc(all, func(c store.Checkpoint) bool {
+			return c.State.String() == run.Head.State && c.Turn == run.Head.Checkpoint
+		}); i >= 0 {
+			return all[i], nil
+		}
+		number = run.Head.Checkpoint
+	case notNumber != nil:
+		matches = func(c store.Checkpoint) bool { return c.Name == turn }
+	}
+
+	var names []string
+	last := run.ForkedAt
+	for _, c := range slices.Backward(all) {
+		if matches(c) {
+			return c, nil
+		}
+		if c.Name != "" {
+			names = append(names, c.Name)
+		} else {
+			last = max(last, c.Turn)
+		}
+	}
+	known := fmt.Sprintf("its turns are %d to %d", run.ForkedAt, last)
+	if len(names) > 0 {
+		known += ", and its checkpoints " + strings.Join(names, ", ")
+	}
+	if notNumber == nil && number >= 0 && number < run.ForkedAt {
+		known += "; earlier ones are those of run " + run.Parent
+	}
+	return store.Checkpoint{}, belay.Invalid("run %s has no turn %q; %s", run.ID, turn, known)
+}

@@ -1,0 +1,97 @@
+package starter
+
+import (
+	"context"
+	"slices"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/state"
+	"github.com/belay/belay/internal/store"
+)
+
+// A Turn is what was said and done in one turn, without its discarded steps.
+type Turn struct {
+	Checkpoint
+	// Messages holds what the model was told, other than results.
+	Messages []string `json:"messages"`
+	// Text is what the model said.
+	Text  string      `json:"text"`
+	Calls []Call      `json:"calls"`
+	Usage belay.Usage `json:"usage"`
+	// Changes is what the turn did to the files.
+	Changes *Diff `json:"-"`
+}
+
+// A Call is a tool call with its result.
+type Call struct {
+	belay.ToolCall
+	Output string `json:"output"`
+	Failed bool   `json:"failed"`
+}
+
+// Turn returns the turn that leads up to a point.
+func (c *Client) Turn(ctx context.Context, point Point) (Turn, error) {
+	at, err := c.resolve(ctx, point)
+	if err != nil {
+		return Turn{}, err
+	}
+	turn := Turn{Checkpoint: describeCheckpoint(at.run.ID, at.Checkpoint), Messages: []string{}, Calls: []Call{}}
+
+	// The turn's first checkpoint says which it followed.
+	before, after := at.brief.Base, int64(0)
+	first := at.all[slices.IndexFunc(at.all, func(k store.Checkpoint) bool { return k.Turn == at.Turn })]
+	for _, k := range at.all {
+		if k.Name == "" && k.Turn == first.Parent && k.Turn != at.Turn && k.Seq <= first.Seq {
+			previous, err := state.Load[state.State](ctx, c.store, k.State)
+			if err != nil {
+				return Turn{}, blame(at.run.ID, err)
+			}
+			before, after = previous.Workspace, k.Seq
+		}
+	}
+	if turn.Changes, err = c.diff(ctx, at, before, at.state.Workspace); err != nil {
+		return Turn{}, err
+	}
+
+	var kept []belay.Event
+	for event, err := range c.Events(ctx, at.run.ID, after) {
+		if err != nil {
+			return Turn{}, err
+		}
+		if event.Seq > at.Seq {
+			break
+		}
+		if event.Turn != at.Turn {
+			continue
+		}
+		switch data := event.Data.(type) {
+		case belay.Usage:
+			turn.Usage = turn.Usage.Plus(data)
+		case belay.StepDiscarded:
+			kept = slices.DeleteFunc(kept, func(e belay.Event) bool { return e.Step == event.Step })
+		default:
+			kept = append(kept, event)
+		}
+	}
+	turn.tell(kept)
+	return turn, nil
+}
+
+func (t *Turn) tell(events []belay.Event) {
+	var said []byte
+	for _, event := range events {
+		switch data := event.Data.(type) {
+		case belay.Message:
+			t.Messages = append(t.Messages, data.Text)
+		case belay.TextDelta:
+			said = append(said, data.Text...)
+		case belay.ToolCall:
+			t.Calls = append(t.Calls, Call{ToolCall: data})
+		case belay.ToolResult:
+			if i := slices.IndexFunc(t.Calls, func(c Call) bool { return c.ID == data.ID }); i >= 0 {
+				t.Calls[i].Output, t.Calls[i].Failed = data.Output, data.Failed
+			}
+		}
+	}
+	t.Text = string(said)
+}

@@ -1,0 +1,141 @@
+package tests
+
+import (
+	"crypto/rand"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/disk"
+	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/testkit"
+	"github.com/belay/belay/starter"
+)
+
+func noise(size int) string {
+	data := make([]byte, size)
+	_, _ = rand.Read(data)
+	return string(data)
+}
+
+func (w *world) largeObjects() []string {
+	paths, _ := filepath.Glob(filepath.Join(w.home.Store(), "objects", "*", "*"))
+	return paths
+}
+
+func TestRemoveAndCollect(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{"source": noise(500_000)}, obeys)
+	w.belay("run", "head -c 500000 /dev/urandom > shared ;; head -c 500000 /dev/urandom > own", "--id", "parent")
+	w.belay("fork", "parent", "touch child", "--turn", "1", "--id", "child")
+	files := w.files("child")
+	testkit.Equal(t, "large objects", len(w.largeObjects()), 3)
+
+	w.belay("rm", "parent")
+	w.refuses("no such run", "show", "parent")
+	testkit.Equal(t, "directories", decode[starter.Collected](t, w.belay("gc", "--json", "--older-than", "1d")).Directories, 2)
+	testkit.Equal(t, "large objects", len(w.largeObjects()), 2)
+	testkit.Equal(t, "the fork's files", w.files("child"), files)
+	testkit.Contains(t, w.belay("fork", "child", "true"), "3 messages and 3 results")
+	w.belay("check")
+
+	testkit.Equal(t, "runs removed", decode[starter.Collected](t, w.belay("gc", "--json", "--older-than", "0s")).Runs, 2)
+	testkit.Equal(t, "objects left", decode[starter.Checked](t, w.belay("check", "--json")).Objects, 0)
+	// Neither the id nor what was known to be stored is remembered.
+	w.belay("run", "true", "--id", "parent")
+	testkit.Equal(t, "files", w.files("parent"), testkit.Read(t, w.dir))
+}
+
+// Runs keep bringing back content that has just become garbage, while
+// collections run, and are killed at all stages.
+func TestCollectBesideLiveRuns(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, tenFiles(), obeys)
+	done := make(chan struct{})
+	var steps []string
+	for _, n := range []string{"1", "2", "3", "4", "5", "6"} {
+		steps = append(steps, "mkdir "+n+"; for i in $(seq 40); do echo "+n+" $i > "+n+"/$i; done")
+	}
+	go func() {
+		defer close(done)
+		for i := 0; i < 150 && w.Context().Err() == nil; i++ {
+			gc := w.command("gc")
+			if gc.Start() == nil {
+				timer := time.AfterFunc(time.Duration(i%30)*10*time.Millisecond, func() { _ = gc.Process.Kill() })
+				_ = gc.Wait()
+				timer.Stop()
+			}
+		}
+	}()
+	for collecting := true; collecting; {
+		select {
+		case <-done:
+			collecting = false
+		default:
+		}
+		w.belay("run", strings.Join(steps, " ;; "), "--id", "r")
+		w.belay("check")
+		testkit.Equal(t, "files", len(w.files("r")), 250)
+		w.belay("rm", "r")
+	}
+}
+
+func TestDamageIsReportedAndRepaired(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{"assets/logo": noise(500_000)}, obeys)
+	w.belay("run", "touch new", "--id", "r")
+	testkit.Check(t, os.WriteFile(w.largeObjects()[0], []byte("\x00rot"), 0o600))
+
+	testkit.Contains(t, w.exits(1, "check").stdout, "run r, from turn 0: assets/logo: the store is damaged")
+	testkit.Contains(t, w.exits(1, "export", "r", t.TempDir()).stderr, "run r", `"assets/logo"`, "damaged")
+	testkit.Contains(t, w.exits(1, "fork", "r", "cat assets/logo", "--id", "fork").stderr, "failed", `"assets/logo"`, "belay check")
+
+	w.exits(1, "check", "--repair")
+	w.belay("run", "true")
+	w.belay("check")
+	testkit.Equal(t, "repaired", w.files("r")["assets/logo"], testkit.Read(t, w.dir)["assets/logo"])
+}
+
+func TestSizeLimit(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{"small": "1"}, obeys)
+	w.belay("run", "echo 2 > small; truncate -s 11G huge ;; ls; cat small", "--id", "r")
+	results := all[belay.ToolResult](w.events("r"))
+	testkit.Contains(t, results[0].Output, "rolled back", `"huge" (11 GiB)`)
+	testkit.Equal(t, "afterwards", results[1].Output, "small\n1")
+
+	testkit.Shell(t, w.dir, "mkdir videos; truncate -s 2M videos/a")
+	w.configure("max_workspace: 1 MiB\n")
+	testkit.Contains(t, w.exits(2, "run", "work").stderr, "more than 1.0 MiB", `"videos" (2.0 MiB`, ".belayignore")
+	testkit.Equal(t, "runs", len(decode[[]belay.Run](t, w.belay("ls", "--json"))), 1)
+}
+
+func TestFullDiskPausesARun(t *testing.T) {
+	t.Parallel()
+	small := testkit.TempDir(t)
+	if exec.CommandContext(t.Context(), "mount", "-t", "tmpfs", "-o", "size=200M", "tmpfs", small).Run() != nil {
+		testkit.Missing(t, "the right to mount a small file system")
+	}
+	t.Cleanup(func() { testkit.Check(t, exec.Command("umount", "--lazy", small).Run()) }) //nolint:noctx // the test's has ended
+	gate := t.TempDir() + "/gate"
+	w := newWorld(t, testkit.Tree{}, obeys).with("BELAY_HOME=" + small)
+	w.home = home.Dir(small)
+	w.configure("")
+	defer w.belay("server", "stop")
+
+	w.belay("run", "echo x >> log; echo waiting; until [ -e "+gate+" ]; do sleep 0.01; done; rm "+gate+" ;; echo y >> log", "--id", "r", "--detach")
+	await(w, "r", 1, progress("waiting"))
+	testkit.Shell(t, small, "cat /dev/zero > filler || true; touch "+gate+"; while [ -e "+gate+" ]; do sleep 0.01; done")
+	testkit.Equal(t, "full", disk.Full(small), true)
+	testkit.Contains(t, w.show("r").Reason, "the disk is full")
+	testkit.Contains(t, w.exits(1, "run", "work").stderr, "the disk is full")
+
+	testkit.Shell(t, small, "rm filler")
+	w.belay("wait", "r")
+	testkit.Equal(t, "files", w.files("r"), testkit.Tree{"log": "x\ny\n"})
+	w.belay("check")
+}
