@@ -64,7 +64,7 @@ linters:
             - pkg: github.com/belay/belay/starter
             - pkg: github.com/belay/belay/worker
         only-the-worker-picks-providers:
-          files: ["!**/worker/**", "!**/internal/throwaway/**", "!**/internal/providers/**", "!$test"]
+          files: ["!**/worker/**", "!**/internal/throwaway/**", "!**/internal/doctor/**", "!**/internal/providers/**", "!$test"]
           deny:
             - pkg: github.com/belay/belay/internal/providers
         front-ends-go-through-starter:

@@ -3,18 +3,19 @@ package belay
 import "encoding/json"
 
 var decoders = map[string]func([]byte) (EventData, error){
-	RunStarted{}.EventType():     decodeAs[RunStarted],
-	Message{}.EventType():        decodeAs[Message],
-	TextDelta{}.EventType():      decodeAs[TextDelta],
-	ReasoningDelta{}.EventType(): decodeAs[ReasoningDelta],
-	ToolCall{}.EventType():       decodeAs[ToolCall],
-	ToolProgress{}.EventType():   decodeAs[ToolProgress],
-	ToolResult{}.EventType():     decodeAs[ToolResult],
-	StepDiscarded{}.EventType():  decodeAs[StepDiscarded],
-	Usage{}.EventType():          decodeAs[Usage],
-	Checkpoint{}.EventType():     decodeAs[Checkpoint],
-	RunRewound{}.EventType():     decodeAs[RunRewound],
-	RunFinished{}.EventType():    decodeAs[RunFinished],
+	RunStarted{}.EventType():       decodeAs[RunStarted],
+	Message{}.EventType():          decodeAs[Message],
+	TextDelta{}.EventType():        decodeAs[TextDelta],
+	ReasoningDelta{}.EventType():   decodeAs[ReasoningDelta],
+	ToolCall{}.EventType():         decodeAs[ToolCall],
+	ToolProgress{}.EventType():     decodeAs[ToolProgress],
+	ToolResult{}.EventType():       decodeAs[ToolResult],
+	StepDiscarded{}.EventType():    decodeAs[StepDiscarded],
+	Usage{}.EventType():            decodeAs[Usage],
+	ContextCompacted{}.EventType(): decodeAs[ContextCompacted],
+	Checkpoint{}.EventType():       decodeAs[Checkpoint],
+	RunRewound{}.EventType():       decodeAs[RunRewound],
+	RunFinished{}.EventType():      decodeAs[RunFinished],
 }
 
 // RunStarted opens the log with the task in brief, and comes again each time a
@@ -88,6 +89,15 @@ type StepDiscarded struct {
 	Reason string `json:"reason"`
 }
 
+// ContextCompacted says that the model now sees some turns only in summary.
+type ContextCompacted struct {
+	// FromTurn and ToTurn are the first and last such turns. Both are 0 if there
+	// are none, and long results were only cut.
+	FromTurn int    `json:"from_turn"`
+	ToTurn   int    `json:"to_turn"`
+	Summary  string `json:"summary"`
+}
+
 // A Checkpoint marks the end of a turn.
 type Checkpoint struct {
 	// State is the hash of the conversation and the files.
@@ -129,6 +139,9 @@ func (StepDiscarded) EventType() string { return "step.discarded" }
 
 // EventType returns "usage".
 func (Usage) EventType() string { return "usage" }
+
+// EventType returns "context.compacted".
+func (ContextCompacted) EventType() string { return "context.compacted" }
 
 // EventType returns "checkpoint".
 func (Checkpoint) EventType() string { return "checkpoint" }

@@ -1,5 +1,7 @@
 package belay
 
+import "time"
+
 // A Task is what is asked of an agent.
 type Task struct {
 	// ID names the run, and makes starting it idempotent: the same task with
@@ -9,6 +11,10 @@ type Task struct {
 
 	// Prompt is the first message to the model: UTF-8, at most 16 MiB.
 	Prompt string `json:"prompt,omitempty"`
+
+	// Images are shown to the model with the prompt. Each is the content of a
+	// PNG, JPEG, GIF or WebP file of at most 3.75 MiB, and there may be 20.
+	Images [][]byte `json:"images,omitempty"`
 
 	// Dir is the directory that the run works on a copy of. Inside a git
 	// checkout the whole checkout is copied, and commands start in Dir. The
@@ -32,6 +38,10 @@ type Profile struct {
 	// Model is PROVIDER/NAME. The default is BELAY_MODEL, then the config
 	// file's model, then a model of the provider whose key is set.
 	Model string `json:"model,omitempty"`
+
+	// Fallback is a model that takes any call for which Model is unavailable.
+	// The default is the config file's fallback, or none.
+	Fallback string `json:"fallback,omitempty"`
 
 	// Environment names where commands run. The default is the config file's
 	// environment, then "sandbox".
@@ -68,4 +78,11 @@ const (
 type Limits struct {
 	// Turns is the number of turns that the run may take.
 	Turns int `json:"turns,omitempty"`
+	// Tokens counts input and output, and CostUSD needs a model with a price.
+	// Both count discarded attempts, and are checked before each model call.
+	Tokens  int64   `json:"tokens,omitempty"`
+	CostUSD float64 `json:"cost_usd,omitempty"`
+	// Time leaves out the time that the run had ended or waited for a person.
+	// It cuts short the call in flight.
+	Time time.Duration `json:"time,omitempty"`
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
 )
@@ -26,8 +28,7 @@ var ErrNoSandbox = errors.New("the sandbox is not available")
 // MaxPrompt is the size limit of a prompt, in bytes.
 const MaxPrompt = 16 << 20
 
-// restart is the fix for a server whose variables or machine have changed.
-const restart = "run `belay server stop` and try again; open runs go on when it is back"
+const maxImages = 20
 
 // An id names a directory, and is typed on command lines.
 var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
@@ -65,45 +66,51 @@ func (ch Changes) validate() error {
 		return belay.Invalid("the prompt is longer than %d MiB; put the bulk in a file for the agent to read", MaxPrompt>>20)
 	case !utf8.ValidString(ch.Prompt):
 		return belay.Invalid("the prompt is not UTF-8 text")
-	case ch.Limits.Turns < 0:
-		return belay.Invalid("the limit on turns cannot be negative")
+	case ch.Limits.Turns < 0 || ch.Limits.Tokens < 0 || ch.Limits.Time < 0 || !(ch.Limits.CostUSD >= 0) || math.IsInf(ch.Limits.CostUSD, 1):
+		return belay.Invalid("a limit must be a number, and cannot be negative")
+	case len(ch.Images) > 0 && strings.TrimSpace(ch.Prompt) == "":
+		return belay.Invalid("an image needs a prompt to go with it")
 	}
 	return nil
 }
 
-func withDefaults(settings config.Config, profile belay.Profile) (_ belay.Profile, err error) {
-	profile.Name = cmp.Or(profile.Name, "default")
-	profile.Environment = cmp.Or(profile.Environment, settings.Environment, "sandbox")
-	if profile.Model == "" {
-		if profile.Model, err = settings.DefaultModel(); err != nil {
-			return profile, err
-		}
+func promptOf(words string, images [][]byte) (model.Message, error) {
+	prompt := model.Say(words)
+	if len(images) > maxImages {
+		return prompt, belay.Invalid("a prompt can have %d images at most", maxImages)
 	}
-	m, err := settings.Lookup(profile.Model)
-	profile.Model = m.ID
-	return profile, err
+	for i, data := range images {
+		image, err := model.NewImage(data)
+		if err != nil {
+			return prompt, belay.Invalid("attachment %d: %w", i+1, err)
+		}
+		prompt.Parts = append(prompt.Parts, model.Part{Image: &image})
+	}
+	return prompt, nil
 }
 
 // admit fills in a profile's defaults, and checks that the server can run it.
-func (c *Client) admit(ctx context.Context, settings config.Config, profile belay.Profile) (client.Client, belay.Profile, error) {
-	profile, err := withDefaults(settings, profile)
+func (c *Client) admit(ctx context.Context, settings config.Config, profile belay.Profile, limits belay.Limits) (client.Client, belay.Profile, error) {
+	profile, err := settings.Complete(profile)
 	if err != nil {
 		return nil, profile, err
 	}
-	m, err := settings.Lookup(profile.Model)
+	models, err := settings.Chain(profile)
 	if err != nil {
 		return nil, profile, err
+	}
+	_, serverState := c.home.Server()
+	for _, m := range models {
+		if limits.CostUSD > 0 && m.Price == nil {
+			return nil, profile, belay.Invalid("the price of %s is unknown, so --max-cost cannot hold; give it under `models` in %s, or use --max-tokens", m.ID, c.home.Config())
+		}
+		// A server that we start has our variables, so do not start one in vain.
+		if _, err := m.Endpoint(); err != nil && serverState == home.Stopped {
+			return nil, profile, err
+		}
 	}
 	if full := c.home.Full(); full != "" {
 		return nil, profile, errors.New(full)
-	}
-	// A server that we start has our variables, so do not start one in vain.
-	_, unusable := m.Provider.Endpoint()
-	if unusable != nil {
-		unusable = belay.Invalid("%s cannot be used: %w; export it, or pass --model with another provider", m.ID, unusable)
-		if _, state := c.home.Server(); state == home.Stopped {
-			return nil, profile, unusable
-		}
 	}
 
 	t, err := c.connect(ctx)
@@ -111,32 +118,10 @@ func (c *Client) admit(ctx context.Context, settings config.Config, profile bela
 		return nil, profile, err
 	}
 	offer, err := c.store.Offer(ctx, step.Queue)
-	if err == nil {
-		err = checkVariables(m.Provider, settings.Fingerprints(), offer.Variables, unusable)
+	for _, m := range models {
+		err = cmp.Or(err, m.Agrees(offer.Variables))
 	}
-	if err == nil {
-		err = checkEnvironment(profile, offer)
-	}
-	return t, profile, err
-}
-
-// checkVariables makes sure that the server would call the service that the
-// caller expects, with the caller's key. A caller with no key of its own relies
-// on the server's.
-func checkVariables(p config.Provider, ours, theirs map[string]string, unusable error) error {
-	if unusable != nil && (ours[p.KeyVariable] != "" || theirs[p.KeyVariable] == "") {
-		return unusable
-	}
-	for _, name := range p.Variables() {
-		switch {
-		case ours[name] == theirs[name], ours[name] == "" && unusable != nil:
-		case theirs[name] == "":
-			return belay.Invalid("the server was started before %s was set; %s", name, restart)
-		default:
-			return belay.Invalid("the server was started with another value of %s; %s", name, restart)
-		}
-	}
-	return nil
+	return t, profile, cmp.Or(err, checkEnvironment(profile, offer))
 }
 
 func checkEnvironment(profile belay.Profile, offer store.Offer) error {
@@ -148,7 +133,7 @@ func checkEnvironment(profile belay.Profile, offer store.Offer) error {
 	case env.Problem != "" && name == "sandbox":
 		return belay.Invalid("%w: %s and run `belay server stop`, or pass --environment local to run commands with no confinement", ErrNoSandbox, env.Problem)
 	case env.Problem != "":
-		return belay.Invalid("the environment %q is not available: %s; then %s", name, env.Problem, restart)
+		return belay.Invalid("the environment %q is not available: %s; then %s", name, env.Problem, config.Restart)
 	case (profile.Network || len(profile.Setup) > 0) && !env.Network:
 		return belay.Invalid("the environment %q cannot give commands the network, which --network and --setup need; choose another", name)
 	case profile.Image != "" && !env.Images:

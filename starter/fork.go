@@ -22,11 +22,21 @@ import (
 type Changes struct {
 	// Prompt is a further message to the model.
 	Prompt string
-	Model  string
+	// Images go with the prompt.
+	Images          [][]byte
+	Model, Fallback string
 	// Network gives commands the network.
 	Network bool
 	// Limits replaces each limit that it sets.
 	Limits belay.Limits
+}
+
+// raise returns limits with the changes made.
+func (ch Changes) raise(limits belay.Limits) belay.Limits {
+	return belay.Limits{
+		Turns: cmp.Or(ch.Limits.Turns, limits.Turns), Tokens: cmp.Or(ch.Limits.Tokens, limits.Tokens),
+		CostUSD: cmp.Or(ch.Limits.CostUSD, limits.CostUSD), Time: cmp.Or(ch.Limits.Time, limits.Time),
+	}
 }
 
 // Fork starts a new run from a point of another, live or ended, which it leaves
@@ -109,18 +119,21 @@ func (c *Client) reopen(ctx context.Context, at place, changes Changes, r store.
 // and returns the state to go on from in a new batch.
 func (c *Client) amend(ctx context.Context, at *place, changes Changes) (t client.Client, batch *store.Batch, first store.Hash, _ error) {
 	settings, err := config.Load(c.home.Config())
-	if err := cmp.Or(changes.validate(), err); err != nil {
+	prompt, promptErr := promptOf(changes.Prompt, changes.Images)
+	if err := cmp.Or(changes.validate(), promptErr, err); err != nil {
 		return nil, nil, first, err
 	}
 	profile, limits := &at.brief.Profile, &at.brief.Limits
 	profile.Model, profile.Network = cmp.Or(changes.Model, profile.Model), profile.Network || changes.Network
-	limits.Turns = cmp.Or(changes.Limits.Turns, limits.Turns)
-	if t, *profile, err = c.admit(ctx, settings, *profile); err != nil {
+	profile.Fallback, *limits = cmp.Or(changes.Fallback, profile.Fallback), changes.raise(*limits)
+	if t, *profile, err = c.admit(ctx, settings, *profile, *limits); err != nil {
 		return nil, nil, first, err
 	}
 	if strings.TrimSpace(changes.Prompt) != "" {
-		at.state.Queued = append(slices.Clip(at.state.Queued), changes.Prompt)
+		at.state.Queued = append(slices.Clip(at.state.Queued), prompt)
 	}
+	// Whoever has a run go on gives it a fresh chance.
+	at.state.Recent, at.state.Stuck, at.state.Context.Overflows = nil, false, 0
 	batch = c.store.NewBatch()
 	first, err = state.Save(ctx, batch, at.state)
 	return t, batch, first, err

@@ -17,7 +17,6 @@ import (
 	"github.com/belay/belay/internal/dispatch"
 	"github.com/belay/belay/internal/hostenv"
 	"github.com/belay/belay/internal/image"
-	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/source"
 	"github.com/belay/belay/internal/state"
 	"github.com/belay/belay/internal/step"
@@ -34,7 +33,8 @@ const maxSummary = 200
 // Starting the same task with the same id again returns the same run. Another
 // task with that id is an error.
 func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) {
-	if err := validate(task); err != nil {
+	prompt, err := promptOf(task.Prompt, task.Images)
+	if err := cmp.Or(validate(task), err); err != nil {
 		return belay.Run{}, err
 	}
 	settings, err := config.Load(c.home.Config())
@@ -52,7 +52,7 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 	if existing, found, err := c.existing(ctx, run); found || err != nil {
 		return existing, err
 	}
-	t, profile, err := c.admit(ctx, settings, task.Profile)
+	t, profile, err := c.admit(ctx, settings, task.Profile, task.Limits)
 	if err != nil {
 		return belay.Run{}, err
 	}
@@ -67,7 +67,7 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 		return belay.Run{}, err
 	}
 	batch := c.store.NewBatch()
-	transcript, err := state.Transcript{}.Append(ctx, batch, model.Say(task.Prompt))
+	transcript, err := state.Transcript{}.Append(ctx, batch, prompt)
 	if err != nil {
 		return belay.Run{}, err
 	}
@@ -168,7 +168,7 @@ func keyOf(task belay.Task, settings config.Config) string {
 	if task.ID = ""; task.Repo != "" {
 		task.Repo = source.Name(task.Repo)
 	}
-	if filled, err := withDefaults(settings, task.Profile); err == nil {
+	if filled, err := settings.Complete(task.Profile); err == nil {
 		task.Profile = filled
 	}
 	return digest(task)

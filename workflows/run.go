@@ -26,15 +26,15 @@ func Register(r worker.WorkflowRegistry) {
 
 // A run is the workflow's whole state.
 type run struct {
-	id    string
-	epoch int
+	id, task string
+	epoch    int
 	// last is the latest result, with the number of the latest step begun.
 	last step.Result
 }
 
 // runWorkflow executes steps until one says that the run has finished.
 func runWorkflow(ctx workflow.Context, start step.Start) (step.Progress, error) {
-	r := &run{id: start.Run, epoch: start.Epoch, last: start.From}
+	r := &run{id: start.Run, task: start.Task, epoch: start.Epoch, last: start.From}
 	if err := workflow.SetQueryHandler(ctx, step.ProgressQuery, func() (step.Progress, error) { return r.progress(), nil }); err != nil {
 		return step.Progress{}, err
 	}
@@ -43,7 +43,7 @@ func runWorkflow(ctx workflow.Context, start step.Start) (step.Progress, error) 
 			r.last.Next = step.End(r.last.Next.Turn, belay.Cancelled, "cancelled on request")
 		}
 		if r.last.Next.Kind != step.Finish && workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
-			return r.progress(), workflow.NewContinueAsNewError(ctx, step.RunWorkflow, step.Start{Run: r.id, Epoch: r.epoch, From: r.last})
+			return r.progress(), workflow.NewContinueAsNewError(ctx, step.RunWorkflow, step.Start{Run: r.id, Epoch: r.epoch, Task: r.task, From: r.last})
 		}
 		if err := r.step(ctx); err != nil {
 			return r.progress(), err
@@ -106,8 +106,8 @@ func (r *run) progress() step.Progress {
 // showDetails costs no history: the Temporal UI asks for it with a query.
 func (r *run) showDetails(ctx workflow.Context) {
 	p := r.progress()
-	workflow.SetCurrentDetails(ctx, fmt.Sprintf("**%s** %s\n\nLast checkpoint: turn %d. Spent: %s.\n\nWatch it with `belay logs %s --follow`.",
-		p.Status, text.Markdown(p.Step+p.Reason), p.Checkpoint, text.Markdown(p.Spend.String()), r.id))
+	workflow.SetCurrentDetails(ctx, fmt.Sprintf("%s\n\n**%s** %s\n\nLast checkpoint: turn %d. Spent: %s.\n\nWatch it with `belay logs %s --follow`.",
+		text.Markdown(r.task), p.Status, text.Markdown(p.Step+p.Reason), p.Checkpoint, text.Markdown(p.Spend.String()), r.id))
 }
 
 // activityOptions retries for ever. A step that should not be retried says so

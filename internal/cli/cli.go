@@ -105,11 +105,11 @@ func (a *app) root() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Start and steer:", []*cobra.Command{a.runCommand(), a.cancelCommand(), a.demoCommand()}},
+		{"Start and steer:", []*cobra.Command{a.runCommand(), a.resumeCommand(), a.cancelCommand(), a.demoCommand()}},
 		{"Watch:", []*cobra.Command{a.lsCommand(), a.showCommand(), a.logsCommand(), a.waitCommand()}},
 		{"Go back:", []*cobra.Command{a.forkCommand(), a.rewindCommand(), a.checkpointCommand()}},
 		{"Take the result:", []*cobra.Command{a.diffCommand(), a.applyCommand(), a.exportCommand(), a.execCommand()}},
-		{"Look after Belay:", []*cobra.Command{a.serverCommand(), a.rmCommand(), a.gcCommand(), a.checkCommand(), a.versionCommand()}},
+		{"Look after Belay:", []*cobra.Command{a.doctorCommand(), a.serverCommand(), a.rmCommand(), a.gcCommand(), a.checkCommand(), a.versionCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

@@ -169,13 +169,20 @@ func (a *app) summarize(ctx context.Context, run belay.Run) error {
 	if run.Hint != "" {
 		a.note(run.Hint)
 	}
+	var next [][2]string
+	if run.Status == belay.Stopped || run.Status == belay.Failed {
+		next = append(next, [2]string{"belay resume " + run.ID, "go on, with a higher limit or another --model if need be"})
+	}
 	if len(files) > 0 {
-		a.log.Printf(view.Plain, "\nYour directory is untouched. Next:")
-		a.log.Suggest(
+		next = append(next,
 			[2]string{"belay diff " + run.ID, "see the changes"},
-			[2]string{"belay apply " + run.ID, "bring them to your directory"},
+			[2]string{"belay apply " + run.ID, "bring them to your directory, which is untouched so far"},
 			[2]string{"belay fork " + run.ID + ` "…"`, "ask for more, or with --turn try another way"},
 		)
+	}
+	if len(next) > 0 {
+		a.log.Printf(view.Plain, "\nNext:")
+		a.log.Suggest(next...)
 	}
 	return nil
 }

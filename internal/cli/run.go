@@ -9,12 +9,10 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
-	"github.com/belay/belay/internal/text"
 	"github.com/belay/belay/internal/view"
 	"github.com/belay/belay/starter"
 )
@@ -51,40 +49,11 @@ A PROMPT of - is read from standard input. Ctrl-C detaches, and the run goes on.
 	flags.StringVar(&task.Ref, "ref", "", "the branch, tag or commit `REF` of the repository")
 	flags.StringVar(&task.Profile.Image, "image", "", "the sandbox's root: the OCI image `REF`, in a registry or a tarball")
 	flags.StringArrayVar(&task.Profile.Setup, "setup", nil, "run `COMMAND` once, with the network, before turn 1; may be repeated")
+	fallbackFlag(flags, &task.Profile.Fallback)
+	attachFlag(flags, &task.Images)
 	limitFlags(flags, &task.Limits)
 	startFlags(flags, &task.ID, &detach)
 	return cmd
-}
-
-func limitFlags(flags *pflag.FlagSet, limits *belay.Limits) {
-	flags.IntVar(&limits.Turns, "max-turns", 0, "stop once the run has taken `N` turns")
-}
-
-func startFlags(flags *pflag.FlagSet, id *string, detach *bool) {
-	flags.StringVar(id, "id", "", "name the run; the same command with the same `ID` again is the same run")
-	flags.BoolVar(detach, "detach", false, "print the run's id, and return")
-}
-
-// onePrompt accepts n arguments, and a prompt after them.
-func onePrompt(n int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) > n+1 {
-			return errors.New("the prompt must be one argument; put quotes around it")
-		}
-		return cobra.MinimumNArgs(n)(cmd, args)
-	}
-}
-
-// readPrompt returns the prompt in args, which has one element or none.
-func readPrompt(args []string) (string, error) {
-	if prompt := strings.Join(args, ""); prompt != "-" {
-		return prompt, nil
-	}
-	prompt, err := text.Read(os.Stdin, starter.MaxPrompt)
-	if err != nil {
-		return "", belay.Invalid("read the prompt: %w", err)
-	}
-	return prompt, nil
 }
 
 // start starts a task. Where the sandbox cannot run, it asks a person at a
@@ -118,35 +87,4 @@ func confirm(ctx context.Context, question string) bool {
 	case <-ctx.Done():
 		return false
 	}
-}
-
-func (a *app) cancelCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "cancel ID",
-		Short: "End a run, and the processes that it started",
-		Args:  cobra.ExactArgs(1),
-		RunE: a.withClient(func(ctx context.Context, args []string) error {
-			a.anyBuild = true
-			if err := a.client.Cancel(ctx, args[0]); err != nil {
-				return err
-			}
-			run, err := a.awaitEnd(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			return a.accepted(run, "is "+string(run.Status))
-		}),
-	}
-}
-
-// accepted reports a command that steered a run.
-func (a *app) accepted(run belay.Run, what string) error {
-	if a.json {
-		return printJSON(run)
-	}
-	a.out.Printf(view.Plain, "run %s %s", run.ID, what)
-	if !run.Status.Ended() {
-		a.log.Suggest([2]string{"belay logs " + run.ID + " --follow", "watch it go on"})
-	}
-	return nil
 }

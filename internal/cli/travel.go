@@ -4,21 +4,10 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/belay/belay/internal/view"
 	"github.com/belay/belay/starter"
 )
-
-func turnFlag(flags *pflag.FlagSet, turn *string, meaning string) {
-	flags.StringVar(turn, "turn", "", "the `TURN` "+meaning+": a number, or a checkpoint's name")
-}
-
-func changeFlags(flags *pflag.FlagSet, changes *starter.Changes) {
-	flags.StringVar(&changes.Model, "model", "", "go on with another model, as `PROVIDER/NAME`")
-	flags.BoolVar(&changes.Network, "network", false, "let sandboxed commands use the network")
-	limitFlags(flags, &changes.Limits)
-}
 
 func (a *app) forkCommand() *cobra.Command {
 	var turn, id string

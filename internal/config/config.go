@@ -2,11 +2,14 @@
 package config
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/goccy/go-yaml"
@@ -23,10 +26,22 @@ const maxFile = 1 << 20
 type Config struct {
 	// Model is used when neither the task nor BELAY_MODEL names one.
 	Model string `yaml:"model"`
+	// Fallback is used when the task names none.
+	Fallback string `yaml:"fallback"`
 	// Environment is used when the task names none. The default is "sandbox".
 	Environment string `yaml:"environment"`
 	// MaxWorkspace limits the size of a run's files. The default is 10 GiB.
 	MaxWorkspace Size `yaml:"max_workspace"`
+	// StallTimeout is how long a model may send no content. The default is 3 minutes.
+	StallTimeout time.Duration `yaml:"stall_timeout"`
+	// MaxRepeats is how often a call may give the same result, with nothing new
+	// in between, before the run stops. The default is 10, and -1 is no limit.
+	MaxRepeats int `yaml:"max_repeats"`
+
+	// Providers adds model services by name, or replaces presets.
+	Providers map[string]Provider `yaml:"providers"`
+	// Models adds to or corrects what is known of models, by PROVIDER/NAME.
+	Models map[string]Facts `yaml:"models"`
 }
 
 // A Size is a number of bytes, written like "500MB" or "20 GiB".
@@ -65,7 +80,30 @@ func Load(path string) (Config, error) {
 	if err != nil {
 		return c, belay.Invalid("%s: %s", path, strings.TrimSpace(err.Error()))
 	}
+	if err := c.validate(); err != nil {
+		return Config{}, belay.Invalid("%s: %w", path, err)
+	}
 	return c, nil
+}
+
+func (c Config) validate() error {
+	if c.StallTimeout < 0 || c.MaxRepeats < -1 || c.MaxRepeats == 1 {
+		return errors.New("stall_timeout cannot be negative, and max_repeats must be 2 or more, or -1")
+	}
+	for name, p := range c.Providers {
+		if err := p.validate(name); err != nil {
+			return fmt.Errorf("provider %q: %w", name, err)
+		}
+	}
+	for id, facts := range c.Models {
+		if _, err := c.Lookup(id); err != nil {
+			return err
+		}
+		if p := cmp.Or(facts.Price, &Price{}); min(p.Input, p.Output, p.CacheRead, p.CacheWrite, float64(facts.Window), float64(facts.MaxOutput)) < 0 {
+			return fmt.Errorf("model %q has a negative number", id)
+		}
+	}
+	return nil
 }
 
 var environmentLine = regexp.MustCompile(`(?m)^environment:.*\n?`)

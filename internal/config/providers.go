@@ -2,15 +2,14 @@ package config
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
+	"errors"
+	"maps"
 	"net/url"
-	"os"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/model"
 )
 
 // A Format is a wire format.
@@ -18,45 +17,114 @@ type Format string
 
 // The wire formats.
 const (
-	Messages Format = "anthropic"
-	Chat     Format = "chat"
+	Messages  Format = "anthropic"
+	Chat      Format = "chat"
+	Responses Format = "responses"
 )
 
 // A Provider is a model service.
 type Provider struct {
-	Name    string
-	Format  Format
-	BaseURL string
-	// KeyVariable names the environment variable that holds the key.
-	KeyVariable string
-	// urlVariable names the one that replaces BaseURL.
-	urlVariable string
+	Format  Format `yaml:"format"`
+	BaseURL string `yaml:"base_url"`
+	// KeyVariable names the environment variable that holds the key, if one is needed.
+	KeyVariable string `yaml:"key_variable"`
+	// Headers are sent with every request. $NAME in a value is that variable's.
+	Headers map[string]string `yaml:"headers"`
+
+	// urlVariable names the variable that replaces BaseURL, to which urlSuffix is added.
+	urlVariable, urlSuffix string
 	// usual is the model to use when only the key is known.
 	usual string
 }
 
-var presets = []Provider{
-	{"anthropic", Messages, "https://api.anthropic.com", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "claude-sonnet-5-5"},
-	{"openai", Chat, "https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL", "gpt-6.1-sol"},
+type preset struct {
+	name string
+	Provider
+}
+
+// presets is in the order in which a default is chosen.
+func presets() []preset {
+	openai := Provider{Format: Responses, BaseURL: "https://api.openai.com/v1", KeyVariable: "OPENAI_API_KEY", urlVariable: "OPENAI_BASE_URL", usual: "gpt-6.1-sol"}
+	if variable(openai.urlVariable) != "" {
+		openai.Format = Chat // which every imitator speaks
+	}
+	geminiKey := "GEMINI_API_KEY"
+	if variable(geminiKey) == "" && variable("GOOGLE_API_KEY") != "" {
+		geminiKey = "GOOGLE_API_KEY"
+	}
+	return []preset{
+		{"anthropic", Provider{Format: Messages, BaseURL: "https://api.anthropic.com", KeyVariable: "ANTHROPIC_API_KEY", urlVariable: "ANTHROPIC_BASE_URL", usual: "claude-sonnet-5-5"}},
+		{"openai", openai},
+		{"openrouter", Provider{Format: Chat, BaseURL: "https://openrouter.ai/api/v1", KeyVariable: "OPENROUTER_API_KEY", urlVariable: "OPENROUTER_BASE_URL", usual: "anthropic/claude-sonnet-4.6"}},
+		{"gemini", Provider{Format: Chat, BaseURL: "https://generativelanguage.googleapis.com", KeyVariable: geminiKey, urlVariable: "GOOGLE_GEMINI_BASE_URL", urlSuffix: "/v1beta/openai", usual: "gemini-3.1-pro-preview"}},
+		{"ollama", Provider{Format: Chat, BaseURL: "http://127.0.0.1:11434", urlVariable: ollamaHost, urlSuffix: "/v1"}},
+	}
+}
+
+// providers returns every provider by its name in lower case.
+func (c Config) providers() map[string]Provider {
+	all := map[string]Provider{}
+	for _, p := range presets() {
+		all[p.name] = p.Provider
+	}
+	for name, p := range c.Providers {
+		p.Format = Format(strings.ToLower(string(p.Format)))
+		all[strings.ToLower(name)] = p
+	}
+	return all
+}
+
+var variableName = regexp.MustCompile(`^([A-Za-z_]\w*)?$`)
+
+func (p Provider) validate(name string) error {
+	switch {
+	case name == "" || strings.Contains(name, "/"):
+		return errors.New("its name must not be empty, or have a slash")
+	case !slices.Contains([]Format{Messages, Chat, Responses}, Format(strings.ToLower(string(p.Format)))):
+		return errors.New("format must be anthropic, chat or responses")
+	case !isHTTP(p.BaseURL):
+		return errors.New("base_url must be an http:// or https:// URL")
+	case !variableName.MatchString(p.KeyVariable):
+		return errors.New("key_variable must be the name of an environment variable, and not the key itself")
+	}
+	return nil
+}
+
+func isHTTP(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
 }
 
 // A Model is a model at a provider.
 type Model struct {
-	// ID is PROVIDER/NAME.
-	ID       string
-	Name     string
-	Provider Provider
+	// ID is PROVIDER/NAME, and Service and Name are its two parts.
+	ID, Service, Name string
+	Provider          Provider
 	Facts
 }
 
-// DefaultModel returns the model for a task that names none.
-func (c Config) DefaultModel() (string, error) {
+// Complete fills in a profile's defaults.
+func (c Config) Complete(profile belay.Profile) (_ belay.Profile, err error) {
+	profile.Name = cmp.Or(profile.Name, "default")
+	profile.Environment = cmp.Or(profile.Environment, c.Environment, "sandbox")
+	profile.Fallback = cmp.Or(profile.Fallback, c.Fallback)
+	if profile.Model == "" {
+		if profile.Model, err = c.defaultModel(); err != nil {
+			return profile, err
+		}
+	}
+	m, err := c.Lookup(profile.Model)
+	profile.Model = m.ID
+	return profile, err
+}
+
+func (c Config) defaultModel() (string, error) {
 	if id := cmp.Or(variable("BELAY_MODEL"), c.Model); id != "" {
 		return id, nil
 	}
-	for _, p := range presets {
+	for _, p := range presets() {
 		if variable(p.KeyVariable) != "" {
-			return p.Name + "/" + p.usual, nil
+			return p.name + "/" + p.usual, nil
 		}
 	}
 	return "", belay.Invalid("no model to run: export ANTHROPIC_API_KEY or OPENAI_API_KEY, or pass --model PROVIDER/NAME; `belay demo` needs neither")
@@ -64,47 +132,22 @@ func (c Config) DefaultModel() (string, error) {
 
 // Lookup returns the model that PROVIDER/NAME names. Any name is accepted.
 func (c Config) Lookup(id string) (Model, error) {
-	provider, name, _ := strings.Cut(id, "/")
-	var known []string
-	for _, p := range presets {
-		if strings.EqualFold(p.Name, provider) && name != "" {
-			id = p.Name + "/" + name
-			return Model{ID: id, Name: name, Provider: p, Facts: table[id]}, nil
-		}
-		known = append(known, p.Name)
+	service, name, _ := strings.Cut(id, "/")
+	service, all := strings.ToLower(service), c.providers()
+	p, known := all[service]
+	if !known || name == "" {
+		return Model{}, belay.Invalid("the model %q is not PROVIDER/NAME with a known provider (%s)", id, strings.Join(slices.Sorted(maps.Keys(all)), ", "))
 	}
-	return Model{}, belay.Invalid("the model %q is not PROVIDER/NAME with a known provider (%s)", id, strings.Join(known, ", "))
+	id = service + "/" + name
+	return Model{id, service, name, p, c.facts(id)}, nil
 }
 
-// Endpoint resolves the provider's address and key from this process's variables.
-func (p Provider) Endpoint() (model.Endpoint, error) {
-	endpoint := model.Endpoint{BaseURL: cmp.Or(variable(p.urlVariable), p.BaseURL), Key: variable(p.KeyVariable)}
-	if u, err := url.Parse(endpoint.BaseURL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return endpoint, fmt.Errorf("%s is not an http:// or https:// URL", p.urlVariable)
+// Chain returns a profile's model, and then its fallback if it has one.
+func (c Config) Chain(profile belay.Profile) ([]Model, error) {
+	first, err := c.Lookup(profile.Model)
+	if err != nil || profile.Fallback == "" {
+		return []Model{first}, err
 	}
-	if endpoint.Key == "" {
-		return endpoint, fmt.Errorf("%s is not set", p.KeyVariable)
-	}
-	return endpoint, nil
+	second, err := c.Lookup(profile.Fallback)
+	return slices.CompactFunc([]Model{first, second}, func(a, b Model) bool { return a.ID == b.ID }), err
 }
-
-// Variables returns the names of the variables that the provider reads.
-func (p Provider) Variables() []string { return []string{p.KeyVariable, p.urlVariable} }
-
-// Fingerprints returns, for each provider's variable that is set here, enough
-// to tell whether another process has the same value and no more.
-func (c Config) Fingerprints() map[string]string {
-	prints := map[string]string{}
-	for _, p := range presets {
-		for _, name := range p.Variables() {
-			if value := variable(name); value != "" {
-				sum := sha256.Sum256([]byte(value))
-				prints[name] = hex.EncodeToString(sum[:3])
-			}
-		}
-	}
-	return prints
-}
-
-// variable drops the space or CR that a pasted or sourced value often has.
-func variable(name string) string { return strings.TrimSpace(os.Getenv(name)) }

@@ -1,18 +1,28 @@
 package config
 
-import "github.com/belay/belay"
+import (
+	"cmp"
+	"regexp"
+
+	"github.com/belay/belay"
+)
 
 // Facts are what is known of a model. The zero value knows nothing.
 type Facts struct {
 	// Price is nil when it is unknown.
-	Price *Price
+	Price *Price `yaml:"price"`
 	// Window is the size of the context, and MaxOutput the limit on a reply, in tokens.
-	Window, MaxOutput int64
+	Window    int64 `yaml:"window"`
+	MaxOutput int64 `yaml:"max_output"`
 }
 
 // A Price is in US dollars for a million tokens.
 type Price struct {
-	Input, Output, CacheRead, CacheWrite float64
+	Input  float64 `yaml:"input"`
+	Output float64 `yaml:"output"`
+	// These two are the price of input unless they are set.
+	CacheRead  float64 `yaml:"cache_read"`
+	CacheWrite float64 `yaml:"cache_write"`
 }
 
 // table has list prices as published by the catwalk project (MIT) in December
@@ -35,12 +45,20 @@ var table = map[string]Facts{
 	"openai/gpt-5.4-mini":         {&Price{0.75, 4.5, 0.075, 0.75}, 400_000, 128_000},
 }
 
+// dated finds the end of a name like claude-haiku-4-5-20251001.
+var dated = regexp.MustCompile(`-\d{4}-?\d\d-?\d\d$`)
+
+func (c Config) facts(id string) Facts {
+	own, known := c.Models[id], table[dated.ReplaceAllString(id, "")]
+	return Facts{cmp.Or(own.Price, known.Price), cmp.Or(own.Window, known.Window), cmp.Or(own.MaxOutput, known.MaxOutput)}
+}
+
 // Priced returns usage with its cost, if the price is known.
 func (f Facts) Priced(u belay.Usage) belay.Usage {
 	if p := f.Price; p != nil {
 		plain := u.InputTokens - u.CacheReadTokens - u.CacheWriteTokens
 		u.CostUSD = new((float64(plain)*p.Input + float64(u.OutputTokens)*p.Output +
-			float64(u.CacheReadTokens)*p.CacheRead + float64(u.CacheWriteTokens)*p.CacheWrite) / 1e6)
+			float64(u.CacheReadTokens)*cmp.Or(p.CacheRead, p.Input) + float64(u.CacheWriteTokens)*cmp.Or(p.CacheWrite, p.Input)) / 1e6)
 	}
 	return u
 }

@@ -23,7 +23,7 @@ import (
 // ended learns that from its first step.
 func Start(ctx context.Context, c client.Client, run store.Run) error {
 	for {
-		_, err := c.ExecuteWorkflow(ctx, options(run), step.RunWorkflow, step.Start{Run: run.ID, Epoch: run.Epoch, From: resumeAt(run)})
+		_, err := c.ExecuteWorkflow(ctx, options(run), step.RunWorkflow, step.Start{Run: run.ID, Epoch: run.Epoch, Task: run.Task, From: resumeAt(run)})
 		if _, taken := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); !taken {
 			return err
 		}

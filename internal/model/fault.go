@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -21,8 +23,10 @@ type Class int
 const (
 	Unavailable  Class = iota // a server error or a lost connection: try again
 	RateLimited               // try again later
+	Spent                     // the account's quota or credit has run out
+	TooLong                   // the request does not fit the model
 	Unauthorized              // the key is wrong
-	Rejected                  // the request is wrong
+	Rejected                  // the request is wrong in another way
 )
 
 // A Fault is a model call that did not give a whole answer.
@@ -30,6 +34,8 @@ type Fault struct {
 	Class Class
 	// Words is what the service said, or what went wrong on the way to it.
 	Words string
+	// Unreachable says that no connection could be made.
+	Unreachable bool
 	// RetryAfter is how long the service asked us to wait, or 0.
 	RetryAfter time.Duration
 }
@@ -43,7 +49,8 @@ func Unfinished(err error) *Fault {
 		return fault
 	}
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		return &Fault{Words: urlErr.Err.Error()} // the URL may hold a secret
+		netErr, _ := errors.AsType[*net.OpError](err)
+		return &Fault{Words: urlErr.Err.Error(), Unreachable: netErr != nil && netErr.Op == "dial"} // the URL may hold a secret
 	}
 	if err == nil {
 		return &Fault{Words: "the answer broke off before its end"}
@@ -61,25 +68,69 @@ var statusOf = map[string]int{
 	"rate_limit_error":  429, "rate_limit_exceeded": 429,
 }
 
+// Services have no common code for these, so their words must do.
+var (
+	spentSigns = regexp.MustCompile(`(?i)insufficient.(quota|credits|balance|funds)|billing_(error|hard_limit)|credit balance|` +
+		`(usage|spend|spending) limit|exceeded your current quota`)
+	tooLongSigns = regexp.MustCompile(`(?i)context.(length|window|limit|size)|(prompt|input|request).(is.)?too.(long|large)|` +
+		`too many (input )?tokens|exceeds the maximum number of tokens|reduce the length of the (messages|prompt)|maximum prompt length`)
+	// Such as "try again in 1m30.5s" and "retry after 2 days".
+	delaySign = regexp.MustCompile(`(?i)(?:try again|retry) (?:in|after) (?:([\d.]+) (second|minute|hour|day)|((?:[\d.]+(?:ms|h|m|s))+))`)
+)
+
 // Classify reads an error that came with an HTTP status, or inside a stream if
 // status is 0. Both sorts are classed alike.
 func Classify(status int, body []byte) *Fault {
 	e := parseError(body)
-	fault := &Fault{Words: text.Line(cmp.Or(e.Message, string(body), http.StatusText(status)), 600)}
+	words := cmp.Or(e.Message, string(body), http.StatusText(status))
+	fault := &Fault{Words: text.Line(words, 600), RetryAfter: delayIn(words)}
 	if status != 0 {
 		fault.Words += fmt.Sprintf(" (HTTP %d)", status)
 	}
 	numeric, _ := strconv.Atoi(e.code())
-	switch status = cmp.Or(status, e.StatusCode, numeric, statusOf[e.code()], statusOf[e.Type]); {
-	case status == http.StatusTooManyRequests:
+	if numeric < 400 || numeric > 599 {
+		numeric = 0
+	}
+	status = cmp.Or(status, e.StatusCode, numeric, statusOf[e.code()], statusOf[e.Type])
+
+	// A quota that is back in a moment is a rate limit by another name, and a rate
+	// limit that one request exceeds is a limit on length.
+	switch signs := e.code() + " " + e.Type + " " + words; {
+	case status >= 500, status == http.StatusRequestTimeout, status == http.StatusConflict:
+	case status == http.StatusPaymentRequired, spentSigns.MatchString(signs) && fault.RetryAfter == 0:
+		fault.Class = Spent
+	case status == http.StatusTooManyRequests && !strings.HasPrefix(words, "Request too large"):
 		fault.Class = RateLimited
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		fault.Class = Unauthorized
-	case status == http.StatusRequestTimeout, status == http.StatusConflict:
-	case status >= 300 && status < 500:
+	case status == http.StatusRequestEntityTooLarge, tooLongSigns.MatchString(signs):
+		fault.Class = TooLong
+	case status >= 300:
 		fault.Class = Rejected
 	}
 	return fault
+}
+
+// delayIn returns the delay that an error's words ask for, or 0.
+func delayIn(words string) time.Duration {
+	found := delaySign.FindStringSubmatch(strings.ToLower(words))
+	if found == nil {
+		return 0
+	}
+	if n, err := strconv.ParseFloat(found[1], 64); err == nil {
+		return seconds(n * map[string]float64{"second": 1, "minute": 60, "hour": 3600, "day": 86400}[found[2]])
+	}
+	delay, _ := time.ParseDuration(found[3])
+	return delay
+}
+
+// seconds converts a number from a service, which may be anything.
+func seconds(n float64) time.Duration {
+	const year = 365 * 86400
+	if !(n > 0) {
+		return 0
+	}
+	return time.Duration(min(n, year) * float64(time.Second))
 }
 
 // wireError covers the shapes that services give an error.

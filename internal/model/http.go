@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"strconv"
@@ -12,14 +13,20 @@ const maxErrorBody = 64 << 10
 
 // HTTP is the HTTP client of every [Client]. It turns any status but success
 // into a [*Fault]. So it follows no redirect, which could lead a key elsewhere.
-type HTTP struct{}
+type HTTP struct {
+	// Headers are set on every request.
+	Headers map[string]string
+}
 
 var client = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
 // Do sends one request.
-func (HTTP) Do(req *http.Request) (*http.Response, error) {
+func (h HTTP) Do(req *http.Request) (*http.Response, error) {
+	for name, value := range h.Headers {
+		req.Header.Set(name, value)
+	}
 	resp, err := client.Do(req)
 	if err != nil || resp.StatusCode < http.StatusMultipleChoices {
 		return resp, err
@@ -27,18 +34,17 @@ func (HTTP) Do(req *http.Request) (*http.Response, error) {
 	defer resp.Body.Close()
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody))
 	fault := Classify(resp.StatusCode, body)
-	fault.RetryAfter = retryAfter(resp.Header)
+	fault.RetryAfter = cmp.Or(retryAfter(resp.Header), fault.RetryAfter)
 	return nil, fault
 }
 
 func retryAfter(header http.Header) time.Duration {
-	const year = 365 * 24 * time.Hour
-	value := header.Get("Retry-After")
-	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 {
-		return time.Duration(min(seconds, year.Seconds()) * float64(time.Second))
+	if milliseconds, err := strconv.ParseFloat(header.Get("Retry-After-Ms"), 64); err == nil {
+		return seconds(milliseconds / 1000)
 	}
-	if at, err := http.ParseTime(value); err == nil {
-		return max(time.Until(at), 0)
+	if at, err := http.ParseTime(header.Get("Retry-After")); err == nil {
+		return seconds(time.Until(at).Seconds())
 	}
-	return 0
+	n, _ := strconv.ParseFloat(header.Get("Retry-After"), 64)
+	return seconds(n)
 }

@@ -21,15 +21,20 @@ type Message struct {
 	Parts []Part `json:"parts"`
 	// Model is the PROVIDER/NAME that wrote an assistant's message.
 	Model string `json:"model,omitempty"`
+	// Turn is the turn that an assistant's message opened.
+	Turn int `json:"turn,omitempty"`
+	// Aside marks a message in the user's role that Belay wrote.
+	Aside bool `json:"aside,omitempty"`
 	// CallID names the call that a tool's message answers.
 	CallID string `json:"call_id,omitempty"`
 	Failed bool   `json:"failed,omitempty"`
 }
 
-// A Part is some text, a call, or something opaque.
+// A Part is some text, an image, a call, or something opaque.
 type Part struct {
-	Text string `json:"text,omitempty"`
-	Call *Call  `json:"call,omitempty"`
+	Text  string `json:"text,omitempty"`
+	Image *Image `json:"image,omitempty"`
+	Call  *Call  `json:"call,omitempty"`
 	// Opaque is for the client that made it, and goes back to the same model
 	// byte for byte: signed or encrypted reasoning. Beside text or a call, it
 	// belongs to that.
@@ -47,6 +52,9 @@ type Call struct {
 // Say returns a user's message.
 func Say(text string) Message { return Message{Role: User, Parts: []Part{{Text: text}}} }
 
+// Aside returns a message from Belay, in the user's role.
+func Aside(text string) Message { return Message{Role: User, Aside: true, Parts: []Part{{Text: text}}} }
+
 // Answer returns the message that holds a call's result.
 func Answer(call Call, output string, failed bool) Message {
 	return Message{Role: ToolResult, CallID: call.ID, Failed: failed, Parts: []Part{{Text: output}}}
@@ -62,6 +70,17 @@ func (m Message) Text() string {
 		b.WriteString(part.Text)
 	}
 	return b.String()
+}
+
+// Images returns the images of a message, in order.
+func (m Message) Images() []Image {
+	var images []Image
+	for _, part := range m.Parts {
+		if part.Image != nil {
+			images = append(images, *part.Image)
+		}
+	}
+	return images
 }
 
 // Calls returns the calls of a message, in order.

@@ -22,6 +22,8 @@ type Endpoint struct {
 	BaseURL string
 	// Key may be empty for a service that needs none.
 	Key string
+	// Headers are added to every request.
+	Headers map[string]string
 }
 
 // A Request asks for the next message of a conversation.
@@ -33,6 +35,8 @@ type Request struct {
 	System   string
 	Messages []Message
 	Tools    []Tool
+	// CacheKey is the same for requests that begin alike.
+	CacheKey string
 	// MaxOutput is the model's limit in tokens, or 0 if that is unknown.
 	MaxOutput int64
 }

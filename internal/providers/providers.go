@@ -24,8 +24,12 @@ func Environments(dir home.Dir) (*belay.Registry, error) {
 
 // Dial returns the client for a wire format.
 func Dial(format config.Format, endpoint model.Endpoint) model.Client {
-	if format == config.Messages {
+	switch format {
+	case config.Messages:
 		return anthropic.New(endpoint)
+	case config.Responses:
+		return openai.NewResponses(endpoint)
+	default:
+		return openai.NewChat(endpoint)
 	}
-	return openai.NewChat(endpoint)
 }

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/text"
@@ -35,6 +36,10 @@ type setback struct {
 	after time.Duration
 	// strikes, if set, is how many such setbacks of one step fail the run.
 	strikes int
+	// class is set for a fault of a model service.
+	class model.Class
+	// stalled says that the attempt waited a long time in vain.
+	stalled bool
 	// quiet keeps a setback that comes again and again out of the log.
 	quiet bool
 }
@@ -60,9 +65,6 @@ func (w *work) giveUp(ctx context.Context, kind step.Kind, err error) (step.Resu
 	}
 	interrupted := ctx.Err() != nil
 	ctx = context.WithoutCancel(ctx)
-	if w.spent != (belay.Usage{}) {
-		unwritten = append(unwritten, w.spent)
-	}
 	if len(unwritten) > 0 {
 		if err := w.attempt.Append(ctx, unwritten...); err != nil {
 			return step.Result{}, err
@@ -84,6 +86,9 @@ func (w *work) giveUp(ctx context.Context, kind step.Kind, err error) (step.Resu
 		s.status = belay.Running
 	}
 	s.after = cmp.Or(s.after, backoff(w.run.Step.Tries))
+	if left, limited := w.timeLeft(); limited {
+		s.after = max(min(s.after, left), time.Millisecond)
+	}
 	abort := store.Abort{Status: s.status, Reason: s.reason, Quiet: s.quiet && !w.stream.used, Strike: s.strikes > 0}
 	if !s.quiet {
 		abort.Reason += ", next try " + time.Now().Add(s.after).Format(time.TimeOnly)

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/state"
 	"github.com/belay/belay/internal/step"
 )
 
@@ -19,20 +19,31 @@ const maxEmptyReplies = 3
 
 // callModel opens a turn: it asks the model for its next message.
 func (w *work) callModel(ctx context.Context) (step.Result, error) {
-	system, err := w.systemPrompt()
+	if next := w.next(); next.Kind != step.Model {
+		return w.commit(ctx, next) // a limit was reached while the step was being retried
+	}
+	q, err := w.newQuestion()
 	if err != nil {
 		return step.Result{}, err
 	}
-	for _, words := range w.state.Queued {
-		w.messages = append(w.messages, model.Say(words))
-		w.stream.emit(belay.Message{Text: words})
+	if q.System, err = w.systemPrompt(); err != nil {
+		return step.Result{}, err
 	}
-	w.state.Queued = nil
-	reply, from, err := w.ask(ctx, model.Request{System: system, Messages: w.messages, Tools: w.tools.Describe()})
+	if w.crowded(q.models[0].Facts) {
+		return w.commit(ctx, step.Do(step.Compact, w.run.Step.Turn, "compact the context"))
+	}
+	q.Messages, q.Tools, q.shown = append(w.messages, w.state.Queued...), w.tools.Describe(), true
+
+	reply, from, err := w.ask(ctx, q)
+	if refusal, ok := errors.AsType[*setback](err); ok && refusal.class == model.TooLong && w.state.Context.Overflows < maxOverflows {
+		w.state.Context.Overflows++
+		w.events = append(w.events, belay.StepDiscarded{Reason: refusal.reason})
+		return w.commit(ctx, step.Do(step.Compact, w.run.Step.Turn, "shrink the context"))
+	}
 	if err != nil {
 		return step.Result{}, err
 	}
-	message := model.Message{Role: model.Assistant, Parts: reply.Parts, Model: from}
+	message := model.Message{Role: model.Assistant, Parts: reply.Parts, Model: from, Turn: w.run.Step.Turn}
 	switch {
 	case reply.Stop == model.Refused:
 		return step.Result{}, &setback{status: belay.Failed, reason: strings.TrimSuffix("the model refused to go on: "+message.Text(), ": ")}
@@ -40,85 +51,25 @@ func (w *work) callModel(ctx context.Context) (step.Result, error) {
 		return step.Result{}, &setback{status: belay.Running, reason: "the model's reply was empty", strikes: maxEmptyReplies}
 	}
 
-	w.state.Turn = w.run.Step.Turn
+	w.state.Turn, w.state.Queued = message.Turn, nil
 	w.nameCalls(message)
-	w.messages = append(w.messages, message)
+	w.messages = append(q.Messages, message)
+	w.state.Context = state.Context{Tokens: reply.Usage.InputTokens + reply.Usage.OutputTokens, Messages: len(w.messages)}
 	calls := message.Calls()
 	for _, call := range calls {
 		w.events = append(w.events, callEvent(call))
 	}
-	w.events = append(w.events, w.spent)
 
+	// A model that is cut off every time is in a loop like any other.
 	switch cut := reply.Stop == model.Cut; {
 	case len(calls) > 0 && (cut || unfinished(calls[len(calls)-1])):
 		w.skipPending("your reply was cut off by the limit on output, so none of its calls ran. Make them again in smaller pieces")
+		w.watchForLoop(q.settings, "cut off")
 	case cut:
 		w.tell("Your reply was cut off by the limit on output. Go on from where it stopped.")
+		w.watchForLoop(q.settings, "cut off")
 	}
 	return w.commit(ctx, w.next())
-}
-
-// ask makes one call to the run's model, and returns its reply and its id.
-func (w *work) ask(ctx context.Context, req model.Request) (model.Reply, string, error) {
-	m, endpoint, err := w.resolveModel()
-	if err != nil {
-		return model.Reply{}, "", err
-	}
-	req.ID, req.Name, req.MaxOutput = m.ID, m.Name, m.MaxOutput
-	w.seat.files.Unlock()
-	defer w.seat.files.Lock()
-	reply, err := w.dial(m.Provider.Format, endpoint).Stream(ctx, req, func(delta model.Delta) {
-		if delta.Reasoning != "" {
-			w.stream.emit(belay.ReasoningDelta{Text: delta.Reasoning})
-		}
-		if delta.Text != "" {
-			w.stream.emit(belay.TextDelta{Text: delta.Text})
-		}
-	})
-	if err == nil || reply.Usage != (belay.Usage{}) {
-		w.spent = m.Priced(reply.Usage)
-	}
-	if fault, ok := errors.AsType[*model.Fault](err); ok {
-		err = setbackOf(m, endpoint, fault)
-	}
-	return reply, m.ID, err
-}
-
-// resolveModel looks the model up for each call, since its key is never stored.
-func (w *work) resolveModel() (config.Model, model.Endpoint, error) {
-	settings, err := config.Load(w.home.Config())
-	if err != nil {
-		return config.Model{}, model.Endpoint{}, waitFor(err.Error())
-	}
-	m, err := settings.Lookup(w.brief.Profile.Model)
-	if err != nil {
-		return config.Model{}, model.Endpoint{}, err
-	}
-	endpoint, err := m.Provider.Endpoint()
-	if err != nil {
-		return m, endpoint, waitFor(fmt.Sprintf("in the server's environment, %v; export it, then run `belay server stop` and `belay server start`", err))
-	}
-	return m, endpoint, nil
-}
-
-func setbackOf(m config.Model, endpoint model.Endpoint, fault *model.Fault) *setback {
-	words := fault.Words
-	// Some services quote the key that they refuse. A very short one is a
-	// placeholder, and masking it would only spoil the words.
-	if len(endpoint.Key) >= 8 {
-		words = strings.ReplaceAll(words, endpoint.Key, "***")
-	}
-	switch fault.Class {
-	case model.RateLimited:
-		return &setback{status: belay.Running, reason: "rate limited: " + words, after: fault.RetryAfter}
-	case model.Unauthorized:
-		return &setback{status: belay.Failed, reason: fmt.Sprintf("%s refused the key: %s; check %s, and run `belay server stop` after changing it",
-			m.Provider.Name, words, m.Provider.KeyVariable)}
-	case model.Rejected:
-		return &setback{status: belay.Failed, reason: m.Provider.Name + " refused the request: " + words}
-	default:
-		return &setback{status: belay.Running, reason: m.Provider.Name + " did not answer: " + words, after: fault.RetryAfter}
-	}
 }
 
 // nameCalls gives each call an id that no other in the transcript has. Some

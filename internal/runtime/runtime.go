@@ -81,6 +81,8 @@ func (w *work) do(ctx context.Context, kind step.Kind, in step.Input) (step.Resu
 		return w.callModel(ctx)
 	case step.Tool:
 		return w.callTool(ctx)
+	case step.Compact:
+		return w.compact(ctx)
 	case step.Setup:
 		return w.setUp(ctx)
 	case step.Fork:

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -35,9 +36,11 @@ func (w *work) setUp(ctx context.Context) (step.Result, error) {
 	id := fmt.Sprint("setup_", w.state.SetUp+1)
 	arguments, _ := json.Marshal(map[string]string{"command": command}) // strings cannot fail
 	w.stream.emit(belay.ToolCall{ID: id, Name: "setup", Arguments: arguments})
-	result, err := tools.Shell(command, setupTimeout)(ctx, w.scope(id, false))
+	inTime, cancel := w.withTimeLimit(ctx)
+	defer cancel()
+	result, err := tools.Shell(command, setupTimeout)(inTime, w.scope(id, false))
 	if err != nil {
-		return step.Result{}, err
+		return step.Result{}, cmp.Or(context.Cause(inTime), err)
 	}
 	w.events = append(w.events, belay.ToolResult{ID: id, Name: "setup", Output: result.Output, Failed: result.Failed})
 	if result.Failed {

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/snapshot"
 	"github.com/belay/belay/internal/state"
@@ -25,6 +26,8 @@ const (
 	processesLost = "[the environment was restarted before this call, which ended its background processes]\n"
 )
 
+var errTimeUp = errors.New("the run's time is up")
+
 const networkHint = "a command seems to have needed the network, which --network allows"
 
 // callTool runs the first call that has no result, and snapshots its effects.
@@ -34,6 +37,9 @@ func (w *work) callTool(ctx context.Context) (step.Result, error) {
 		return w.commit(ctx, w.next())
 	}
 	result, err := w.perform(ctx, pending[0])
+	if errors.Is(err, errTimeUp) {
+		return w.commit(ctx, w.next()) // with the files as they were before the call
+	}
 	if err != nil {
 		return step.Result{}, err
 	}
@@ -55,6 +61,8 @@ func (w *work) callTool(ctx context.Context) (step.Result, error) {
 		w.hint = networkHint
 	}
 	w.answer(pending[0], result)
+	settings, _ := config.Load(w.home.Config()) // the next model call reports a broken file
+	w.watchForLoop(settings, pending[0].Name, pending[0].Arguments, result.Output)
 	return w.commit(ctx, w.next())
 }
 
@@ -86,9 +94,16 @@ func (w *work) perform(ctx context.Context, call model.Call) (tools.Result, erro
 			return tools.Result{}, err
 		}
 	}
-	result, err := action(ctx, w.scope(call.ID, offline))
+	inTime, cancel := w.withTimeLimit(ctx)
+	defer cancel()
+	result, err := action(inTime, w.scope(call.ID, offline))
 	if err != nil {
 		w.seat.at = ""
+	}
+	if err != nil && ctx.Err() == nil && inTime.Err() != nil {
+		w.answer(call, tools.Failf(outcomeUnknown))
+		w.skipPending("the run reached its time limit")
+		return tools.Result{}, errTimeUp
 	}
 	if effect == tools.Runs {
 		w.state.Background = result.Background

@@ -10,7 +10,6 @@ import (
 	"github.com/belay/belay/internal/state"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/text"
 	"github.com/belay/belay/internal/tools"
 )
 
@@ -27,16 +26,16 @@ type work struct {
 	brief state.Brief
 	state state.State
 	// messages is the transcript as this step leaves it. It begins with that of
-	// the seat.
+	// the seat, unless the step rewrote it.
 	messages []model.Message
+	rewrote  bool
 	events   []belay.EventData
 	hint     string
 	// acted says that the step may have changed the workspace.
 	acted bool
 	// retakes says that the step replaces the checkpoint of a turn that has ended.
 	retakes bool
-	// spent is the usage of the step's model call, which counts even if the
-	// step is discarded.
+	// spent is the usage of the step's model calls.
 	spent belay.Usage
 }
 
@@ -72,15 +71,18 @@ func (w *work) release() {
 	}
 }
 
-// tell gives the model a message that is not from the user.
+// tell queues a message from Belay for the next model call.
 func (w *work) tell(words string) {
-	w.messages = append(w.messages, model.Say(words))
-	w.events = append(w.events, belay.Message{Text: words})
+	w.state.Queued = append(w.state.Queued, model.Aside(words))
 }
 
 // answer gives a call its result.
 func (w *work) answer(call model.Call, result tools.Result) {
-	w.messages = append(w.messages, model.Answer(call, result.Output, result.Failed))
+	message := model.Answer(call, result.Output, result.Failed)
+	if result.Image != nil {
+		message.Parts = append(message.Parts, model.Part{Image: result.Image})
+	}
+	w.messages = append(w.messages, message)
 	w.events = append(w.events, belay.ToolResult{ID: call.ID, Name: call.Name, Output: result.Output, Failed: result.Failed})
 }
 
@@ -104,12 +106,11 @@ func (w *work) next() step.Next {
 	if w.messages[len(w.messages)-1].Role == model.Assistant && len(w.state.Queued) == 0 {
 		return step.End(turn, belay.Completed, "")
 	}
-	taken := w.run.Taken
-	if turn > w.run.Turns {
-		taken++
+	if w.state.Stuck {
+		return step.End(turn, belay.Stopped, "the model keeps making the same call, with the same result")
 	}
-	if limit := w.brief.Limits.Turns; limit > 0 && taken >= limit {
-		return step.End(turn, belay.Stopped, "reached the limit of "+text.Count(limit, "turn"))
+	if reached := w.limitReached(); reached != "" {
+		return step.End(turn, belay.Stopped, reached)
 	}
 	return step.Ask(max(turn, w.run.Turns) + 1)
 }
@@ -129,6 +130,9 @@ func (w *work) commit(ctx context.Context, next step.Next, last ...belay.EventDa
 	}
 
 	known := w.seat.transcript
+	if w.rewrote {
+		known = state.Transcript{}
+	}
 	transcript, err := known.Append(ctx, w.batch, w.messages[len(known.Messages):]...)
 	if err != nil {
 		return step.Result{}, err
@@ -136,7 +140,7 @@ func (w *work) commit(ctx context.Context, next step.Next, last ...belay.EventDa
 	w.state.Transcript = transcript.Head
 
 	before := w.state.Before
-	endsTurn := w.retakes || transcript.Head != known.Head && len(state.Pending(w.messages)) == 0
+	endsTurn := w.retakes || !w.rewrote && transcript.Head != known.Head && len(state.Pending(w.messages)) == 0
 	if endsTurn {
 		w.state.Before = w.state.Workspace
 	}

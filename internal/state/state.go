@@ -9,6 +9,7 @@ import (
 	"fmt"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/store"
 )
 
@@ -31,8 +32,32 @@ type State struct {
 	Lost bool `json:"lost,omitempty"`
 	// SetUp counts the setup commands that have run.
 	SetUp int `json:"set_up,omitempty"`
-	// Queued holds messages from the user for the next model call.
-	Queued []string `json:"queued,omitempty"`
+	// Queued holds messages for the next model call.
+	Queued []model.Message `json:"queued,omitempty"`
+
+	// Context is what is known of how much of the model's window is used.
+	Context Context `json:"context,omitzero"`
+	// Recent holds the last few distinct calls, to notice a loop.
+	Recent []Repeat `json:"recent,omitempty"`
+	// Stuck says that the model is in a loop which a nudge did not end.
+	Stuck bool `json:"stuck,omitempty"`
+}
+
+// Context describes the size of the transcript.
+type Context struct {
+	// Tokens is the service's count for the first Messages messages.
+	Tokens   int64 `json:"tokens,omitempty"`
+	Messages int   `json:"messages,omitempty"`
+	// Compactions and Overflows count the compactions since the last reply, and
+	// the refusals for length.
+	Compactions int `json:"compactions,omitempty"`
+	Overflows   int `json:"overflows,omitempty"`
+}
+
+// A Repeat counts how often a call has given one result since the last new one.
+type Repeat struct {
+	Print uint64 `json:"print"`
+	Count int    `json:"count"`
 }
 
 // A Brief is a task as it was accepted, with every default filled in.

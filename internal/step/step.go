@@ -13,16 +13,17 @@ type Kind string
 
 // The kinds of step.
 const (
-	Model  Kind = "model"  // one model call
-	Tool   Kind = "tool"   // one tool call, with its snapshot
-	Setup  Kind = "setup"  // one setup command, with its snapshot
-	Fork   Kind = "fork"   // makes a fork's own copy of the files
-	Resume Kind = "resume" // finds what follows from a state that a run was put in
-	Finish Kind = "finish" // closes the log and releases the workspace
+	Model   Kind = "model"   // one model call
+	Tool    Kind = "tool"    // one tool call, with its snapshot
+	Compact Kind = "compact" // replaces old turns with a summary
+	Setup   Kind = "setup"   // one setup command, with its snapshot
+	Fork    Kind = "fork"    // makes a fork's own copy of the files
+	Resume  Kind = "resume"  // finds what follows from a state that a run was put in
+	Finish  Kind = "finish"  // closes the log and releases the workspace
 )
 
 // Kinds lists every kind of step.
-func Kinds() []Kind { return []Kind{Model, Tool, Setup, Fork, Resume, Finish} }
+func Kinds() []Kind { return []Kind{Model, Tool, Compact, Setup, Fork, Resume, Finish} }
 
 // An ID names a step. Temporal's activity id and attempt will not do: they
 // change when a workflow is reset or continues as new.

@@ -49,6 +49,9 @@ func Attributes() []string {
 type Start struct {
 	Run   string `json:"run"`
 	Epoch int    `json:"epoch"`
+	// Task is the task in brief. A workflow that has continued as new has no
+	// summary, so its details show this.
+	Task string `json:"task"`
 	// From is the result to go on from.
 	From Result `json:"from"`
 }

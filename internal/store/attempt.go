@@ -77,6 +77,17 @@ func (a *Attempt) Act(ctx context.Context) error {
 	return err
 }
 
+// Owe records an estimate of what a model call that has begun will cost. It
+// counts against the run's limits until the call's usage is logged, and for
+// good if that never is.
+func (a *Attempt) Owe(ctx context.Context, estimate belay.Usage) error {
+	_, err := a.update(ctx, func(_ context.Context, e *edit) error {
+		e.Unreported, e.Owed = e.Unreported.Plus(e.Owed), estimate
+		return nil
+	})
+	return err
+}
+
 // An Abort is an attempt giving up.
 type Abort struct {
 	// Status and Reason describe the run until the next attempt begins.

@@ -30,6 +30,7 @@ func (s *Store) update(ctx context.Context, id string, fn func(context.Context, 
 		if run, err = loadRun(ctx, tx, id); err != nil {
 			return err
 		}
+		run.Elapsed, run.Updated = run.Age(), now()
 		e := &edit{tx: tx, Run: &run}
 		if err := fn(ctx, e); err != nil {
 			return err
@@ -40,7 +41,6 @@ func (s *Store) update(ctx context.Context, id string, fn func(context.Context, 
 }
 
 func (e *edit) save(ctx context.Context) error {
-	e.Updated = now()
 	e.Head.Spend = e.Usage
 	record, err := json.Marshal(e.Run)
 	if err != nil {
@@ -71,7 +71,9 @@ func (e *edit) log(ctx context.Context, event belay.Event) error {
 	event.Seq, event.Run, event.Type, event.Time = e.Seq, e.ID, event.Data.EventType(), now()
 	switch data := event.Data.(type) {
 	case belay.Usage:
-		e.Usage = e.Usage.Plus(data)
+		if e.Usage = e.Usage.Plus(data); data.InputTokens > 0 {
+			e.Owed = belay.Usage{}
+		}
 	case belay.Checkpoint:
 		if err := e.checkpoint(ctx, event.Turn, data.State); err != nil {
 			return err

@@ -12,8 +12,7 @@ import (
 // An Offer is what the workers of a task queue can do.
 type Offer struct {
 	Environments map[string]EnvironmentOffer `json:"environments"`
-	// Variables holds a fingerprint of each model key and base URL that is set
-	// where the worker runs, by the name of its variable.
+	// Variables holds the worker's fingerprints of its environment variables.
 	Variables map[string]string `json:"variables"`
 }
 

@@ -37,8 +37,22 @@ type Run struct {
 	Step Progress `json:"step"`
 	// Taken counts the turns that this run has paid for.
 	Taken int `json:"taken"`
+	// Elapsed is how long the run had been at work when it was last updated.
+	Elapsed time.Duration `json:"elapsed"`
+	// Unreported estimates the spend of calls whose service never reported any.
+	// Owed does so for the latest call, whose service still may.
+	Unreported belay.Usage `json:"unreported,omitzero"`
+	Owed       belay.Usage `json:"owed,omitzero"`
 	// Seq is the number of the last event.
 	Seq int64 `json:"seq"`
+}
+
+// Age returns how long the run has been at work.
+func (r Run) Age() time.Duration {
+	if r.Status != belay.Pending && r.Status != belay.Running {
+		return r.Elapsed
+	}
+	return r.Elapsed + max(0, time.Since(r.Updated))
 }
 
 // Progress is what the store knows of the tries at one step.
@@ -74,6 +88,7 @@ func (s *Store) Create(ctx context.Context, run Run, opening Change) (_ Run, cre
 		}
 		created = true
 		run.Status, run.Epoch, run.Created = belay.Pending, 1, now()
+		run.Updated = run.Created
 		e := &edit{tx: tx, Run: &run}
 		if err := e.apply(ctx, 0, run.Turns, opening); err != nil {
 			return err

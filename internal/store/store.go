@@ -141,6 +141,14 @@ func (s *Store) transact(ctx context.Context, fn func(context.Context, *sql.Tx) 
 	return tx.Commit()
 }
 
+// Probe makes a write that changes nothing, to see that writing works.
+func (s *Store) Probe(ctx context.Context) error {
+	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, `UPDATE sweeps SET generation = generation`)
+		return err
+	})
+}
+
 // IsFull reports whether err came of a full disk.
 func IsFull(err error) bool {
 	if failure, ok := errors.AsType[*sqlite.Error](err); ok {

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
+	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/text"
 )
 
@@ -26,7 +28,7 @@ type readArguments struct {
 }
 
 func readTool() Tool {
-	return define("read", "Read a text file. Each line comes with its number and a tab in front, which are not part of the file.", Reads, read)
+	return define("read", "Read a text file, or look at an image. Each line comes with its number and a tab in front, which are not part of the file.", Reads, read)
 }
 
 func read(ctx context.Context, scope Scope, args readArguments) (Result, error) {
@@ -36,6 +38,11 @@ func read(ctx context.Context, scope Scope, args readArguments) (Result, error) 
 	data, err := scope.Workspace.ReadFile(ctx, args.Path, maxFile)
 	if err != nil {
 		return Result{}, err
+	}
+	if image, err := model.NewImage(data); err == nil {
+		return Result{Output: fmt.Sprintf("%s is an image (%s).", args.Path, image.Type), Image: &image}, nil
+	} else if !errors.Is(err, model.ErrNotImage) {
+		return Failf("%s cannot be shown: %v.", args.Path, err), nil
 	}
 	content := text.Decode(data)
 	switch {

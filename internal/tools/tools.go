@@ -38,6 +38,8 @@ type Scope struct {
 // A Result is what the model is told.
 type Result struct {
 	Output string
+	// Image, if set, is shown with the output.
+	Image *model.Image
 	// Failed says that the call did not do what was meant.
 	Failed bool
 	// Background says that a command left processes running.

@@ -35,7 +35,7 @@ type Log struct {
 
 // Show shows the next event.
 func (l *Log) Show(event belay.Event) {
-	if _, marks := event.Data.(belay.Checkpoint); event.Step != 0 && event.Turn != l.turn && !marks {
+	if event.Step != 0 && event.Turn > l.turn && event.Type != (belay.Checkpoint{}).EventType() {
 		l.turn = event.Turn
 		l.line()
 		l.Printf(Dim, "turn %d", event.Turn)
@@ -69,6 +69,12 @@ func (l *Log) Show(event belay.Event) {
 	case belay.Checkpoint:
 		if data.Changed > 0 {
 			l.Printf(Dim, "  %s changed", text.Count(data.Changed, "file"))
+		}
+	case belay.ContextCompacted:
+		if data.ToTurn == 0 {
+			l.Printf(Dim, "  context compacted: long results were cut")
+		} else {
+			l.Printf(Dim, "  context compacted: the model sees turns %d to %d in summary", data.FromTurn, data.ToTurn)
 		}
 	case belay.RunRewound:
 		l.calls = nil

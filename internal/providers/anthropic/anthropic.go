@@ -23,7 +23,7 @@ func New(endpoint model.Endpoint) *Client {
 		option.WithoutEnvironmentDefaults(),
 		option.WithoutOpenTelemetry(),
 		option.WithMaxRetries(0),
-		option.WithHTTPClient(model.HTTP{}),
+		option.WithHTTPClient(model.HTTP{Headers: endpoint.Headers}),
 		option.WithBaseURL(endpoint.BaseURL),
 		option.WithAPIKey(endpoint.Key),
 	).Messages}

@@ -59,7 +59,11 @@ func params(req model.Request) sdk.MessageNewParams {
 
 func blocks(m model.Message, modelID string) []sdk.ContentBlockParamUnion {
 	if m.Role == model.ToolResult {
-		return []sdk.ContentBlockParamUnion{sdk.NewToolResultBlock(callID(m.CallID), m.Text(), m.Failed)}
+		result := sdk.NewToolResultBlock(callID(m.CallID), m.Text(), m.Failed)
+		for _, image := range m.Images() {
+			result.OfToolResult.Content = append(result.OfToolResult.Content, sdk.ToolResultBlockParamContentUnion{OfImage: imageBlock(image).OfImage})
+		}
+		return []sdk.ContentBlockParamUnion{result}
 	}
 	var content []sdk.ContentBlockParamUnion
 	for _, part := range m.Parts {
@@ -67,6 +71,8 @@ func blocks(m model.Message, modelID string) []sdk.ContentBlockParamUnion {
 		case part.Call != nil:
 			input, _ := part.Call.Object()
 			content = append(content, sdk.NewToolUseBlock(callID(part.Call.ID), input, part.Call.Name))
+		case part.Image != nil:
+			content = append(content, imageBlock(*part.Image))
 		case strings.TrimSpace(part.Text) != "":
 			content = append(content, sdk.NewTextBlock(part.Text))
 		case part.Opaque != nil && m.Model == modelID:
@@ -74,6 +80,10 @@ func blocks(m model.Message, modelID string) []sdk.ContentBlockParamUnion {
 		}
 	}
 	return content
+}
+
+func imageBlock(image model.Image) sdk.ContentBlockParamUnion {
+	return sdk.NewImageBlockBase64(image.Type, image.Base64())
 }
 
 // Other services put characters in a call's id that this one refuses.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"strings"
 
 	sdk "github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
@@ -44,20 +45,45 @@ func chatParams(req model.Request) sdk.ChatCompletionNewParams {
 		function.SetExtraFields(map[string]any{"parameters": tool.Schema})
 		p.Tools = append(p.Tools, sdk.ChatCompletionFunctionTool(function))
 	}
-	for _, m := range req.Messages {
+	// OpenRouter caches for these models only when asked. The others do it unasked.
+	if strings.HasPrefix(req.ID, "openrouter/anthropic/") {
+		p.SetExtraFields(map[string]any{"cache_control": json.RawMessage(`{"type":"ephemeral"}`)})
+	}
+	// A result cannot hold an image, so a turn's images follow its last result.
+	var shown []model.Image
+	for i, m := range req.Messages {
 		switch m.Role {
 		case model.User:
-			p.Messages = append(p.Messages, sdk.UserMessage(m.Text()))
+			p.Messages = append(p.Messages, userParam(m.Text(), m.Images()))
 		case model.ToolResult:
-			p.Messages = append(p.Messages, sdk.ToolMessage(m.Text(), m.CallID))
+			p.Messages, shown = append(p.Messages, sdk.ToolMessage(m.Text(), m.CallID)), append(shown, m.Images()...)
+			if last := i+1 == len(req.Messages) || req.Messages[i+1].Role != model.ToolResult; last && len(shown) > 0 {
+				p.Messages, shown = append(p.Messages, userParam("The images from the results above:", shown)), nil
+			}
 		case model.Assistant:
-			p.Messages = append(p.Messages, sdk.ChatCompletionMessageParamUnion{OfAssistant: assistantParam(m, m.Model == req.ID)})
+			p.Messages = append(p.Messages, sdk.ChatCompletionMessageParamUnion{OfAssistant: assistantParam(m, req.ID)})
 		}
 	}
 	return p
 }
 
-func assistantParam(m model.Message, own bool) *sdk.ChatCompletionAssistantMessageParam {
+func userParam(text string, images []model.Image) sdk.ChatCompletionMessageParamUnion {
+	if len(images) == 0 {
+		return sdk.UserMessage(text)
+	}
+	parts := []sdk.ChatCompletionContentPartUnionParam{sdk.TextContentPart(text)}
+	for _, image := range images {
+		parts = append(parts, sdk.ImageContentPart(sdk.ChatCompletionContentPartImageImageURLParam{URL: image.URL()}))
+	}
+	return sdk.UserMessage(parts)
+}
+
+// Gemini refuses a call without its signature, and takes this one for a call
+// that another model made.
+const foreignCall = `{"extra_content":{"google":{"thought_signature":"skip_thought_signature_validator"}}}`
+
+func assistantParam(m model.Message, modelID string) *sdk.ChatCompletionAssistantMessageParam {
+	own := m.Model == modelID
 	var p sdk.ChatCompletionAssistantMessageParam
 	for _, part := range m.Parts {
 		if part.Call == nil {
@@ -73,6 +99,8 @@ func assistantParam(m model.Message, own bool) *sdk.ChatCompletionAssistantMessa
 		}
 		if own && part.Opaque != nil {
 			call.SetExtraFields(extraFields(part.Opaque))
+		} else if !own && strings.HasPrefix(modelID, "gemini/") {
+			call.SetExtraFields(extraFields([]byte(foreignCall)))
 		}
 		p.ToolCalls = append(p.ToolCalls, sdk.ChatCompletionMessageToolCallUnionParam{OfFunction: call})
 	}

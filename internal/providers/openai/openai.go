@@ -1,5 +1,5 @@
-// Package openai speaks OpenAI's Chat Completions API, as OpenAI and the many
-// services that imitate it do.
+// Package openai speaks OpenAI's Responses and Chat Completions APIs, as OpenAI
+// and the many services that imitate it do.
 package openai
 
 import (
@@ -18,7 +18,7 @@ import (
 func options(endpoint model.Endpoint) []option.RequestOption {
 	opts := []option.RequestOption{
 		option.WithMaxRetries(0),
-		option.WithHTTPClient(model.HTTP{}),
+		option.WithHTTPClient(model.HTTP{Headers: endpoint.Headers}),
 		option.WithBaseURL(endpoint.BaseURL),
 	}
 	if endpoint.Key != "" {

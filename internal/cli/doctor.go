@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/doctor"
+	"github.com/belay/belay/internal/view"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	var profile belay.Profile
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check the store, the server, the sandbox and the model",
+		Long: `Check the store, the server, the sandbox, and the models that a run with the same
+flags would use. It makes one small request to each model.`,
+		Args: cobra.NoArgs,
+		RunE: a.inHome(func(ctx context.Context, _ []string) (err error) {
+			styles := map[doctor.Status]view.Style{doctor.OK: view.Green, doctor.Failed: view.Red, doctor.Inconclusive: view.Yellow}
+			var checks []doctor.Check
+			doctor.Examine(ctx, a.home, profile, func(c doctor.Check) {
+				if checks = append(checks, c); c.Status == doctor.Failed {
+					err = exitFailed
+				}
+				if a.json {
+					return
+				}
+				if a.out.Printf(styles[c.Status], "%-12s  %-8s  %s", c.Status, c.Name, c.Detail); c.Fix != "" {
+					a.out.Printf(view.Plain, "%24sfix: %s", "", c.Fix)
+				}
+			})
+			if a.json {
+				return cmp.Or(printJSON(checks), err)
+			}
+			return err
+		}),
+	}
+	cmd.Flags().StringVar(&profile.Model, "model", "", "the model, as `PROVIDER/NAME`")
+	cmd.Flags().StringVar(&profile.Environment, "environment", "", "`NAME` of where commands run")
+	fallbackFlag(cmd.Flags(), &profile.Fallback)
+	return cmd
+}

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"errors"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/text"
+	"github.com/belay/belay/starter"
+)
+
+func limitFlags(flags *pflag.FlagSet, limits *belay.Limits) {
+	flags.IntVar(&limits.Turns, "max-turns", 0, "stop once the run has taken `N` turns")
+	flags.Int64Var(&limits.Tokens, "max-tokens", 0, "stop once the run has used `N` tokens, in and out")
+	flags.Float64Var(&limits.CostUSD, "max-cost", 0, "stop once the run has cost `USD` dollars")
+	flags.DurationVar(&limits.Time, "max-time", 0, "stop once the run has worked for `DURATION`, like 90m or 8h")
+}
+
+func fallbackFlag(flags *pflag.FlagSet, fallback *string) {
+	flags.StringVar(fallback, "fallback", "", "a `MODEL` to take any call for which the first is unavailable")
+}
+
+// attachments is the flag that reads image files.
+type attachments struct{ images *[][]byte }
+
+func attachFlag(flags *pflag.FlagSet, images *[][]byte) {
+	flags.Var(attachments{images}, "attach", "show the model the image in `FILE` with the prompt; may be repeated")
+}
+
+func (attachments) String() string { return "" }
+func (attachments) Type() string   { return "file" }
+
+func (a attachments) Set(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, starter.MaxPrompt)) // far more than an image may have
+	*a.images = append(*a.images, data)
+	return err
+}
+
+func startFlags(flags *pflag.FlagSet, id *string, detach *bool) {
+	flags.StringVar(id, "id", "", "name the run; the same command with the same `ID` again is the same run")
+	flags.BoolVar(detach, "detach", false, "print the run's id, and return")
+}
+
+// onePrompt accepts n arguments, and a prompt after them.
+func onePrompt(n int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) > n+1 {
+			return errors.New("the prompt must be one argument; put quotes around it")
+		}
+		return cobra.MinimumNArgs(n)(cmd, args)
+	}
+}
+
+// readPrompt returns the prompt in args, which has one element or none.
+func readPrompt(args []string) (string, error) {
+	if prompt := strings.Join(args, ""); prompt != "-" {
+		return prompt, nil
+	}
+	prompt, err := text.Read(os.Stdin, starter.MaxPrompt)
+	if err != nil {
+		return "", belay.Invalid("read the prompt: %w", err)
+	}
+	return prompt, nil
+}
+
+func turnFlag(flags *pflag.FlagSet, turn *string, meaning string) {
+	flags.StringVar(turn, "turn", "", "the `TURN` "+meaning+": a number, or a checkpoint's name")
+}
+
+func changeFlags(flags *pflag.FlagSet, changes *starter.Changes) {
+	flags.StringVar(&changes.Model, "model", "", "go on with another model, as `PROVIDER/NAME`")
+	flags.BoolVar(&changes.Network, "network", false, "let sandboxed commands use the network")
+	fallbackFlag(flags, &changes.Fallback)
+	attachFlag(flags, &changes.Images)
+	limitFlags(flags, &changes.Limits)
+}

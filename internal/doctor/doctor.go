@@ -1,0 +1,219 @@
+// Package doctor checks whether a run would work, and says what to fix if not.
+package doctor
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.uber.org/zap"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/dispatch"
+	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/hostenv"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/server"
+	"github.com/belay/belay/internal/snapshot"
+	"github.com/belay/belay/internal/step"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/tools"
+)
+
+// patience is how long one check may take.
+const patience = 45 * time.Second
+
+// A Status is the outcome of a check.
+type Status string
+
+// The outcomes.
+const (
+	OK     Status = "ok"
+	Failed Status = "failed"
+	// Inconclusive means that the check could not tell.
+	Inconclusive Status = "inconclusive"
+)
+
+// A Check is one finding.
+type Check struct {
+	Name   string `json:"name"`
+	Status Status `json:"status"`
+	Detail string `json:"detail"`
+	// Fix is set if the check failed.
+	Fix string `json:"fix,omitempty"`
+}
+
+func found(status Status, format string, args ...any) Check {
+	return Check{Status: status, Detail: fmt.Sprintf(format, args...)}
+}
+
+func failed(problem error, fix string) Check {
+	return Check{Status: Failed, Detail: problem.Error(), Fix: fix}
+}
+
+// Examine passes each finding on as it is made. It changes nothing, starts no
+// server, and makes one small request to each model of the profile.
+func Examine(ctx context.Context, dir home.Dir, profile belay.Profile, report func(Check)) {
+	check := func(name string, do func(context.Context) Check) {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		c := do(ctx)
+		c.Name = name
+		report(c)
+	}
+	settings, err := config.Load(dir.Config())
+	if err != nil {
+		check("config", func(context.Context) Check { return failed(err, "correct that file") })
+	}
+
+	var offer store.Offer
+	check("store", func(ctx context.Context) Check { return checkStore(ctx, dir, &offer) })
+	check("server", func(ctx context.Context) Check { return checkServer(ctx, dir) })
+	profile, err = settings.Complete(profile)
+	check(profile.Environment, func(ctx context.Context) Check { return checkEnvironment(ctx, dir, profile.Environment, offer) })
+
+	var models []config.Model
+	if err == nil {
+		models, err = settings.Chain(profile)
+	}
+	if err != nil {
+		check("model", func(context.Context) Check { return failed(err, "choose a model, and export its key") })
+		return
+	}
+	for i, m := range models {
+		check([]string{"model", "fallback"}[i], func(ctx context.Context) Check { return checkModel(ctx, m, offer) })
+	}
+}
+
+// checkStore also reads what the server offers, if that is running.
+func checkStore(ctx context.Context, dir home.Dir, offer *store.Offer) Check {
+	if full := dir.Full(); full != "" {
+		return failed(errors.New(full), "free some space")
+	}
+	s, err := store.Open(ctx, dir.Store())
+	if err == nil {
+		defer s.Close()
+		err = s.Probe(ctx)
+	}
+	if err != nil {
+		return failed(err, "make "+dir.Store()+" writable, or set "+home.Variable+" to another directory")
+	}
+	if _, state := dir.Server(); state == home.Ready {
+		*offer, _ = s.Offer(ctx, step.Queue) // without it, the checks only know less
+	}
+	return found(OK, "%s can be read and written; `belay check` verifies its content", dir.Store())
+}
+
+func checkServer(ctx context.Context, dir home.Dir) Check {
+	s, state := dir.Server()
+	switch {
+	case state == home.Stopped:
+		return found(Inconclusive, "it is not running; the first run starts it")
+	case server.Abandoned(dir):
+		return failed(errors.New("it has died, and nothing restarted it"), "run `belay server start`; its log is "+dir.Log())
+	case state != home.Ready:
+		return found(Inconclusive, "it is starting; its log is %s", dir.Log())
+	case s.Build != server.Build():
+		return failed(errors.New("it is running another build of belay"), config.Restart)
+	}
+	c, err := dispatch.Dial(ctx, s.Temporal, zap.NewNop())
+	if err != nil {
+		return failed(err, config.Restart)
+	}
+	defer c.Close()
+	if _, err := c.DescribeTaskQueue(ctx, step.Queue, enums.TASK_QUEUE_TYPE_WORKFLOW); err != nil {
+		return failed(err, config.Restart)
+	}
+	return found(OK, "pid %d answers, with the Temporal UI at %s", s.PID, s.URL)
+}
+
+// checkEnvironment runs a command, as a run would.
+func checkEnvironment(ctx context.Context, dir home.Dir, name string, offer store.Offer) Check {
+	const fix = "put that right, or pass --environment local to run commands with no confinement"
+	environments, err := providers.Environments(dir)
+	var env belay.Environment
+	if err == nil {
+		env, err = environments.Lookup(name)
+	}
+	if err == nil {
+		err = env.Check(ctx)
+	}
+	if err == nil {
+		err = runTrue(ctx, dir, env)
+	}
+	switch problem := offer.Environments[name].Problem; {
+	case err != nil:
+		return failed(err, fix)
+	case problem != "":
+		return failed(errors.New("it works here, and did not for the server: "+problem), config.Restart)
+	case !env.Capabilities().Isolated:
+		return found(OK, "it ran a command, with no confinement")
+	}
+	return found(OK, "it ran a command")
+}
+
+func runTrue(ctx context.Context, dir home.Dir, env belay.Environment) error {
+	temp, remove, err := dir.MakeTemp()
+	if err != nil {
+		return err
+	}
+	defer remove()
+	w, err := env.Open(ctx, belay.WorkspaceSpec{
+		Files: snapshot.Open(nil, temp+"/files", snapshot.Options{}), Scratch: temp + "/scratch", Cache: temp + "/cache",
+		Path: "/workspace", Env: hostenv.Capture(),
+	})
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	var output bytes.Buffer
+	exit, err := w.Run(ctx, belay.Command{Args: []string{"bash", "-c", "true"}, Output: &output})
+	if err == nil && exit.Code != 0 {
+		err = fmt.Errorf("bash ended with status %d: %s", exit.Code, output.Bytes())
+	}
+	return err
+}
+
+// checkModel sends the tools too, since not every model takes them.
+func checkModel(ctx context.Context, m config.Model, offer store.Offer) Check {
+	endpoint, err := m.Endpoint()
+	if offer.Variables != nil {
+		if disagreement := m.Agrees(offer.Variables); disagreement != nil {
+			return failed(disagreement, "give the server and this shell the same key")
+		} else if err != nil {
+			return found(Inconclusive, "only the server has the key for %s, so it was not tried", m.ID)
+		}
+	}
+	if err != nil {
+		return failed(err, "export the variable")
+	}
+	_, err = providers.Dial(m.Provider.Format, endpoint).Stream(ctx, model.Request{
+		ID: m.ID, Name: m.Name, MaxOutput: m.MaxOutput, System: "This is a connection test.",
+		Messages: []model.Message{model.Say("Reply with the word ok.")}, Tools: tools.Builtin().Describe(),
+	}, func(model.Delta) {})
+	fault, isFault := errors.AsType[*model.Fault](err)
+	switch {
+	case err == nil:
+		return found(OK, "%s answered", m.ID)
+	case !isFault:
+		return found(Inconclusive, "%s gave no answer within %s", m.ID, patience)
+	}
+	problem := fmt.Errorf("%s: %s", m.ID, m.Mask(fault.Words))
+	switch {
+	case fault.Unreachable:
+		return failed(problem, "check the network and the base URL, and that the service is running")
+	case fault.Class == model.Unavailable, fault.Class == model.RateLimited:
+		return found(Inconclusive, "%v; a run would keep trying", problem)
+	case fault.Class == model.Spent:
+		return failed(problem, "add credit, or raise the quota")
+	case fault.Class == model.Unauthorized:
+		return failed(problem, "check "+cmp.Or(m.Provider.KeyVariable, "the provider's settings"))
+	}
+	return failed(problem, "check the model's name, and that it can call tools")
+}

@@ -1,0 +1,158 @@
+package runtime
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/compaction"
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/model"
+)
+
+const (
+	defaultStallTimeout = 3 * time.Minute
+	// longestWait is the longest that a service may have a run wait. Beyond it
+	// the run stops, since a person may well prefer another model.
+	longestWait = 6 * time.Hour
+	// shortWait is the longest that is waited out when there is a fallback.
+	shortWait = 10 * time.Second
+)
+
+// A question is a request, and the models that may answer it.
+type question struct {
+	model.Request
+	settings config.Config
+	// models holds the run's model, and then its fallback if it has one.
+	models []config.Model
+	// shown says that the answer goes to the log as it comes.
+	shown bool
+}
+
+// newQuestion looks the models up for each call, so that the config file can
+// change under a run.
+func (w *work) newQuestion() (q question, err error) {
+	if q.settings, err = config.Load(w.home.Config()); err == nil {
+		q.models, err = q.settings.Chain(w.brief.Profile)
+	}
+	if err != nil {
+		return q, waitFor(err.Error())
+	}
+	q.CacheKey = fmt.Sprintf("belay-%.32s", w.brief.Base)
+	return q, nil
+}
+
+// ask returns a reply, and the id of the model that gave it. Every call tries
+// the run's own model first, so the fallback serves only while it is needed.
+func (w *work) ask(ctx context.Context, q question) (model.Reply, string, error) {
+	ctx, cancel := w.withTimeLimit(ctx)
+	defer cancel()
+	reply, err := w.askOne(ctx, q, q.models[0])
+	first, ok := errors.AsType[*setback](err)
+	if !ok || len(q.models) == 1 || ctx.Err() != nil || !w.worthFallingBack(first) {
+		return reply, q.models[0].ID, err
+	}
+
+	fallback := q.models[1]
+	w.stream.emit(belay.StepDiscarded{Reason: first.reason + "; trying " + fallback.ID})
+	reply, err = w.askOne(ctx, q, fallback)
+	second, ok := errors.AsType[*setback](err)
+	if !ok || ctx.Err() != nil {
+		return reply, fallback.ID, err
+	}
+	// The run goes on if either model may come back, and as soon as one may.
+	both := *first
+	if first.status != belay.Running && (second.status == belay.Running || second.class == model.TooLong) ||
+		second.status == belay.Running && first.after > shortWait && second.after < first.after {
+		both = *second
+	}
+	both.reason = first.reason + "; " + second.reason
+	return reply, fallback.ID, &both
+}
+
+// worthFallingBack gives the run's own model a second try if that is cheap. A
+// wrong key or request is not hidden behind the fallback.
+func (w *work) worthFallingBack(s *setback) bool {
+	return s.status == belay.Stopped || s.status == belay.Running && (w.run.Step.Tries > 1 || s.after > shortWait || s.stalled)
+}
+
+func (w *work) askOne(ctx context.Context, q question, m config.Model) (model.Reply, error) {
+	endpoint, err := m.Endpoint()
+	if err != nil {
+		return model.Reply{}, waitFor(fmt.Sprintf("on the server, %v; then run `belay server stop` and `belay server start`", err))
+	}
+	q.ID, q.Name, q.MaxOutput = m.ID, m.Name, m.MaxOutput
+	if q.shown {
+		for _, queued := range w.state.Queued {
+			w.stream.emit(belay.Message{Text: queued.Text()})
+		}
+	}
+
+	// A model that is only slow to think gets longer on later tries.
+	patience := cmp.Or(q.settings.StallTimeout, defaultStallTimeout) << min(w.run.Step.Tries-1, 2)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stall := time.AfterFunc(patience, func() {
+		cancel(&setback{status: belay.Running, stalled: true, reason: fmt.Sprintf("%s sent no content for %s", m.Service, patience)})
+	})
+	defer stall.Stop()
+
+	w.seat.files.Unlock()
+	defer w.seat.files.Lock()
+	var owed belay.Usage
+	reply, err := w.dial(m.Provider.Format, endpoint).Stream(ctx, q.Request, func(delta model.Delta) {
+		stall.Reset(patience)
+		if limits := w.brief.Limits; owed.InputTokens == 0 && (limits.Tokens > 0 || limits.CostUSD > 0) {
+			owed = m.Priced(belay.Usage{InputTokens: compaction.Tokens(q.Messages) + compaction.Tokens([]model.Message{model.Say(q.System)})})
+			if err := w.attempt.Owe(ctx, owed); err != nil {
+				cancel(err)
+			}
+		}
+		if q.shown && delta.Reasoning != "" {
+			w.stream.emit(belay.ReasoningDelta{Text: delta.Reasoning})
+		}
+		if q.shown && delta.Text != "" {
+			w.stream.emit(belay.TextDelta{Text: delta.Text})
+		}
+	})
+	if err == nil || reply.Usage != (belay.Usage{}) {
+		w.stream.emit(m.Priced(reply.Usage))
+	}
+	if reply.Usage.InputTokens > 0 {
+		owed = m.Priced(reply.Usage)
+	}
+	w.spent = w.spent.Plus(owed)
+
+	if fault, ok := errors.AsType[*model.Fault](err); ok {
+		return reply, setbackOf(m, fault)
+	} else if err != nil {
+		return reply, context.Cause(ctx)
+	}
+	return reply, nil
+}
+
+func setbackOf(m config.Model, fault *model.Fault) *setback {
+	s := &setback{status: belay.Failed, class: fault.Class, after: fault.RetryAfter}
+	words := m.Mask(fault.Words)
+	switch fault.Class {
+	case model.Unavailable:
+		s.status, s.reason = belay.Running, m.Service+" did not answer: "+words
+	case model.RateLimited:
+		s.status, s.reason = belay.Running, "rate limited: "+words
+	case model.Spent:
+		s.status, s.reason = belay.Stopped, "the quota at "+m.Service+" is spent: "+words
+	case model.TooLong:
+		s.reason = m.Service + " refused the request as too long: " + words
+	case model.Unauthorized:
+		s.reason = fmt.Sprintf("%s refused the key: %s; check %s, and run `belay server stop` after changing it", m.Service, words, cmp.Or(m.Provider.KeyVariable, "its settings"))
+	case model.Rejected:
+		s.reason = m.Service + " refused the request: " + words
+	}
+	if s.status == belay.Running && s.after > longestWait {
+		s.status, s.reason = belay.Stopped, fmt.Sprintf("%s says to retry after %s: %s", m.Service, time.Now().Add(s.after).Format("2006-01-02 15:04"), words)
+	}
+	return s
+}
