@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -84,7 +85,7 @@ func (c *Client) Apply(ctx context.Context, point Point, opts ApplyOptions) (App
 	}
 	defer lock.Close()
 
-	req := apply.Request{Store: c.store, Temp: temp, Base: at.brief.Base, Target: at.state.Workspace}
+	req := apply.Request{Store: c.store, Temp: temp, Base: at.brief.Base, Target: at.state.Workspace, Excludes: at.brief.Excludes}
 	if opts.Branch != "" || opts.Worktree != "" {
 		err = c.applyToBranch(ctx, at, req, opts, &result)
 	} else {
@@ -128,26 +129,31 @@ func (c *Client) applyToDir(ctx context.Context, at place, req apply.Request, re
 		return ErrConflict
 	}
 	// Recorded first, so that the next apply knows of what a crash leaves half done.
-	if err := c.store.MarkApplied(ctx, at.run.ID, store.Applied{Dir: result.Dir, Turn: at.Turn, Workspace: req.Target}); err != nil {
+	record := store.Applied{Dir: result.Dir, Turn: at.Turn, Workspace: req.Target}
+	if err := c.store.MarkApplied(ctx, at.run.ID, record); err != nil {
 		return err
 	}
 	result.Changes, result.Merged, result.Ignored = plan.Changes(), plan.Merged, plan.Ignored
-	return plan.Execute(ctx)
+	if err := plan.Execute(ctx); err != nil {
+		return err
+	}
+	record.Done = true
+	return c.store.MarkApplied(context.WithoutCancel(ctx), at.run.ID, record)
 }
 
-// appliedBefore returns the snapshots that dir has been given of the run, and
+// appliedBefore returns what dir has been given of the run, and
 // of the turns that it shares with the runs that it was forked from.
-func (c *Client) appliedBefore(ctx context.Context, run store.Run, dir string) (snapshots []string) {
+func (c *Client) appliedBefore(ctx context.Context, run store.Run, dir string) (earlier []store.Applied) {
 	for shared := run.Turns; ; {
 		for _, applied := range slices.Backward(run.Applied) {
 			if applied.Dir == dir && applied.Turn <= shared {
-				snapshots = append(snapshots, applied.Workspace)
+				earlier = append(earlier, applied)
 			}
 		}
 		parent, err := c.store.Run(ctx, run.Parent)
 		if err != nil || !parent.Created.Before(run.Created) { // it has none, or has been removed
-			slices.Reverse(snapshots)
-			return snapshots
+			slices.Reverse(earlier)
+			return earlier
 		}
 		shared, run = min(shared, run.ForkedAt), parent
 	}
@@ -162,6 +168,9 @@ func (c *Client) applyToBranch(ctx context.Context, at place, req apply.Request,
 		return err
 	}
 	result.Commit, result.Changes, result.Ignored, result.Nested = commit.ID, append(result.Changes, commit.Changes...), commit.Ignored, commit.Nested
+	if len(commit.Uncommitted) > 0 {
+		c.opts.Note(fmt.Sprintf("the commit also holds what you had not committed of %.300q", commit.Uncommitted))
+	}
 	if opts.Worktree == "" {
 		return nil
 	}

@@ -42,7 +42,7 @@ func (c *Client) Diff(ctx context.Context, from, to Point) (*Diff, error) {
 }
 
 func (c *Client) diff(ctx context.Context, of place, from, to string) (*Diff, error) {
-	set, err := changeset.Between(ctx, c.store, from, to)
+	set, err := changeset.Between(ctx, c.store, from, to, of.brief.Excludes)
 	return &Diff{c.store, of.run.ID, set}, blame(of.run.ID, err)
 }
 

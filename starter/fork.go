@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/budget"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/state"
 	"github.com/belay/belay/internal/step"
@@ -90,11 +91,22 @@ func (c *Client) Rewind(ctx context.Context, to Point, changes Changes, stop boo
 	if at.Undone {
 		return belay.Run{}, belay.Invalid("an earlier rewind undid turn %d; go on from it with `belay fork %s --turn %s`", at.Turn, at.run.ID, to.Turn)
 	}
+	if err := affordable(at, changes); err != nil && !stop {
+		return belay.Run{}, err
+	}
 	next := step.Do(step.Resume, at.Turn, "rewind")
 	if stop {
 		next = step.End(at.Turn, belay.Stopped, fmt.Sprint("rewound to turn ", at.Turn))
 	}
 	return c.reopen(ctx, at, changes, store.Reopening{Next: next, Rewind: &at.Checkpoint})
+}
+
+// affordable refuses to reopen a run that would stop again at once.
+func affordable(at place, changes Changes) error {
+	if limit := budget.Reached(changes.raise(at.brief.Limits), budget.Of(at.run)); limit != nil {
+		return belay.Invalid("run %s has %s; %s", at.run.ID, limit.Reason, limit.Fix)
+	}
+	return nil
 }
 
 // reopen has a run go on from a place, in a new epoch.

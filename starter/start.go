@@ -97,6 +97,7 @@ func (c *Client) gather(ctx context.Context, task belay.Task, src source.Source,
 		brief.Repo, brief.Path = source.Name(task.Repo), source.ClonePath
 	}
 	brief.WorkDir, brief.Ignore, brief.Instructions, brief.Commit = src.WorkDir, src.Ignore, src.Instructions, src.Commit(ctx)
+	brief.Excludes = src.Excludes(ctx)
 	brief.Base, err = src.Snapshot(ctx, c.store, brief.MaxBytes, source.Reporter{Note: c.opts.Note, Progress: c.opts.Progress})
 	if err != nil || brief.Profile.Image == "" {
 		return err

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/budget"
 	"github.com/belay/belay/internal/dispatch"
 	"github.com/belay/belay/internal/state"
 	"github.com/belay/belay/internal/step"
@@ -59,8 +58,8 @@ func (c *Client) Resume(ctx context.Context, id string, changes Changes) (belay.
 	case run.Status == belay.Completed && strings.TrimSpace(changes.Prompt) == "":
 		return belay.Run{}, belay.Invalid(`run %s has completed; say what more to do, as in: belay resume %[1]s "now add tests"`, run.ID)
 	}
-	if limit := budget.Reached(changes.raise(at.brief.Limits), budget.Of(run)); limit != nil {
-		return belay.Run{}, belay.Invalid("run %s has %s; %s", run.ID, limit.Reason, limit.Fix)
+	if err := affordable(at, changes); err != nil {
+		return belay.Run{}, err
 	}
 	// A compaction may have come after the last checkpoint.
 	if at.state, err = state.Named(ctx, c.store, run.Head.State); err != nil {

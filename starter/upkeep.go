@@ -16,7 +16,11 @@ func (c *Client) Remove(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	return c.store.Remove(ctx, run.ID)
+	if err := c.store.Remove(ctx, run.ID); err != nil {
+		return err
+	}
+	// A later run may take the id, and must find nothing of this one's.
+	return upkeep.Discard(c.home, string(c.home.Workspace(run.ID)))
 }
 
 // Collected says what a collection removed.

@@ -54,6 +54,8 @@ func TestApplyToBranch(t *testing.T) {
 	w.belay("apply", "r", "--branch", "fix")
 	testkit.Equal(t, "after a further turn", testkit.Shell(t, w.dir, "git rev-list --count fix; git show fix:f | tail -n1"), "3\n10\n")
 	w.refuses("exists already", "apply", "r", "--branch", "main")
+	testkit.Shell(t, w.dir, "git branch amended $(git log -1 --format=%B fix | git commit-tree main^{tree})")
+	w.refuses("exists already", "apply", "r", "--branch", "amended")
 	w.refuses("cannot be the name", "apply", "r", "--branch=--force")
 
 	tree := filepath.Join(testkit.TempDir(t), "tree")

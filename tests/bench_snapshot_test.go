@@ -172,7 +172,7 @@ func BenchmarkFork(b *testing.B) {
 
 		s := testkit.StoreIn(b, w.home.Store())
 		before := stored(b, s, w.home.Store())
-		w.belay("run", "edit", "--dir", dir, "--max-turns", "99", "--json")
+		w.belay("run", "edit", "--dir", dir, "--json")
 		b.ReportMetric(float64(stored(b, s, w.home.Store())-before)/edits, "B-stored/turn")
 	})
 }

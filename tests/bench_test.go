@@ -90,7 +90,7 @@ func BenchmarkRestart(b *testing.B) {
 // two activities that do nothing on the same engine.
 func BenchmarkTurn(b *testing.B) {
 	testkit.NeedSandbox(b)
-	w := newWorld(b, tenFiles(), scripted.Turns(scripted.Bash("true")))
+	w := newWorld(b, tenFiles(), counting("true %d"))
 	var turns, pairs []time.Duration
 	for b.Loop() {
 		before := len(w.model.Requests())

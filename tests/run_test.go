@@ -146,7 +146,7 @@ func TestBadInput(t *testing.T) {
 	w.refuses("put quotes around it", "run", "fix", "it")
 	w.refuses("does not exist", "run", "work", "--dir", "absent")
 	w.refuses("is not a directory", "run", "work", "--dir", "file")
-	w.refuses("known provider (anthropic, openai", "run", "work", "--model", "sonnet")
+	w.refuses("known provider (anthropic, gemini", "run", "work", "--model", "sonnet")
 	w.refuses("will not do", "run", "work", "--id", "../up")
 	w.refuses("cannot be negative", "run", "work", "--max-turns", "-1")
 	w.refuses("unknown flag", "run", "work", "--nope")
@@ -156,7 +156,7 @@ func TestBadInput(t *testing.T) {
 		w.refuses(`no such run: "nope"`, command, "nope")
 	}
 	w.configure("\ncolour: x\n")
-	w.refuses(`config.yaml:3:1: unknown field "colour"`, "run", "work")
+	w.refuses(`config.yaml:2:1: unknown field "colour"`, "run", "work")
 	w.configure("")
 	w.exits(1, "server", "status")
 
@@ -190,7 +190,7 @@ func TestServerOfAnotherBuild(t *testing.T) {
 
 func TestStuckViewerChangesNothing(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Bash("seq 9000")))
+	w := newWorld(t, testkit.Tree{}, counting("seq %d 9000"))
 	unread, stdout, err := os.Pipe()
 	testkit.Check(t, err)
 	defer unread.Close()

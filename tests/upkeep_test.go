@@ -127,6 +127,9 @@ func TestFullDiskPausesARun(t *testing.T) {
 	w.configure("")
 	defer w.belay("server", "stop")
 
+	w.belay("run", "cat /dev/zero > big", "--id", "greedy")
+	testkit.Contains(t, all[belay.ToolResult](w.events("greedy"))[0].Output, "rolled back", "more than the disk has room for")
+
 	w.belay("run", "echo x >> log; echo waiting; until [ -e "+gate+" ]; do sleep 0.01; done; rm "+gate+" ;; echo y >> log", "--id", "r", "--detach")
 	await(w, "r", 1, progress("waiting"))
 	testkit.Shell(t, small, "cat /dev/zero > filler || true; touch "+gate+"; while [ -e "+gate+" ]; do sleep 0.01; done")

@@ -82,7 +82,12 @@ func newWorld(tb testing.TB, files testkit.Tree, script scripted.Script) *world 
 
 func (w *world) configure(yaml string) {
 	w.Helper()
-	testkit.Check(w, os.WriteFile(w.home.Config(), []byte("environment: local\n"+yaml), 0o600))
+	testkit.Check(w, os.WriteFile(w.home.Config(), []byte(yaml+"environment: local\n"+w.providers()), 0o600))
+}
+
+// providers adds a provider for the one format that no variable leads to.
+func (w *world) providers() string {
+	return "providers:\n  responses: {format: responses, base_url: " + w.url + "/v1, key_variable: OPENAI_API_KEY}\n"
 }
 
 // with returns the world as seen from a shell with other variables.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay/belay/internal/apply"
 	"github.com/belay/belay/internal/snapshot"
+	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/testkit"
 )
 
@@ -50,7 +51,7 @@ func (s *story) apply() (conflicts string) {
 	}
 	if conflicts == "" {
 		testkit.Check(s.t, plan.Execute(s.t.Context()))
-		s.req.Earlier = append(s.req.Earlier, s.req.Target)
+		s.req.Earlier = append(s.req.Earlier, store.Applied{Workspace: s.req.Target, Done: true})
 	}
 	return conflicts
 }
@@ -108,21 +109,28 @@ func TestApplyingAgain(t *testing.T) {
 	s.agent("sed -i s/two/TWO/ f; rm temp")
 	s.want("cat *", "1 TWO 3 4 5 6 7 eight 9")
 
-	// The user undoes it all, edits something else, and asks for it again.
-	testkit.Shell(t, s.user, "seq 9 | sed s/5/five/ > f")
-	s.want("cat *", "1 TWO 3 4 five 6 7 8 9")
+	// A file that is put back as it was gets the changes again.
+	testkit.Shell(t, s.user, "seq 9 > f")
+	s.want("cat *", "1 TWO 3 4 5 6 7 8 9")
 
 	// What the user makes of the run's own lines stands.
-	testkit.Shell(t, s.user, "sed -i s/TWO/mine/ f")
+	testkit.Shell(t, s.user, "sed -i 's/TWO/2/; s/5/TWO/' f")
 	s.agent("echo 10 >> f")
-	s.want("cat *", "1 mine 3 4 five 6 7 8 9 10")
+	s.want("cat *", "1 2 3 4 TWO 6 7 8 9 10")
+
+	testkit.Shell(t, s.user, "sed -i s/10/ten/ f")
+	s.agent("seq 9 > f")
+	testkit.Equal(t, "conflicts", s.apply(), "f: you and the run changed the same lines\n")
 }
 
 func TestApplyingAfterACrash(t *testing.T) {
 	s := begin(t, "echo 0 | tee a b c")
 	s.agent("echo 1 | tee a b c")
-	s.req.Earlier = []string{s.req.Target}
+	s.req.Earlier = []store.Applied{{Workspace: s.req.Target}}
 	testkit.Shell(t, s.user, "echo 1 > a; printf half > .belay-partial")
 	s.agent("echo 2 | tee a b")
+	testkit.Shell(t, s.user, "echo mine > c")
+	testkit.Equal(t, "a file that the first apply never reached", s.apply(), "c: you and the run changed the same lines\n")
+	testkit.Shell(t, s.user, "echo 0 > c")
 	s.want("ls -A; cat a b c", "a b c 2 2 1")
 }

@@ -32,6 +32,8 @@ type Commit struct {
 	Changes []belay.FileChange
 	// Ignored names the git-ignored paths that are left out, and Nested those in submodules.
 	Ignored, Nested []string
+	// Uncommitted names the changed files that differed from the parent at the start.
+	Uncommitted []string
 }
 
 // ToBranch commits the run's version of each file that it changed, on top of
@@ -49,10 +51,12 @@ func ToBranch(ctx context.Context, req Request, b Branch) (Commit, error) {
 	if b.Parent != "" && repo.Commit(ctx, b.Parent) == "" {
 		return Commit{}, belay.Invalid("%s lacks commit %.12s, which the run started from; fetch it first", b.Repo, b.Parent)
 	}
-	trailer := "Belay-Run: " + b.Run
-	tip := repo.Commit(ctx, ref)
+	// The trailers tell a commit of ours from one that has been amended or rebased since.
+	trailers := func(tree string) string { return "Belay-Run: " + b.Run + "\nBelay-Tree: " + tree }
+	tip, had := repo.Commit(ctx, ref), ""
 	if tip != "" {
-		if commit, _ := repo.Run(ctx, "cat-file", "commit", tip); !strings.HasSuffix(commit, "\n"+trailer) {
+		had, _ = repo.Run(ctx, "rev-parse", tip+"^{tree}")
+		if commit, _ := repo.Run(ctx, "cat-file", "commit", tip); !strings.HasSuffix(commit, "\n"+trailers(had)) {
 			return Commit{}, belay.Invalid("the branch %s exists already; choose a new name", b.Name)
 		}
 	}
@@ -61,10 +65,10 @@ func ToBranch(ctx context.Context, req Request, b Branch) (Commit, error) {
 	if err != nil {
 		return c, err
 	}
-	args := []string{"commit-tree", tree, "-m", b.Subject, "-m", trailer}
+	args := []string{"commit-tree", tree, "-m", b.Subject, "-m", trailers(tree)}
 	switch {
 	case tip != "":
-		if had, _ := repo.Run(ctx, "rev-parse", tip+"^{tree}"); had == tree {
+		if had == tree {
 			c.ID = tip
 			return c, nil
 		}
@@ -85,7 +89,7 @@ func ToBranch(ctx context.Context, req Request, b Branch) (Commit, error) {
 }
 
 func writeTree(ctx context.Context, req Request, repo git.Dir, parent string) (c Commit, tree string, _ error) {
-	set, err := changeset.Between(ctx, req.Store, req.Base, req.Target)
+	set, err := changeset.Between(ctx, req.Store, req.Base, req.Target, req.Excludes)
 	if err == nil && parent != "" {
 		_, err = repo.Run(ctx, "read-tree", parent)
 	}
@@ -97,8 +101,10 @@ func writeTree(ctx context.Context, req Request, repo git.Dir, parent string) (c
 		return c, "", err
 	}
 	var submodules []string
+	committed := map[string]string{} // mode, blob and stage, by path
 	for line := range strings.SplitSeq(staged, "\x00") {
-		if _, name, _ := strings.Cut(line, "\t"); strings.HasPrefix(line, "160000 ") {
+		entry, name, _ := strings.Cut(line, "\t")
+		if committed[name] = entry; strings.HasPrefix(entry, "160000 ") {
 			submodules = append(submodules, name+"/")
 		}
 	}
@@ -115,7 +121,12 @@ func writeTree(ctx context.Context, req Request, repo git.Dir, parent string) (c
 			removals.WriteString(change.Path + "\x00")
 			continue
 		}
-		blob, err := writeBlob(ctx, req, repo, change)
+		if change.Old.Kind != 0 {
+			if was, err := hashBlob(ctx, req, repo, change.Path, change.Old); err == nil && !strings.Contains(committed[change.Path], was) {
+				c.Uncommitted = append(c.Uncommitted, change.Path)
+			}
+		}
+		blob, err := hashBlob(ctx, req, repo, change.Path, change.New, "-w")
 		if err != nil {
 			return c, "", fmt.Errorf("%q: %w", change.Path, err)
 		}
@@ -131,15 +142,15 @@ func writeTree(ctx context.Context, req Request, repo git.Dir, parent string) (c
 	return c, tree, err
 }
 
-func writeBlob(ctx context.Context, req Request, repo git.Dir, change changeset.Change) ([]byte, error) {
+func hashBlob(ctx context.Context, req Request, repo git.Dir, path string, e snapshot.Entry, flags ...string) (string, error) {
 	content, w := io.Pipe()
 	defer content.Close()
-	go func() { w.CloseWithError(snapshot.Copy(ctx, req.Store, w, change.New)) }()
+	go func() { w.CloseWithError(snapshot.Copy(ctx, req.Store, w, e)) }()
 	// With its path, a file gets the line ends and filters that git add would give it.
-	filters := "--path=" + change.Path
-	if change.New.Kind == snapshot.Symlink {
+	filters := "--path=" + path
+	if e.Kind == snapshot.Symlink {
 		filters = "--no-filters"
 	}
-	blob, err := repo.Pipe(ctx, content, "hash-object", "-w", "--stdin", filters)
-	return bytes.TrimSpace(blob), err
+	blob, err := repo.Pipe(ctx, content, append([]string{"hash-object", "--stdin", filters}, flags...)...)
+	return string(bytes.TrimSpace(blob)), err
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 
 	"github.com/belay/belay/internal/git"
 	"github.com/belay/belay/internal/snapshot"
@@ -26,30 +25,7 @@ type merger struct {
 	err  error
 }
 
-// reconcile returns ours with the run's changes, or says why that cannot be.
-//
-// Ours may already hold an earlier state of the run's. The user may have edited
-// it since, or undone it. So ours is first brought up to that state where
-// possible, and then given what the run has done since.
-func (m *merger) reconcile(ours, base version, earlier []version, theirs version) (_ version, why string) {
-	for _, known := range slices.Backward(append([]version{base}, earlier...)) {
-		if m.same(ours, known) && (ours.mode == known.mode || len(earlier) == 0) {
-			return m.merge(ours, known, theirs)
-		}
-	}
-	for _, applied := range slices.Backward(earlier) {
-		current, conflict := m.merge(ours, base, applied)
-		if conflict != "" {
-			current = ours
-		}
-		if result, conflict := m.merge(current, applied, theirs); conflict == "" {
-			return result, ""
-		}
-	}
-	return m.merge(ours, base, theirs)
-}
-
-// merge is the three-way merge of one path.
+// merge returns ours with the changes from base to theirs, or says why that cannot be.
 func (m *merger) merge(ours, base, theirs version) (result version, why string) {
 	switch {
 	case m.same(ours, base):

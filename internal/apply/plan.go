@@ -23,8 +23,10 @@ type Request struct {
 	Temp string
 	// Base is the snapshot that the run started from, and Target the one to apply.
 	Base, Target string
-	// Earlier holds the snapshots that may have been applied before, oldest first.
-	Earlier []string
+	// Excludes is the user's global gitignore.
+	Excludes string
+	// Earlier holds what has been applied to the directory before, oldest first.
+	Earlier []store.Applied
 }
 
 // A Conflict is a path where the user's changes and the run's cannot both stand.
@@ -53,10 +55,13 @@ type edit struct {
 func Prepare(ctx context.Context, root *os.Root, req Request) (*Plan, error) {
 	p := &Plan{req: req, root: root}
 	// For each path: what the target has, and what each snapshot before it had.
-	snapshots := append([]string{req.Base}, req.Earlier...)
+	snapshots := []string{req.Base}
+	for _, applied := range req.Earlier {
+		snapshots = append(snapshots, applied.Workspace)
+	}
 	histories, targets := map[string][]snapshot.Entry{}, map[string]snapshot.Entry{}
 	for i, from := range snapshots {
-		set, err := changeset.Between(ctx, req.Store, from, req.Target)
+		set, err := changeset.Between(ctx, req.Store, from, req.Target, req.Excludes)
 		if err != nil {
 			return nil, err
 		}
@@ -94,7 +99,7 @@ func (p *Plan) plan(ctx context.Context, name string, history []snapshot.Entry, 
 	}
 
 	m := &merger{ctx: ctx, temp: p.req.Temp}
-	result, why := m.reconcile(ours, versions[0], versions[1:], theirs)
+	result, why := m.merge(ours, p.ancestor(m, ours, versions), theirs)
 	switch {
 	case why != "":
 		p.Conflicts = append(p.Conflicts, Conflict{name, why})
@@ -105,6 +110,28 @@ func (p *Plan) plan(ctx context.Context, name string, history []snapshot.Entry, 
 		}
 	}
 	return m.err
+}
+
+// ancestor picks the version that the user's descends from, out of the one at
+// the start and those of earlier applies.
+func (p *Plan) ancestor(m *merger, ours version, versions []version) version {
+	// A file that is just as it once was has been left alone, or put back.
+	for _, known := range slices.Backward(versions) {
+		if m.same(ours, known) && ours.mode == known.mode {
+			return known
+		}
+	}
+	base := versions[0]
+	for i, applied := range p.req.Earlier {
+		next := versions[i+1]
+		if !applied.Done { // it counts only if it got as far as this file
+			if again, conflict := m.merge(ours, base, next); conflict != "" || !m.same(again, ours) {
+				continue
+			}
+		}
+		base = next
+	}
+	return base
 }
 
 // checkShapes finds the files that have no place: those below something that

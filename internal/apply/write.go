@@ -83,9 +83,5 @@ func (p *Plan) create(name string, e edit) error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(e.to.copy(f), f.Chmod(e.to.mode))
-	if e.from.kind != 0 {
-		err = errors.Join(err, f.Sync()) // it is about to replace the only copy of the user's edits
-	}
-	return errors.Join(err, f.Close())
+	return errors.Join(e.to.copy(f), f.Chmod(e.to.mode), f.Sync(), f.Close())
 }

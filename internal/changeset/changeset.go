@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay/belay/internal/ignore"
 	"github.com/belay/belay/internal/snapshot"
 	"github.com/belay/belay/internal/store"
 )
@@ -29,8 +30,9 @@ type Set struct {
 	Ignored []string
 }
 
-// Between compares two snapshots. Its cost follows the size of the difference.
-func Between(ctx context.Context, s *store.Store, from, to string) (Set, error) {
+// Between compares two snapshots, with excludes as the user's global gitignore.
+// Its cost follows the size of the difference.
+func Between(ctx context.Context, s *store.Store, from, to, excludes string) (Set, error) {
 	c := &comparison{store: s}
 	var sides [2]side
 	for i, name := range []string{from, to} {
@@ -38,7 +40,7 @@ func Between(ctx context.Context, s *store.Store, from, to string) (Set, error) 
 		if err != nil {
 			return Set{}, err
 		}
-		sides[i] = side{entry: snapshot.Entry{Kind: snapshot.Directory, Hash: tree}}
+		sides[i] = side{entry: snapshot.Entry{Kind: snapshot.Directory, Hash: tree}, rules: ignore.Rules{}.With("", excludes)}
 	}
 	if err := c.dir(ctx, "", sides[0], sides[1]); err != nil {
 		return Set{}, fmt.Errorf("compare files: %w", err)
@@ -82,7 +84,9 @@ func (c *comparison) entry(ctx context.Context, path string, before, after side)
 	}
 	before.classify(path)
 	after.classify(path)
-	if !before.visible(ctx, path) && !after.visible(ctx, path) {
+	// A file that was ignored stays so, whatever has been done to the rules: git
+	// could not bring it back.
+	if !before.visible(ctx, path) && (before.leaf().Kind != 0 || !after.visible(ctx, path)) {
 		if before.isDir() || after.isDir() {
 			path += "/"
 		}

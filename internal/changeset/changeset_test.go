@@ -26,7 +26,7 @@ func changes(t *testing.T, s *store.Store, dir, setup, edit string) changeset.Se
 	testkit.Shell(t, dir, setup)
 	before := take(t, s, dir)
 	testkit.Shell(t, dir, edit)
-	set, err := changeset.Between(t.Context(), s, before, take(t, s, dir))
+	set, err := changeset.Between(t.Context(), s, before, take(t, s, dir), ".idea")
 	testkit.Check(t, err)
 	return set
 }
@@ -35,12 +35,12 @@ func TestWhatCountsAsAChange(t *testing.T) {
 	testkit.Need(t, "git")
 	s := testkit.Store(t)
 	set := changes(t, s, testkit.TempDir(t), `
-		git init -q; printf '\xef\xbb\xbf*.log\r\nbuild/\r\n' > .gitignore; echo private > .git/info/exclude
+		git init -q; printf '\xef\xbb\xbf*.log\r\nbuild/\r\n' > .gitignore; printf 'private\n.env' > .git/info/exclude
 		mkdir build .venv sub; echo '*' > .venv/.gitignore; git -C sub init -q
-		for f in touched edited mode gone kept.log build/tracked .venv/lib; do echo 1 > $f; done
+		for f in touched edited mode gone kept.log build/tracked .venv/lib .idea .env; do echo 1 > $f; done
 		git add -f kept.log build/tracked`, `
-		touch -d 2001-01-01 touched; printf '1\n2\n3\n' > edited; chmod +x mode; rm -r gone .venv; mkdir empty
-		for f in new.log kept.log build/tracked build/out private sub/nested; do echo 2 > $f; done
+		touch -d 2001-01-01 touched; printf '1\n2\n3\n' > edited; chmod +x mode; rm -r gone .venv .idea; echo private > .git/info/exclude; mkdir empty
+		for f in new.log kept.log build/tracked build/out private .env sub/nested; do echo 2 > $f; done
 		git commit -qm x; git -C sub add .`)
 
 	files, err := changeset.Stat(t.Context(), s, set.Changes)
@@ -53,7 +53,7 @@ func TestWhatCountsAsAChange(t *testing.T) {
 		{Path: "mode", Kind: belay.Modified},
 		{Path: "sub/nested", Kind: belay.Added, Added: 1},
 	})
-	testkit.Equal(t, "ignored", set.Ignored, []string{".venv/.gitignore", ".venv/lib", "build/out", "new.log", "private"})
+	testkit.Equal(t, "ignored", set.Ignored, []string{".env", ".idea", ".venv/.gitignore", ".venv/lib", "build/out", "new.log", "private"})
 }
 
 func TestGitAppliesThePatch(t *testing.T) {
@@ -77,7 +77,7 @@ func TestGitAppliesThePatch(t *testing.T) {
 	patched := testkit.TempDir(t)
 	testkit.Shell(t, patched, setup+"\ngit apply "+file)
 
-	left, err := changeset.Between(t.Context(), s, take(t, s, patched), take(t, s, dir))
+	left, err := changeset.Between(t.Context(), s, take(t, s, patched), take(t, s, dir), "")
 	testkit.Check(t, err)
 	testkit.Equal(t, "differences after git apply", left.Changes, nil)
 	testkit.Equal(t, "files in the patch", len(set.Changes), 23)

@@ -57,8 +57,7 @@ func (a *app) printConflicts(applied starter.Applied) {
 	for _, c := range applied.Conflicts {
 		a.log.Printf(view.Red, "conflict in %s: %s", view.Path(c.Path), c.Why)
 	}
-	a.log.Printf(view.Plain, "Nothing was changed. Undo or stash your edits there and apply again, or:")
-	a.log.Suggest([2]string{"belay apply " + applied.Run + " --branch NAME", "commit the run's work, to merge with git"})
+	a.log.Printf(view.Plain, "Nothing was changed. Undo or stash your edits there and apply again, or add --branch NAME to merge with git.")
 }
 
 func (a *app) printApplied(applied starter.Applied) {

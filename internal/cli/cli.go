@@ -64,7 +64,9 @@ type app struct {
 func Main(engine server.Engine) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process
+	// A second Ctrl-C ends the process. A second SIGTERM must not: a server gets
+	// one from whoever stops it, and one from its keeper.
+	context.AfterFunc(ctx, func() { signal.Reset(os.Interrupt) })
 
 	a := &app{engine: engine, out: view.NewScreen(os.Stdout), log: view.NewScreen(os.Stderr)}
 	cmd, err := a.root().ExecuteContextC(ctx)

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -174,9 +175,13 @@ func (a *app) summarize(ctx context.Context, run belay.Run) error {
 		next = append(next, [2]string{"belay resume " + run.ID, "go on, with a higher limit or another --model if need be"})
 	}
 	if len(files) > 0 {
+		apply := "belay apply " + run.ID
+		if _, err := os.Stat(run.Dir); err != nil { // it is a repository's URL
+			apply += " --dir ."
+		}
 		next = append(next,
 			[2]string{"belay diff " + run.ID, "see the changes"},
-			[2]string{"belay apply " + run.ID, "bring them to your directory, which is untouched so far"},
+			[2]string{apply, "bring them to your directory"},
 			[2]string{"belay fork " + run.ID + ` "…"`, "ask for more, or with --turn try another way"},
 		)
 	}

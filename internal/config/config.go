@@ -33,7 +33,7 @@ type Config struct {
 	// MaxWorkspace limits the size of a run's files. The default is 10 GiB.
 	MaxWorkspace Size `yaml:"max_workspace"`
 	// StallTimeout is how long a model may send no content. The default is 3 minutes.
-	StallTimeout time.Duration `yaml:"stall_timeout"`
+	StallTimeout Duration `yaml:"stall_timeout"`
 	// MaxRepeats is how often a call may give the same result, with nothing new
 	// in between, before the run stops. The default is 10, and -1 is no limit.
 	MaxRepeats int `yaml:"max_repeats"`
@@ -51,9 +51,22 @@ type Size int64
 func (s *Size) UnmarshalText(written []byte) error {
 	n, err := humanize.ParseBytes(string(written))
 	if err != nil || n > 1<<62 {
-		return errors.New(`"` + string(written) + `" is not a size like 500MB or 20GiB`)
+		return fmt.Errorf("%q is not a size like 500MB or 20GiB", written)
 	}
 	*s = Size(n)
+	return nil
+}
+
+// A Duration is written like "90s" or "5m".
+type Duration time.Duration
+
+// UnmarshalText parses a duration.
+func (d *Duration) UnmarshalText(written []byte) error {
+	parsed, err := time.ParseDuration(string(written))
+	if err != nil || parsed < 0 {
+		return fmt.Errorf("%q is not a duration like 90s or 5m", written)
+	}
+	*d = Duration(parsed)
 	return nil
 }
 
@@ -87,8 +100,8 @@ func Load(path string) (Config, error) {
 }
 
 func (c Config) validate() error {
-	if c.StallTimeout < 0 || c.MaxRepeats < -1 || c.MaxRepeats == 1 {
-		return errors.New("stall_timeout cannot be negative, and max_repeats must be 2 or more, or -1")
+	if c.MaxRepeats < -1 || c.MaxRepeats == 1 {
+		return errors.New("max_repeats must be 2 or more, or -1")
 	}
 	for name, p := range c.Providers {
 		if err := p.validate(name); err != nil {

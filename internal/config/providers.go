@@ -56,7 +56,7 @@ func presets() []preset {
 		{"anthropic", Provider{Format: Messages, BaseURL: "https://api.anthropic.com", KeyVariable: "ANTHROPIC_API_KEY", urlVariable: "ANTHROPIC_BASE_URL", usual: "claude-sonnet-5-5"}},
 		{"openai", openai},
 		{"openrouter", Provider{Format: Chat, BaseURL: "https://openrouter.ai/api/v1", KeyVariable: "OPENROUTER_API_KEY", urlVariable: "OPENROUTER_BASE_URL", usual: "anthropic/claude-sonnet-4.6"}},
-		{"gemini", Provider{Format: Chat, BaseURL: "https://generativelanguage.googleapis.com", KeyVariable: geminiKey, urlVariable: "GOOGLE_GEMINI_BASE_URL", urlSuffix: "/v1beta/openai", usual: "gemini-3.1-pro-preview"}},
+		{"gemini", Provider{Format: Chat, BaseURL: "https://generativelanguage.googleapis.com", KeyVariable: geminiKey, urlVariable: "GOOGLE_GEMINI_BASE_URL", urlSuffix: "/v1beta/openai", usual: "gemini-4-argon"}},
 		{"ollama", Provider{Format: Chat, BaseURL: "http://127.0.0.1:11434", urlVariable: ollamaHost, urlSuffix: "/v1"}},
 	}
 }

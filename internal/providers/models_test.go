@@ -20,8 +20,9 @@ import (
 
 // formats is keyed by the names that the manifest of recorded streams uses.
 var formats = map[string]func(model.Endpoint) model.Client{
-	"anthropic":   func(e model.Endpoint) model.Client { return anthropic.New(e) },
-	"openai-chat": func(e model.Endpoint) model.Client { return openai.NewChat(e) },
+	"anthropic":        func(e model.Endpoint) model.Client { return anthropic.New(e) },
+	"openai-responses": func(e model.Endpoint) model.Client { return openai.NewResponses(e) },
+	"openai-chat":      func(e model.Endpoint) model.Client { return openai.NewChat(e) },
 }
 
 // A line is a client of a scripted service.
@@ -41,7 +42,7 @@ func dial(t *testing.T, format string) *line {
 		return l.next
 	}))
 	t.Cleanup(server.Close)
-	l.client = formats[format](model.Endpoint{BaseURL: server.URL + "/v1", Key: "the-key"})
+	l.client = formats[format](model.Endpoint{BaseURL: server.URL + "/v1", Key: "the-key", Headers: map[string]string{"X-Team": "blue"}})
 	return l
 }
 
@@ -103,12 +104,36 @@ var modelSuite = map[string]func(*testing.T, *line){
 		testkit.Check(t, err)
 		testkit.Equal(t, "sent as written", strings.Contains(string(l.request.Body), "unfini"), false)
 	},
+	"returns signed reasoning to its own model alone": func(t *testing.T, l *line) {
+		const signature = "EqQB+/signed=="
+		thinking := scripted.Bash("ls")
+		thinking.Signature = signature
+		reply, err := l.ask(thinking)
+		testkit.Check(t, err)
+		testkit.Equal(t, "reasoning", l.shown.Reasoning, "Let me think.")
+		for from, times := range map[string]int{"p/m": 1, "p/other": 0} {
+			_, err = l.ask(scripted.Say("ok"), exchange(from, reply)...)
+			testkit.Check(t, err)
+			testkit.Equal(t, "signatures of "+from, strings.Count(string(l.request.Body), signature), times)
+		}
+	},
+	"sends images in prompts and results": func(t *testing.T, l *line) {
+		reply, err := l.ask(scripted.Bash("a", "b"))
+		testkit.Check(t, err)
+		history := append(exchange("p/m", reply), model.Say("and this"))
+		inResult, inPrompt := model.Image{Type: "image/png", Data: []byte("first")}, model.Image{Type: "image/gif", Data: []byte("second")}
+		history[1].Parts = append(history[1].Parts, model.Part{Image: &inResult})
+		history[3].Parts = append(history[3].Parts, model.Part{Image: &inPrompt})
+		_, err = l.ask(scripted.Say("ok"), history...)
+		testkit.Check(t, err)
+		testkit.Contains(t, string(l.request.Body), "image/png", inResult.Base64(), "image/gif", inPrompt.Base64())
+	},
 	"sends its own key alone": func(t *testing.T, l *line) {
 		_, err := l.ask(scripted.Say("ok"))
 		testkit.Check(t, err)
 		var headers strings.Builder
 		testkit.Check(t, l.request.Header.Write(&headers))
-		testkit.Contains(t, headers.String(), "the-key")
+		testkit.Contains(t, headers.String(), "the-key", "X-Team: blue")
 		testkit.Equal(t, "has a key from the environment", strings.Contains(headers.String(), "s3cret"), false)
 	},
 	"takes a stream without its end for a fault": func(t *testing.T, l *line) {
@@ -132,6 +157,8 @@ var modelSuite = map[string]func(*testing.T, *line){
 			{400, "invalid_request_error", model.Rejected},
 			{401, "authentication_error", model.Unauthorized},
 			{429, "rate_limit_error", model.RateLimited},
+			{429, "insufficient_quota", model.Spent},
+			{413, "request_too_large", model.TooLong},
 			{500, "api_error", model.Unavailable},
 			{529, "overloaded_error", model.Unavailable},
 		} {

@@ -92,7 +92,7 @@ func (w *work) askOne(ctx context.Context, q question, m config.Model) (model.Re
 	}
 
 	// A model that is only slow to think gets longer on later tries.
-	patience := cmp.Or(q.settings.StallTimeout, defaultStallTimeout) << min(w.run.Step.Tries-1, 2)
+	patience := cmp.Or(time.Duration(q.settings.StallTimeout), defaultStallTimeout) << min(w.run.Step.Tries-1, 2)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stall := time.AfterFunc(patience, func() {

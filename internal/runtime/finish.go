@@ -28,7 +28,7 @@ func (w *work) finish(ctx context.Context, ending step.Ending) (step.Result, err
 	err := w.load(ctx)
 	if err == nil {
 		w.endProcesses(ctx)
-		if pending := state.Pending(w.messages); len(pending) > 0 && w.attempt.Abandoned.Acts > 0 {
+		if pending := state.Pending(w.messages); len(pending) > 0 && w.run.Unanswered {
 			w.answer(pending[0], tools.Failf(outcomeUnknown))
 		}
 		w.skipPending("the run ended first")

@@ -70,11 +70,14 @@ func (w *work) do(ctx context.Context, kind step.Kind, in step.Input) (step.Resu
 	if kind == step.Finish {
 		return w.finish(ctx, in.Ending)
 	}
-	if full := w.home.Full(); full != "" {
-		return step.Result{}, &setback{status: belay.Running, reason: full, after: lookAgain, quiet: true}
-	}
 	if err := w.load(ctx); err != nil {
 		return step.Result{}, err
+	}
+	if w.run.Step.Acts > 0 && w.home.Full() != "" {
+		_ = w.prepare(ctx, w.brief.Profile.Network) // the interrupted try may be what filled it
+	}
+	if full := w.home.Full(); full != "" {
+		return step.Result{}, &setback{status: belay.Running, reason: full, after: lookAgain, quiet: true}
 	}
 	switch kind { //nolint:exhaustive // Finish is above
 	case step.Model:

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/snapshot"
 	"github.com/belay/belay/internal/state"
 	"github.com/belay/belay/internal/store"
 )
@@ -20,6 +21,7 @@ type seat struct {
 	evict context.CancelCauseFunc // cancels the latest attempt to want the seat
 	users int
 
+	epoch      int
 	briefHash  store.Hash
 	brief      state.Brief
 	transcript state.Transcript
@@ -28,6 +30,7 @@ type seat struct {
 	files     sync.Mutex
 	workspace belay.Workspace
 	network   bool // whether the workspace was opened with it
+	skipped   snapshot.Skips
 	// at is the snapshot that this process left the workspace at, or "" if it
 	// may hold anything.
 	at string

@@ -23,6 +23,9 @@ const setupTimeout = time.Hour
 func (w *work) setUp(ctx context.Context) (step.Result, error) {
 	command := w.brief.Profile.Setup[w.state.SetUp]
 	failure := func(why string) string { return fmt.Sprintf("the setup command %q %s", text.Line(command, 100), why) }
+	if w.run.Step.Acts > 0 && w.brief.Profile.OnInterrupt == belay.Report {
+		return step.Result{}, &setback{status: belay.Failed, reason: failure("was interrupted, and its effect outside the workspace is unknown")}
+	}
 	if w.run.Step.Acts >= maxActs {
 		return step.Result{}, &setback{status: belay.Failed, reason: failure("was interrupted every time")}
 	}

@@ -57,6 +57,9 @@ func (w *work) callTool(ctx context.Context) (step.Result, error) {
 			return step.Result{}, err
 		}
 	}
+	for _, note := range w.seat.skipped.Notes() {
+		result.Output += "\n[the checkpoint has " + note + "]"
+	}
 	if result.NeededNetwork {
 		w.hint = networkHint
 	}

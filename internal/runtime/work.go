@@ -41,12 +41,13 @@ type work struct {
 
 // load reads the state that the step starts from.
 func (w *work) load(ctx context.Context) (err error) {
-	if w.seat.briefHash != w.run.Brief {
+	// What an earlier epoch left running may belong to turns that were undone.
+	if w.seat.briefHash != w.run.Brief || w.seat.epoch != w.run.Epoch {
 		w.seat.vacate()
 		if w.seat.brief, err = state.Load[state.Brief](ctx, w.store, w.run.Brief); err != nil {
 			return err
 		}
-		w.seat.briefHash = w.run.Brief
+		w.seat.briefHash, w.seat.epoch = w.run.Brief, w.run.Epoch
 	}
 	if w.state, err = state.Named(ctx, w.store, w.run.Head.State); err != nil {
 		return err
@@ -149,7 +150,7 @@ func (w *work) commit(ctx context.Context, next step.Next, last ...belay.EventDa
 		return step.Result{}, err
 	}
 	if endsTurn {
-		changed, err := changeset.Between(ctx, w.store, before, w.state.Workspace)
+		changed, err := changeset.Between(ctx, w.store, before, w.state.Workspace, w.brief.Excludes)
 		if err != nil {
 			return step.Result{}, err
 		}

@@ -21,14 +21,15 @@ func (w *work) offline() (bool, error) {
 	return env.Capabilities().Isolated && !w.brief.Profile.Network, nil
 }
 
-// OpenWorkspace opens the workspace that a brief describes, in dir.
-func (r *Runtime) OpenWorkspace(ctx context.Context, brief state.Brief, dir home.Workspace, network bool) (belay.Workspace, error) {
+// OpenWorkspace opens the workspace that a brief describes, in dir. Skipped is as
+// in [snapshot.Options].
+func (r *Runtime) OpenWorkspace(ctx context.Context, brief state.Brief, dir home.Workspace, network bool, skipped func(path, why string)) (belay.Workspace, error) {
 	env, err := r.environments.Lookup(brief.Profile.Environment)
 	if err != nil {
 		return nil, err
 	}
 	spec := belay.WorkspaceSpec{
-		Files:   snapshot.Open(r.store, dir.Files(), snapshot.Options{Index: dir.Index(), Ignore: brief.Ignore, MaxBytes: brief.MaxBytes, Owned: true}),
+		Files:   snapshot.Open(r.store, dir.Files(), snapshot.Options{Index: dir.Index(), Ignore: brief.Ignore, MaxBytes: brief.MaxBytes, Owned: true, Skipped: skipped}),
 		Scratch: dir.Scratch(),
 		Cache:   r.home.BuildCache(brief.Source()),
 		Path:    brief.Path,
@@ -49,7 +50,7 @@ func (w *work) openWorkspace(ctx context.Context, network bool) error {
 		return nil
 	}
 	w.seat.closeWorkspace()
-	workspace, err := w.OpenWorkspace(ctx, w.brief, w.home.Workspace(w.run.ID), network)
+	workspace, err := w.OpenWorkspace(ctx, w.brief, w.home.Workspace(w.run.ID), network, w.seat.skipped.Add)
 	if err == nil {
 		w.seat.workspace, w.seat.network = workspace, network
 	}
@@ -87,21 +88,20 @@ func (w *work) act(ctx context.Context) error {
 // it waits for room, which spares running the step again.
 func (w *work) snapshot(ctx context.Context) error {
 	for {
-		if w.home.Full() == "" {
-			// No run refers to the snapshot until the commit.
-			err := w.hold(ctx)
-			var taken string
-			if err == nil {
-				taken, err = w.seat.workspace.Snapshot(ctx)
-			}
-			if err == nil {
-				w.state.Workspace, w.seat.at = taken, taken
-			}
-			if !store.IsFull(err) {
-				return err
-			}
-			w.release() // so that gc can make room
+		// No run refers to the snapshot until the commit.
+		err := w.hold(ctx)
+		var taken string
+		if err == nil {
+			taken, err = w.seat.workspace.Snapshot(ctx)
 		}
+		if err == nil && w.home.Full() == "" {
+			w.state.Workspace, w.seat.at = taken, taken
+			return nil
+		}
+		if err != nil && !store.IsFull(err) {
+			return err
+		}
+		w.release() // so that gc can make room
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

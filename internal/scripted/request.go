@@ -22,6 +22,8 @@ type Request struct {
 
 	Model  string
 	System string
+	// Tools counts the tools on offer.
+	Tools int
 	// Prompt is the first message of the user, and Said all of them.
 	Prompt string
 	Said   []string
@@ -55,6 +57,8 @@ type item struct {
 	ToolCalls  []item  `json:"tool_calls"`
 	ToolCallID string  `json:"tool_call_id"`
 	ToolUseID  string  `json:"tool_use_id"`
+	CallID     string  `json:"call_id"`
+	Output     content `json:"output"`
 }
 
 // content is a string, or a list of blocks.
@@ -82,15 +86,18 @@ func parse(r *http.Request) (req Request, err error) {
 		return req, err
 	}
 	var body struct {
-		Model    string  `json:"model"`
-		System   content `json:"system"`
-		Messages []item  `json:"messages"`
+		Model        string     `json:"model"`
+		System       content    `json:"system"`
+		Messages     []item     `json:"messages"`
+		Instructions string     `json:"instructions"`
+		Input        []item     `json:"input"`
+		Tools        []struct{} `json:"tools"`
 	}
 	if err := json.Unmarshal(req.Body, &body); err != nil {
 		return req, err
 	}
-	req.Model, req.System = body.Model, body.System.text()
-	for _, m := range body.Messages {
+	req.Model, req.System, req.Tools = body.Model, body.System.text()+body.Instructions, len(body.Tools)
+	for _, m := range append(body.Messages, asMessages(body.Input)...) {
 		if err := req.add(m); err != nil {
 			return req, err
 		}
@@ -103,6 +110,26 @@ func parse(r *http.Request) (req Request, err error) {
 		return req, errors.New("two calls have one id")
 	}
 	return req, req.settled()
+}
+
+// asMessages rewrites the items of the Responses format as those of Chat.
+func asMessages(input []item) (messages []item) {
+	for _, it := range input {
+		switch {
+		case it.Type == "function_call_output":
+			messages = append(messages, item{Role: "tool", ToolCallID: it.CallID, Content: it.Output})
+			continue
+		case it.Role == "user":
+			messages = append(messages, it)
+			continue
+		case len(messages) == 0 || messages[len(messages)-1].Role != "assistant":
+			messages = append(messages, item{Role: "assistant"})
+		}
+		if last := &messages[len(messages)-1]; it.Type == "function_call" {
+			last.ToolCalls = append(last.ToolCalls, item{Type: "function", ID: it.CallID})
+		}
+	}
+	return messages
 }
 
 func (r *Request) add(m item) error {

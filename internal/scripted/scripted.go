@@ -28,6 +28,8 @@ func Turns(replies ...Reply) Script {
 type Reply struct {
 	Text  string
 	Calls []Call
+	// Signature, if set, signs some reasoning that comes first.
+	Signature string
 	// Pace is the pause before each word of the text.
 	Pace time.Duration
 	// Midway, if set, is called between the text and the calls. Keep-alives are

@@ -18,6 +18,7 @@ const outputTokens = 10
 // A wire writes the stages of a reply in one format.
 type wire interface {
 	begin(inputTokens int)
+	reason(signature string)
 	text(piece string)
 	call(index int, call Call)
 	end(reply Reply)
@@ -26,12 +27,20 @@ type wire interface {
 func stream(ctx context.Context, w http.ResponseWriter, req Request, reply Reply) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	out := events{w}
-	var format wire = &chatWire{events: out}
-	if req.Format == "messages" {
+	var format wire
+	switch req.Format {
+	case "messages":
 		format = &messagesWire{events: out}
+	case "responses":
+		format = &responsesWire{events: out}
+	default:
+		format = &chatWire{events: out}
 	}
 
 	format.begin(cmp.Or(reply.InputTokens, 100))
+	if reply.Signature != "" {
+		format.reason(reply.Signature)
+	}
 	for word := range strings.SplitAfterSeq(reply.Text, " ") {
 		if reply.Pace > 0 {
 			out.flush()

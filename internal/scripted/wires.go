@@ -1,11 +1,17 @@
 package scripted
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
+
+const thought = "Let me think."
 
 // messagesWire is Anthropic's Messages format.
 type messagesWire struct {
 	events
-	blocks int
+	blocks   int
+	speaking bool
 }
 
 func (m *messagesWire) begin(inputTokens int) {
@@ -28,8 +34,15 @@ func (m *messagesWire) closeBlock() {
 	}
 }
 
+func (m *messagesWire) reason(signature string) {
+	m.open(object{"type": "thinking", "thinking": ""})
+	m.delta(object{"type": "thinking_delta", "thinking": thought})
+	m.delta(object{"type": "signature_delta", "signature": signature})
+}
+
 func (m *messagesWire) text(piece string) {
-	if m.blocks == 0 {
+	if !m.speaking {
+		m.speaking = true
 		m.open(object{"type": "text", "text": ""})
 	}
 	m.delta(object{"type": "text_delta", "text": piece})
@@ -66,6 +79,11 @@ func (c *chatWire) begin(inputTokens int) {
 	c.delta(object{"role": "assistant"})
 }
 
+func (c *chatWire) reason(signature string) {
+	c.delta(object{"reasoning": thought, "reasoning_details": []object{{"type": "reasoning.text", "text": thought}}})
+	c.delta(object{"reasoning_details": []object{{"type": "reasoning.text", "signature": signature}}})
+}
+
 func (c *chatWire) text(piece string) { c.delta(object{"content": piece}) }
 
 func (c *chatWire) call(index int, call Call) {
@@ -79,4 +97,51 @@ func (c *chatWire) end(reply Reply) {
 	c.send(object{"choices": []object{{"index": 0, "delta": object{}, "finish_reason": ending(reply, "length", "tool_calls", "stop")}}})
 	c.send(object{"choices": []object{}, "usage": object{"prompt_tokens": c.inputTokens, "completion_tokens": outputTokens}})
 	fmt.Fprint(c.w, "data: [DONE]\n\n")
+}
+
+// responsesWire is OpenAI's Responses format.
+type responsesWire struct {
+	events
+	inputTokens int
+	said        strings.Builder
+}
+
+func (r *responsesWire) item(item object) {
+	r.send(object{"type": "response.output_item.done", "item": item})
+}
+
+func (r *responsesWire) begin(inputTokens int) {
+	r.inputTokens = inputTokens
+	r.send(object{"type": "response.created"})
+}
+
+func (r *responsesWire) reason(signature string) {
+	r.send(object{"type": "response.output_item.added", "item": object{"type": "reasoning", "id": "rs_1", "encrypted_content": "unfinished"}})
+	r.send(object{"type": "response.reasoning_summary_text.delta", "delta": thought})
+	r.item(object{"type": "reasoning", "id": "rs_1", "summary": []object{}, "encrypted_content": signature})
+}
+
+func (r *responsesWire) text(piece string) {
+	r.said.WriteString(piece)
+	r.send(object{"type": "response.output_text.delta", "delta": piece})
+}
+
+func (r *responsesWire) closeMessage() {
+	if r.said.Len() > 0 {
+		r.item(object{"type": "message", "id": "msg_1", "role": "assistant", "content": []object{{"type": "output_text", "text": r.said.String()}}})
+		r.said.Reset()
+	}
+}
+
+func (r *responsesWire) call(_ int, call Call) {
+	r.closeMessage()
+	r.item(object{"type": "function_call", "id": "fc_1", "call_id": call.ID, "name": call.Name, "arguments": call.Arguments})
+}
+
+func (r *responsesWire) end(reply Reply) {
+	r.closeMessage()
+	r.send(object{
+		"type":     ending(reply, "response.incomplete", "response.completed", "response.completed"),
+		"response": object{"usage": object{"input_tokens": r.inputTokens, "output_tokens": outputTokens}},
+	})
 }

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/belay/belay/internal/disk"
 )
 
 // The limits of a snapshot.
@@ -47,6 +49,8 @@ func (s *scan) checkLimits() error {
 		limit, measure = humanize.Comma(MaxEntries)+" files", func(t *tally) int64 { return t.entries.Load() }
 	case s.total.bytes.Load() > s.opts.MaxBytes:
 		limit, measure = humanize.IBytes(uint64(s.opts.MaxBytes)), func(t *tally) int64 { return t.bytes.Load() }
+	case s.opts.Owned && s.fresh.Load() > disk.Reserve && disk.Full(s.path):
+		limit, measure = "the disk has room for", func(t *tally) int64 { return t.bytes.Load() }
 	default:
 		return nil
 	}

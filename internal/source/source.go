@@ -2,6 +2,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -84,6 +85,20 @@ func (s Source) Commit(ctx context.Context) string {
 	return git.Dir{Path: s.Top}.Commit(ctx, "HEAD")
 }
 
+// Excludes returns the user's global gitignore, which lies outside any snapshot.
+func (s Source) Excludes(ctx context.Context) string {
+	path, _ := git.Dir{Path: s.Top}.Run(ctx, "config", "--path", "--get", "core.excludesFile")
+	if path == "" {
+		user, _ := os.UserHomeDir()
+		path = filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(user, ".config")), "git", "ignore")
+	}
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(s.Top, path)
+	}
+	rules, _ := os.ReadFile(path) // like git, do without one that cannot be read
+	return text.Decode(rules)
+}
+
 // Dir returns the directory that the user named.
 func (s Source) Dir() string { return filepath.Join(s.Top, s.WorkDir) }
 
@@ -127,8 +142,8 @@ type Reporter struct {
 // Snapshot stores the source and returns its hash. The caller holds the store.
 func (s Source) Snapshot(ctx context.Context, objects *store.Store, maxBytes int64, report Reporter) (string, error) {
 	_, seen := os.Stat(s.home.Source(s.Top))
-	var skipped skipList
-	opts := snapshot.Options{Ignore: s.Ignore, MaxBytes: maxBytes, Skipped: skipped.add, Progress: report.Progress}
+	var skipped snapshot.Skips
+	opts := snapshot.Options{Ignore: s.Ignore, MaxBytes: maxBytes, Skipped: skipped.Add, Progress: report.Progress}
 	if !s.passing {
 		opts.Index = s.home.SourceIndex(s.Top)
 	}
@@ -144,7 +159,7 @@ func (s Source) Snapshot(ctx context.Context, objects *store.Store, maxBytes int
 	if err != nil {
 		return "", err
 	}
-	for _, note := range skipped.notes() {
+	for _, note := range skipped.Notes() {
 		report.Note(note)
 	}
 	if name := s.secretsFile(ctx, objects, taken); seen != nil && name != "" {

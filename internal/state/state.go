@@ -80,6 +80,9 @@ type Brief struct {
 	Ignore   string `json:"ignore,omitempty"`
 	MaxBytes int64  `json:"max_bytes,omitempty"`
 
+	// Excludes holds the user's global gitignore.
+	Excludes string `json:"excludes,omitempty"`
+
 	// Root is the snapshot of the image's files, if there is an image.
 	Root string `json:"root,omitempty"`
 	// Env holds the user's PATH and toolchain settings, or else the image's.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/step"
@@ -17,8 +18,6 @@ type Attempt struct {
 	// Done says that the step has already committed: Run.Head is its result,
 	// or that of a later step, and there is nothing to do.
 	Done bool
-	// Abandoned is the step before this one, if that began and never committed.
-	Abandoned Progress
 
 	store *Store
 }
@@ -42,9 +41,6 @@ func (s *Store) Begin(ctx context.Context, id step.ID) (*Attempt, error) {
 			return err
 		}
 		if id.Number > e.Step.Number {
-			if e.Step.Number > e.Head.Number {
-				a.Abandoned = e.Step
-			}
 			e.Step = Progress{Number: id.Number, Turn: e.Head.Next.Turn}
 		}
 		e.Step.Fence = rand.Text()
@@ -72,6 +68,7 @@ func (a *Attempt) Append(ctx context.Context, events ...belay.EventData) error {
 func (a *Attempt) Act(ctx context.Context) error {
 	_, err := a.update(ctx, func(_ context.Context, e *edit) error {
 		e.Step.Acts++
+		e.Unanswered = true
 		return nil
 	})
 	return err
@@ -135,11 +132,19 @@ func (a *Attempt) Commit(ctx context.Context, c Commit) (step.Result, error) {
 		if c.Hint != "" {
 			e.Hint = c.Hint
 		}
+		if slices.ContainsFunc(c.Events, isResult) {
+			e.Unanswered = false
+		}
 		e.Step.Fence = ""
 		e.Head.Number, e.Head.State, e.Head.Next = e.Step.Number, c.State.String(), c.Next
 		return e.apply(ctx, e.Step.Number, c.Turn, c.Change)
 	})
 	return run.Head, err
+}
+
+func isResult(data belay.EventData) bool {
+	_, ok := data.(belay.ToolResult)
+	return ok
 }
 
 func (a *Attempt) update(ctx context.Context, fn func(context.Context, *edit) error) (Run, error) {

@@ -42,6 +42,7 @@ func (s *Store) Reopen(ctx context.Context, run Run, r Reopening) (Run, error) {
 			}
 		}
 		e.Epoch++
+		e.Unanswered = false
 		e.Status, e.Reason, e.Output, e.Hint = belay.Pending, "", "", ""
 		e.Brief, e.Model = r.Brief, r.Started.Model
 		e.Step = Progress{Number: max(e.Step.Number, e.Head.Number)}

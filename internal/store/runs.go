@@ -35,6 +35,8 @@ type Run struct {
 	Head step.Result `json:"head"`
 	// Step is the last step that began.
 	Step Progress `json:"step"`
+	// Unanswered says that a call has acted, and has no result yet.
+	Unanswered bool `json:"unanswered,omitempty"`
 	// Taken counts the turns that this run has paid for.
 	Taken int `json:"taken"`
 	// Elapsed is how long the run had been at work when it was last updated.
@@ -75,6 +77,8 @@ type Applied struct {
 	Dir       string `json:"dir"`
 	Turn      int    `json:"turn"`
 	Workspace string `json:"workspace"`
+	// Done says that every file was written.
+	Done bool `json:"done"`
 }
 
 // Create records a new run, with the objects and events that open it. If the
@@ -151,7 +155,9 @@ func (s *Store) Wake(ctx context.Context, id string) error {
 // MarkApplied adds to the run's list of what has been applied.
 func (s *Store) MarkApplied(ctx context.Context, id string, applied Applied) error {
 	_, err := s.update(ctx, id, func(_ context.Context, e *edit) error {
-		e.Applied = append(slices.DeleteFunc(e.Applied, func(a Applied) bool { return a == applied }), applied)
+		e.Applied = append(slices.DeleteFunc(e.Applied, func(a Applied) bool {
+			return a.Dir == applied.Dir && a.Workspace == applied.Workspace && (applied.Done || !a.Done)
+		}), applied)
 		return nil
 	})
 	return err

@@ -91,7 +91,7 @@ func TestNextStepSettlesItsPredecessor(t *testing.T) {
 	s := testkit.Store(t)
 	create(t, s, "r")
 	testkit.Check(t, begin(t, s, 1).Act(t.Context()))
-	testkit.Equal(t, "acts of the abandoned step", begin(t, s, 2).Abandoned.Acts, 1)
+	testkit.Equal(t, "a call is unanswered", begin(t, s, 2).Run.Unanswered, true)
 	testkit.Equal(t, "log", log(t, s), []string{"1 0 run.started", "2 1 step.discarded"})
 
 	for what, id := range map[string]step.ID{

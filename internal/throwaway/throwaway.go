@@ -41,7 +41,7 @@ func Run(ctx context.Context, dir home.Dir, id, stateHash string, network bool, 
 		return 0, err
 	}
 	defer remove()
-	w, err := runtime.New(dir, s, environments, nil, zap.NewNop()).OpenWorkspace(ctx, brief, home.Workspace(temp), network || brief.Profile.Network)
+	w, err := runtime.New(dir, s, environments, nil, zap.NewNop()).OpenWorkspace(ctx, brief, home.Workspace(temp), network || brief.Profile.Network, nil)
 	if err != nil {
 		return 0, err
 	}

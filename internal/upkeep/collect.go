@@ -32,13 +32,16 @@ func Collect(ctx context.Context, s *store.Store, dir home.Dir) (freed Freed, _ 
 		return nil
 	})
 	// Most of the tracing is done before runs are made to wait.
-	if _, err := t.all(ctx); err != nil {
+	_, err := t.all(ctx)
+	if err == nil {
+		err = sweep(ctx, t, live, dir, &freed)
+	}
+	// Directories go whatever else fails: on a full disk, that makes the room for
+	// the next collection to succeed.
+	if err := errors.Join(err, emptyTemp(dir, &freed)); err != nil {
 		return freed, err
 	}
-	if err := sweep(ctx, t, live, dir, &freed); err != nil {
-		return freed, err
-	}
-	return freed, errors.Join(emptyTemp(dir, &freed), s.Shrink(ctx))
+	return freed, s.Shrink(ctx)
 }
 
 func sweep(ctx context.Context, t *tracer, live map[store.Hash]bool, dir home.Dir, freed *Freed) error {
@@ -51,12 +54,12 @@ func sweep(ctx context.Context, t *tracer, live map[store.Hash]bool, dir home.Di
 	if err != nil {
 		return err
 	}
-	if len(t.damage) > 0 {
-		// What lies below a damaged object is unknown, and may yet be wanted.
-		return fmt.Errorf("run %s: %w; see `belay check`, and repair or remove the run first", t.damage[0].Run, t.damage[0].Err)
-	}
 	if err := retire(ctx, t.store, dir, briefs); err != nil {
 		return err
+	}
+	if len(t.damage) > 0 {
+		// What lies below a damaged object is unknown, and may yet be wanted.
+		return fmt.Errorf("run %s: %w; see `belay check`, or remove the run with `belay rm %[1]s`", t.damage[0].Run, t.damage[0].Err)
 	}
 	all, err := t.store.Objects(ctx)
 	if err != nil {
@@ -86,7 +89,7 @@ func retire(ctx context.Context, s *store.Store, dir home.Dir, briefs map[string
 		entries, _ := os.ReadDir(parent)
 		for _, entry := range entries {
 			if path := filepath.Join(parent, entry.Name()); !needed[path] && entry.IsDir() {
-				if err := discard(dir, path); err != nil {
+				if err := Discard(dir, path); err != nil {
 					return err
 				}
 			}
@@ -95,8 +98,8 @@ func retire(ctx context.Context, s *store.Store, dir home.Dir, briefs map[string
 	return nil
 }
 
-// discard moves a directory, if there is one, to where the next collection deletes it.
-func discard(dir home.Dir, path string) error {
+// Discard moves a directory, if there is one, to where the next collection deletes it.
+func Discard(dir home.Dir, path string) error {
 	err := errors.Join(os.MkdirAll(dir.Temp(), 0o700), os.Rename(path, filepath.Join(dir.Temp(), rand.Text())))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

@@ -32,6 +32,9 @@ type chatCall struct {
 	id, name  string
 	arguments strings.Builder
 	extra     *json.RawMessage
+	// echo says that it began by repeating the call before. With no arguments of
+	// its own, it was only that call's closing delta.
+	echo bool
 }
 
 func (c *chatCalls) add(deltas []callDelta) {
@@ -44,7 +47,7 @@ func (c *chatCalls) add(deltas []callDelta) {
 			call = named
 		}
 		if call == nil || call.endsBefore(d) {
-			call = &chatCall{index: d.Index}
+			call = &chatCall{index: d.Index, echo: call != nil && call.id == d.ID && call.name == d.Function.Name}
 			c.all = append(c.all, call)
 		}
 		call.id, call.name = cmp.Or(call.id, d.ID), cmp.Or(call.name, d.Function.Name)
@@ -61,10 +64,8 @@ func (c *chatCall) endsBefore(d callDelta) bool {
 		return false
 	case name != c.name, d.ID != "" && c.id != "" && d.ID != c.id:
 		return true
-	case d.ID != "" && d.Function.Arguments == "":
-		return false // some services repeat the id and name to close a call
 	}
-	// Others repeat the name in every delta.
+	// Some services repeat the name in every delta.
 	arguments := c.arguments.String()
 	return strings.HasSuffix(arguments, "}") && json.Valid([]byte(arguments))
 }
@@ -72,7 +73,7 @@ func (c *chatCall) endsBefore(d callDelta) bool {
 func (c *chatCalls) parts() []model.Part {
 	var parts []model.Part
 	for _, call := range c.all {
-		if call.name == "" && call.arguments.Len() == 0 {
+		if (call.name == "" || call.echo) && call.arguments.Len() == 0 {
 			continue
 		}
 		part := model.Part{Call: &model.Call{ID: call.id, Name: call.name, Arguments: call.arguments.String()}}
