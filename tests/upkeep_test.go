@@ -30,9 +30,12 @@ func (w *world) largeObjects() []string {
 func TestRemoveAndCollect(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, testkit.Tree{"source": noise(500_000)}, obeys)
-	w.belay("run", "head -c 500000 /dev/urandom > shared ;; head -c 500000 /dev/urandom > own", "--id", "parent")
+	w.belay("run", "head -c 500000 /dev/urandom > shared; seq 2000 ;; head -c 500000 /dev/urandom > own", "--id", "parent")
 	w.belay("fork", "parent", "touch child", "--turn", "1", "--id", "child")
-	files := w.files("child")
+	w.belay("resume", "child", "seq 3000")
+	w.belay("wait", "child")
+	files, log := w.files("child"), w.events("child")
+	testkit.Contains(t, all[belay.ToolResult](log)[1].Output, "2999\n3000")
 	testkit.Equal(t, "large objects", len(w.largeObjects()), 3)
 
 	w.belay("rm", "parent")
@@ -40,7 +43,9 @@ func TestRemoveAndCollect(t *testing.T) {
 	testkit.Equal(t, "directories", decode[starter.Collected](t, w.belay("gc", "--json", "--older-than", "1d")).Directories, 2)
 	testkit.Equal(t, "large objects", len(w.largeObjects()), 2)
 	testkit.Equal(t, "the fork's files", w.files("child"), files)
-	testkit.Contains(t, w.belay("fork", "child", "true"), "3 messages and 3 results")
+	testkit.Equal(t, "the fork's log", w.events("child"), log)
+	w.belay("server", "stop") // so that the conversation is read from the store
+	testkit.Contains(t, w.belay("fork", "child", "true"), "4 messages and 4 results")
 	w.belay("check")
 
 	testkit.Equal(t, "runs removed", decode[starter.Collected](t, w.belay("gc", "--json", "--older-than", "0s")).Runs, 2)

@@ -121,7 +121,9 @@ var settings = dynamicconfig.StaticClient{
 	// A new search attribute is usable at once, and so is the id of a run that has just ended.
 	dynamicconfig.ForceSearchAttributesCacheRefreshOnRead.Key(): true,
 	dynamicconfig.WorkflowIdReuseMinimalInterval.Key():          time.Duration(0),
-	dynamicconfig.EnableServerVersionCheck.Key():                false,
+	// This cache serves replication, which there is none of, and fills as runs go on.
+	dynamicconfig.XDCCacheMaxSizeBytes.Key():     64 << 10,
+	dynamicconfig.EnableServerVersionCheck.Key(): false,
 }
 
 // freePorts returns distinct free ports: each one wanted, or another if that is

@@ -13,12 +13,37 @@ import (
 type link struct {
 	Previous store.Hash    `json:"previous,omitzero"`
 	Message  model.Message `json:"message"`
+	// Text, if set, holds the text of the first part. The log shares that object,
+	// and so does a transcript that keeps the message through a compaction.
+	Text store.Hash `json:"text,omitzero"`
 }
 
-// Previous returns the link before the given one, or the zero hash.
-func Previous(ctx context.Context, s *store.Store, hash store.Hash) (store.Hash, error) {
+func saveLink(ctx context.Context, b *store.Batch, l link) (_ store.Hash, err error) {
+	if parts := l.Message.Parts; len(parts) > 0 && len(parts[0].Text) >= store.LongText {
+		if l.Text, err = b.Put(ctx, []byte(parts[0].Text)); err != nil {
+			return store.Hash{}, err
+		}
+		l.Message.Parts = slices.Clone(parts)
+		l.Message.Parts[0].Text = ""
+	}
+	return Save(ctx, b, l)
+}
+
+func loadLink(ctx context.Context, s *store.Store, hash store.Hash) (link, error) {
 	l, err := Load[link](ctx, s, hash)
-	return l.Previous, err
+	if err != nil || l.Text.IsZero() {
+		return l, err
+	}
+	text, err := s.Get(ctx, l.Text)
+	l.Message.Parts[0].Text = string(text)
+	return l, err
+}
+
+// Refers returns the link before the given one, and the object with its text.
+// Either may be zero.
+func Refers(ctx context.Context, s *store.Store, hash store.Hash) (previous, text store.Hash, _ error) {
+	l, err := Load[link](ctx, s, hash)
+	return l.Previous, l.Text, err
 }
 
 // A Transcript is the conversation as the model sees it.
@@ -35,7 +60,7 @@ func (t Transcript) At(ctx context.Context, s *store.Store, head store.Hash) (Tr
 			t = Transcript{}
 			break
 		}
-		l, err := Load[link](ctx, s, hash)
+		l, err := loadLink(ctx, s, hash)
 		if err != nil {
 			return Transcript{}, err
 		}
@@ -49,7 +74,7 @@ func (t Transcript) At(ctx context.Context, s *store.Store, head store.Hash) (Tr
 // built-in append, it may reuse t's memory.
 func (t Transcript) Append(ctx context.Context, b *store.Batch, messages ...model.Message) (_ Transcript, err error) {
 	for _, m := range messages {
-		if t.Head, err = Save(ctx, b, link{t.Head, m}); err != nil {
+		if t.Head, err = saveLink(ctx, b, link{Previous: t.Head, Message: m}); err != nil {
 			return Transcript{}, err
 		}
 		t.Messages = append(t.Messages, m)

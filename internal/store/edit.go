@@ -22,6 +22,8 @@ type Change struct {
 type edit struct {
 	*Run
 	tx *sql.Tx
+	// held says that the caller holds the store, as whoever brings objects does.
+	held bool
 }
 
 // update changes one run atomically, and returns it as changed.
@@ -55,6 +57,7 @@ func (e *edit) save(ctx context.Context) error {
 
 // apply makes a change on behalf of a step, or of no step if number is 0.
 func (e *edit) apply(ctx context.Context, number, turn int, change Change) error {
+	e.held = change.Objects != nil
 	if err := insertObjects(ctx, e.tx, change.Objects.take()); err != nil {
 		return err
 	}
@@ -82,7 +85,7 @@ func (e *edit) log(ctx context.Context, event belay.Event) error {
 		event.Step = 0
 		e.Status, e.Reason, e.Output = data.Status, data.Reason, data.Output
 	}
-	return insertEvent(ctx, e.tx, event)
+	return insertEvent(ctx, e.tx, event, e.held)
 }
 
 // settle voids whatever began and did not commit, and fences off its writer.

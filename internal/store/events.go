@@ -2,8 +2,10 @@ package store
 
 import (
 	"context"
+	"crypto/sha256"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/belay/belay"
@@ -12,33 +14,81 @@ import (
 // eventPage is how many events one call to Events returns at most.
 const eventPage = 256
 
+// LongText is the length from which a message's text should be an object of its
+// own. An event with the same text then refers to that, and repeats none of it.
+const LongText = 2 << 10
+
 // Events returns the next page of a run's log after the event numbered after.
 // An empty page means that there is no more for now.
 func (s *Store) Events(ctx context.Context, run string, after int64) ([]belay.Event, error) {
-	events, err := collect(ctx, s.reader, scanEvent, `SELECT data FROM events WHERE run = $1 AND seq > $2 ORDER BY seq LIMIT $3`, run, after, eventPage)
+	rows, err := collect(ctx, s.reader, scanEvent, `SELECT data, text FROM events WHERE run = $1 AND seq > $2 ORDER BY seq LIMIT $3`, run, after, eventPage)
+	events := make([]belay.Event, len(rows))
+	for i, row := range rows {
+		if events[i] = row.Event; row.text.Valid && err == nil {
+			var text []byte
+			if text, err = s.Get(ctx, row.text.V); errors.Is(err, ErrDamaged) {
+				text, err = fmt.Appendf(nil, "[%v]", err), nil // the rest of the log is still worth reading
+			}
+			events[i].Data, _ = swapText(row.Data, string(text))
+		}
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read the log of run %s: %w", run, err)
 	}
 	return events, nil
 }
 
-func scanEvent(rows *sql.Rows) (event belay.Event, err error) {
+// Texts returns the objects that a run's log refers to.
+func (s *Store) Texts(ctx context.Context, run string) ([]Hash, error) {
+	return collect(ctx, s.reader, scanValue[Hash], `SELECT text FROM events WHERE run = $1 AND text IS NOT NULL`, run)
+}
+
+type eventRow struct {
+	belay.Event
+	text sql.Null[Hash]
+}
+
+func scanEvent(rows *sql.Rows) (row eventRow, err error) {
 	var packed sql.RawBytes
-	if err := rows.Scan(&packed); err != nil {
-		return event, err
+	if err := rows.Scan(&packed, &row.text); err != nil {
+		return row, err
 	}
 	data, err := unpack(packed)
 	if err == nil {
-		err = json.Unmarshal(data, &event)
+		err = json.Unmarshal(data, &row.Event)
 	}
-	return event, err
+	return row, err
 }
 
-func insertEvent(ctx context.Context, tx *sql.Tx, event belay.Event) error {
+// insertEvent may refer to an object only if held says that the store is held.
+func insertEvent(ctx context.Context, tx *sql.Tx, event belay.Event, held bool) error {
+	var shared sql.Null[Hash]
+	if without, text := swapText(event.Data, ""); held && len(text) >= LongText {
+		found, err := collect(ctx, tx, scanValue[Hash], `SELECT hash FROM objects WHERE hash = $1`, Hash(sha256.Sum256([]byte(text))))
+		if err != nil {
+			return err
+		}
+		if len(found) > 0 {
+			event.Data, shared = without, sql.Null[Hash]{V: found[0], Valid: true}
+		}
+	}
 	data, err := json.Marshal(event)
 	if err != nil {
 		return err
 	}
-	_, err = tx.ExecContext(ctx, `INSERT INTO events (run, seq, data) VALUES ($1, $2, $3)`, event.Run, event.Seq, pack(data))
+	_, err = tx.ExecContext(ctx, `INSERT INTO events (run, seq, data, text) VALUES ($1, $2, $3, $4)`, event.Run, event.Seq, pack(data), shared)
 	return err
+}
+
+// swapText returns data with another text in the place that a transcript repeats.
+func swapText(data belay.EventData, text string) (_ belay.EventData, old string) {
+	switch data := data.(type) {
+	case belay.Message:
+		old, data.Text = data.Text, text
+		return data, old
+	case belay.ToolResult:
+		old, data.Output = data.Output, text
+		return data, old
+	}
+	return data, ""
 }

@@ -56,7 +56,7 @@ func (e *edit) rewind(ctx context.Context, to Checkpoint) error {
 	if to.Name != "" && to.Parent != to.Turn {
 		// From the middle of a turn, the rest of that turn is void too.
 		e.Head.Checkpoint = to.Parent
-		later, err := collect(ctx, e.tx, scanEvent, `SELECT data FROM events WHERE run = $1 AND seq > $2 ORDER BY seq`, e.ID, to.Seq)
+		later, err := collect(ctx, e.tx, scanEvent, `SELECT data, text FROM events WHERE run = $1 AND seq > $2 ORDER BY seq`, e.ID, to.Seq)
 		if err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/belay/belay/internal/snapshot"
 	"github.com/belay/belay/internal/state"
@@ -73,6 +74,8 @@ func (t *tracer) run(ctx context.Context, run store.Run) (state.Brief, error) {
 		t.snapshot(ctx, "", brief.Base)
 		t.snapshot(ctx, "[image]", brief.Root)
 	}
+	texts, err := t.store.Texts(ctx, run.ID)
+	t.objects("[log]", texts, err)
 	checkpoints, err := t.store.Checkpoints(ctx, run.ID)
 	if err != nil {
 		return brief, err
@@ -123,8 +126,9 @@ func (t *tracer) transcript(ctx context.Context, hash store.Hash) bool {
 	for p := (part{hash, 't'}); whole && !p.hash.IsZero() && !t.sound[p]; {
 		if whole = !t.spoiled[p]; whole {
 			links = append(links, p)
-			previous, err := state.Previous(ctx, t.store, p.hash)
-			whole, p.hash = t.whole("[conversation]", cmp.Or(err, t.reach(p.hash))), previous
+			previous, text, err := state.Refers(ctx, t.store, p.hash)
+			objects := slices.DeleteFunc([]store.Hash{p.hash, text}, store.Hash.IsZero)
+			whole, p.hash = t.objects("[conversation]", objects, err), previous
 		}
 	}
 	for _, p := range links {

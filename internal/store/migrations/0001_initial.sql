@@ -11,10 +11,12 @@ CREATE INDEX runs_by_age ON runs (created);
 CREATE INDEX open_runs ON runs (created) WHERE ended = 0;
 
 -- An event is its JSON, packed like an object. Seq counts from 1 without gaps.
+-- Text, if set, names the object that holds the event's long text.
 CREATE TABLE events (
     run  TEXT NOT NULL,
     seq  INTEGER NOT NULL,
     data BLOB NOT NULL,
+    text BLOB,
     PRIMARY KEY (run, seq)
 );
 
