@@ -68,6 +68,9 @@ func (c *Client) Fork(ctx context.Context, from Point, id string, changes Change
 	if err != nil {
 		return belay.Run{}, err
 	}
+	if parent.Status == belay.Completed && first.String() == parent.Head.State {
+		c.opts.Note("the run had completed there, so the fork has nothing to do; give it a prompt, or an earlier --turn")
+	}
 	run.Head = step.Result{
 		State: first.String(), Checkpoint: at.Turn,
 		Next: step.Do(step.Fork, at.Turn, fmt.Sprint("fork of ", parent.ID)),

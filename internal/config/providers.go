@@ -106,7 +106,7 @@ type Model struct {
 // Complete fills in a profile's defaults.
 func (c Config) Complete(profile belay.Profile) (_ belay.Profile, err error) {
 	profile.Name = cmp.Or(profile.Name, "default")
-	profile.Environment = cmp.Or(profile.Environment, c.Environment, "sandbox")
+	profile.Environment = cmp.Or(profile.Environment, strings.ToLower(c.Environment), "sandbox")
 	profile.Fallback = cmp.Or(profile.Fallback, c.Fallback)
 	if profile.Model == "" {
 		if profile.Model, err = c.defaultModel(); err != nil {

@@ -70,6 +70,7 @@ func Examine(ctx context.Context, dir home.Dir, profile belay.Profile, report fu
 	settings, err := config.Load(dir.Config())
 	if err != nil {
 		check("config", func(context.Context) Check { return failed(err, "correct that file") })
+		return // what it would have chosen is unknown
 	}
 
 	var offer store.Offer

@@ -51,7 +51,7 @@ func Run(ctx context.Context, dir home.Dir, id, stateHash string, network bool, 
 	}
 
 	if len(cmd.Args) == 0 {
-		cmd.Args = []string{"sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"}
+		cmd.Args = []string{"sh", "-c", `export PS1='(copy) $PWD $ '; command -v bash >/dev/null && exec bash --norc; exec sh`}
 	}
 	exit, err := w.Run(ctx, cmd)
 	if errors.Is(err, fs.ErrNotExist) {
