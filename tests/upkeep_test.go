@@ -50,9 +50,21 @@ func TestRemoveAndCollect(t *testing.T) {
 
 	testkit.Equal(t, "runs removed", decode[starter.Collected](t, w.belay("gc", "--json", "--older-than", "0s")).Runs, 2)
 	testkit.Equal(t, "objects left", decode[starter.Checked](t, w.belay("check", "--json")).Objects, 0)
-	// Neither the id nor what was known to be stored is remembered.
-	w.belay("run", "true", "--id", "parent")
-	testkit.Equal(t, "files", w.files("parent"), testkit.Read(t, w.dir))
+}
+
+// The first run keeps the directory's stat cache alive, and that vouches for an
+// object that only the second run had.
+func TestCollectVoidsWhatWasKnownToBeStored(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{}, obeys)
+	w.belay("run", "true")
+	testkit.Shell(t, w.dir, "echo new > new; sleep 0.05")
+	for range 2 {
+		w.belay("run", "true", "--id", "again")
+		testkit.Equal(t, "files", w.files("again"), testkit.Tree{"new": "new\n"})
+		w.belay("rm", "again")
+		w.belay("gc")
+	}
 }
 
 // Runs keep bringing back content that has just become garbage, while
