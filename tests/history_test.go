@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -135,6 +136,10 @@ func TestCompactionComesBeforeTheWindowFills(t *testing.T) {
 		testkit.Contains(t, w.belay("show", "r", "--turn", "2"), "step 2")
 		w.exits(3, "fork", "r", "--turn", "2", "--max-turns", "1")
 		testkit.Equal(t, "results that a fork from before them sees", len(seen.last().Results), 2)
+
+		first := slices.IndexFunc(events, func(e belay.Event) bool { return e.Type == "context.compacted" })
+		w.belay("rewind", "r", "--turn", fmt.Sprint(events[first].Turn), "--stop")
+		testkit.Equal(t, "a compaction outlives a rewind", strings.Contains(strings.Join(fold(w.events("r")), ""), "context.compacted"), false)
 	})
 }
 

@@ -40,6 +40,13 @@ func TestDiscardedAttemptsCount(t *testing.T) {
 	})
 }
 
+func TestOutputOfDiscardedAttemptsCounts(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Reply{Text: strings.Repeat("lost ", 3000), Broken: true}))
+	w.exits(3, "run", "work", "--max-tokens", "2000")
+	testkit.Equal(t, "model calls", w.asked(), []int{1})
+}
+
 func TestAttemptLostInACrashCounts(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, testkit.Tree{}, scripted.Turns(stalls))
@@ -91,6 +98,8 @@ func TestLoopIsNudgedAndThenStopped(t *testing.T) {
 		switch {
 		case r.Prompt == "heeds" && len(r.Said) > 1, r.Turn > 30:
 			return scripted.Say("Done.")
+		case r.Prompt == "rambles":
+			return scripted.Reply{Text: "And so on", Cut: true}
 		case r.Prompt == "works" && r.Turn%2 == 0:
 			return scripted.Bash(fmt.Sprint("echo ", r.Turn))
 		case r.Prompt == "alternates" && r.Turn%2 == 0:
@@ -98,7 +107,7 @@ func TestLoopIsNudgedAndThenStopped(t *testing.T) {
 		}
 		return scripted.Bash("false")
 	})
-	for id, want := range map[string]struct{ code, turns, nudges int }{"stuck": {3, 10, 1}, "heeds": {0, 6, 1}, "works": {0, 31, 0}, "alternates": {3, 20, 2}} {
+	for id, want := range map[string]struct{ code, turns, nudges int }{"stuck": {3, 10, 1}, "heeds": {0, 6, 1}, "works": {0, 31, 0}, "alternates": {3, 20, 2}, "rambles": {3, 10, 10}} {
 		w.exits(want.code, "run", id, "--id", id)
 		testkit.Equal(t, "turns and nudges of "+id, [2]int{w.show(id).Turns, len(all[belay.Message](w.events(id))) - 1}, [2]int{want.turns, want.nudges})
 	}

@@ -59,20 +59,27 @@ func Unfinished(err error) *Fault {
 }
 
 // statusOf stands in for the HTTP status of an error that came inside a stream.
-var statusOf = map[string]int{
-	"invalid_request_error": 400, "invalid_prompt": 400,
-	"authentication_error": 401, "invalid_api_key": 401,
-	"permission_error": 403,
-	"not_found_error":  404, "model_not_found": 404,
-	"request_too_large": 413,
-	"rate_limit_error":  429, "rate_limit_exceeded": 429,
+func statusOf(code string) int {
+	switch code {
+	case "authentication_error", "invalid_api_key", "permission_error":
+		return http.StatusUnauthorized
+	case "request_too_large":
+		return http.StatusRequestEntityTooLarge
+	case "rate_limit_error", "rate_limit_exceeded":
+		return http.StatusTooManyRequests
+	}
+	if rejectedSigns.MatchString(code) {
+		return http.StatusBadRequest
+	}
+	return 0
 }
 
 // Services have no common code for these, so their words must do.
 var (
-	spentSigns = regexp.MustCompile(`(?i)insufficient.(quota|credits|balance|funds)|billing_(error|hard_limit)|credit balance|` +
-		`(usage|spend|spending) limit|exceeded your current quota`)
-	tooLongSigns = regexp.MustCompile(`(?i)context.(length|window|limit|size)|(prompt|input|request).(is.)?too.(long|large)|` +
+	rejectedSigns = regexp.MustCompile(`invalid|not_found|image|policy|unsupported|mismatch`)
+	spentSigns    = regexp.MustCompile(`(?i)insufficient.(quota|credits|balance|funds)|billing_(error|hard_limit)|credit balance`)
+	quotaSigns    = regexp.MustCompile(`(?i)(usage|spend|spending) limit|exceeded your current quota`)
+	tooLongSigns  = regexp.MustCompile(`(?i)context.(length|window|limit|size)|(prompt|input|request).(is.)?too.(long|large)|` +
 		`too many (input )?tokens|exceeds the maximum number of tokens|reduce the length of the (messages|prompt)|maximum prompt length`)
 	// Such as "try again in 1m30.5s" and "retry after 2 days".
 	delaySign = regexp.MustCompile(`(?i)(?:try again|retry) (?:in|after) (?:([\d.]+) (second|minute|hour|day)|((?:[\d.]+(?:ms|h|m|s))+))`)
@@ -80,10 +87,12 @@ var (
 
 // Classify reads an error that came with an HTTP status, or inside a stream if
 // status is 0. Both sorts are classed alike.
-func Classify(status int, body []byte) *Fault {
+func Classify(status int, body []byte) *Fault { return classify(status, body, 0) }
+
+func classify(status int, body []byte, retryAfter time.Duration) *Fault {
 	e := parseError(body)
 	words := cmp.Or(e.Message, string(body), http.StatusText(status))
-	fault := &Fault{Words: text.Line(words, 600), RetryAfter: delayIn(words)}
+	fault := &Fault{Words: text.Line(words, 600), RetryAfter: cmp.Or(retryAfter, delayIn(words))}
 	if status != 0 {
 		fault.Words += fmt.Sprintf(" (HTTP %d)", status)
 	}
@@ -91,13 +100,13 @@ func Classify(status int, body []byte) *Fault {
 	if numeric < 400 || numeric > 599 {
 		numeric = 0
 	}
-	status = cmp.Or(status, e.StatusCode, numeric, statusOf[e.code()], statusOf[e.Type])
+	status = cmp.Or(status, e.StatusCode, numeric, statusOf(e.code()), statusOf(e.Type))
 
 	// A quota that is back in a moment is a rate limit by another name, and a rate
 	// limit that one request exceeds is a limit on length.
 	switch signs := e.code() + " " + e.Type + " " + words; {
 	case status >= 500, status == http.StatusRequestTimeout, status == http.StatusConflict:
-	case status == http.StatusPaymentRequired, spentSigns.MatchString(signs) && fault.RetryAfter == 0:
+	case status == http.StatusPaymentRequired, spentSigns.MatchString(signs), quotaSigns.MatchString(signs) && fault.RetryAfter == 0:
 		fault.Class = Spent
 	case status == http.StatusTooManyRequests && !strings.HasPrefix(words, "Request too large"):
 		fault.Class = RateLimited

@@ -1,7 +1,8 @@
 package model
 
 import (
-	"cmp"
+	"bufio"
+	"bytes"
 	"io"
 	"net/http"
 	"strconv"
@@ -11,7 +12,7 @@ import (
 // maxErrorBody is how much of an error's body is read.
 const maxErrorBody = 64 << 10
 
-// HTTP is the HTTP client of every [Client]. It turns any status but success
+// HTTP is the HTTP client of every [Client]. It turns anything but a stream
 // into a [*Fault]. So it follows no redirect, which could lead a key elsewhere.
 type HTTP struct {
 	// Headers are set on every request.
@@ -28,14 +29,25 @@ func (h HTTP) Do(req *http.Request) (*http.Response, error) {
 		req.Header.Set(name, value)
 	}
 	resp, err := client.Do(req)
-	if err != nil || resp.StatusCode < http.StatusMultipleChoices {
-		return resp, err
+	if err != nil {
+		return nil, err
+	}
+	status := resp.StatusCode
+	if status < http.StatusMultipleChoices {
+		// Some gateways send an error as plain JSON in place of a stream.
+		stream := bufio.NewReader(resp.Body)
+		resp.Body = struct {
+			io.Reader
+			io.Closer
+		}{stream, resp.Body}
+		if first, _ := stream.Peek(1); !bytes.ContainsAny(first, "{[") {
+			return resp, nil
+		}
+		status = 0
 	}
 	defer resp.Body.Close()
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody))
-	fault := Classify(resp.StatusCode, body)
-	fault.RetryAfter = cmp.Or(retryAfter(resp.Header), fault.RetryAfter)
-	return nil, fault
+	return nil, classify(status, body, retryAfter(resp.Header))
 }
 
 func retryAfter(header http.Header) time.Duration {

@@ -1,7 +1,9 @@
 package model
 
 import (
+	"cmp"
 	"encoding/json"
+	"regexp"
 	"strings"
 )
 
@@ -19,7 +21,7 @@ const (
 type Message struct {
 	Role  Role   `json:"role"`
 	Parts []Part `json:"parts"`
-	// Model is the PROVIDER/NAME that wrote an assistant's message.
+	// Model is the [Request.ID] that an assistant's message answered.
 	Model string `json:"model,omitempty"`
 	// Turn is the turn that an assistant's message opened.
 	Turn int `json:"turn,omitempty"`
@@ -92,6 +94,14 @@ func (m Message) Calls() []Call {
 		}
 	}
 	return calls
+}
+
+var notInName = regexp.MustCompile(`[^\w-]`)
+
+// SafeName returns the name in a form that every service takes back, whatever the model wrote.
+func (c Call) SafeName() string {
+	name := notInName.ReplaceAllString(c.Name, "_")
+	return cmp.Or(name[:min(len(name), 64)], "unnamed")
 }
 
 // Object returns the arguments if they are a JSON object, and "{}" if not:

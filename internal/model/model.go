@@ -30,7 +30,8 @@ type Endpoint struct {
 type Request struct {
 	// Name is the model's name at its service.
 	Name string
-	// ID is PROVIDER/NAME. Opaque parts written by any other model are left out.
+	// ID begins with PROVIDER/NAME. The opaque parts of a message whose Model is
+	// anything else are left out.
 	ID       string
 	System   string
 	Messages []Message

@@ -99,10 +99,11 @@ var modelSuite = map[string]func(*testing.T, *line){
 		testkit.Contains(t, string(l.request.Body), `{"type":"object","required":["command"]}`, "pwd é")
 	},
 	"sends back broken arguments as an empty object": func(t *testing.T, l *line) {
-		broken := model.Reply{Parts: []model.Part{{Call: &model.Call{ID: "functions.bash:0", Name: "bash", Arguments: `{"command": "unfini`}}}}
+		broken := model.Reply{Parts: []model.Part{{Call: &model.Call{ID: "functions.bash:0", Name: "functions.bash", Arguments: `{"command": "unfini`}}}}
 		_, err := l.ask(scripted.Say("ok"), exchange("q/other", broken)...)
 		testkit.Check(t, err)
 		testkit.Equal(t, "sent as written", strings.Contains(string(l.request.Body), "unfini"), false)
+		testkit.Contains(t, string(l.request.Body), `"name":"functions_bash"`)
 	},
 	"returns signed reasoning to its own model alone": func(t *testing.T, l *line) {
 		const signature = "EqQB+/signed=="
@@ -159,11 +160,12 @@ var modelSuite = map[string]func(*testing.T, *line){
 			{429, "rate_limit_error", model.RateLimited},
 			{429, "insufficient_quota", model.Spent},
 			{413, "request_too_large", model.TooLong},
+			{400, "image_parse_error", model.Rejected},
 			{500, "api_error", model.Unavailable},
 			{529, "overloaded_error", model.Unavailable},
 		} {
 			body := `{"type":"error","error":{"type":"` + c.kind + `","message":"its own words"}}`
-			for _, reply := range []scripted.Reply{scripted.Status(c.status, body), raw("event: error\ndata: " + body + "\n\n")} {
+			for _, reply := range []scripted.Reply{scripted.Status(c.status, body), scripted.Status(http.StatusOK, body), raw("event: error\ndata: " + body + "\n\n")} {
 				fault := l.fault(reply)
 				testkit.Equal(t, c.kind, fault.Class, c.want)
 				testkit.Equal(t, "words", fault.Words[:13], "its own words")
@@ -171,6 +173,7 @@ var modelSuite = map[string]func(*testing.T, *line){
 		}
 		testkit.Equal(t, "fault", l.fault(scripted.Status(502, "<h1>Bad\nGateway</h1>", "Retry-After", "2")),
 			&model.Fault{Class: model.Unavailable, Words: "<h1>Bad Gateway</h1> (HTTP 502)", RetryAfter: 2 * time.Second})
+		testkit.Equal(t, "a quota that is soon back", l.fault(scripted.Status(429, "You exceeded your current quota", "Retry-After", "2")).Class, model.RateLimited)
 		testkit.Equal(t, "redirect", l.fault(scripted.Status(307, "", "Location", "/elsewhere")).Class, model.Rejected)
 	},
 	"reads an event of 2 MB": func(t *testing.T, l *line) {

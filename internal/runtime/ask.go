@@ -45,7 +45,10 @@ func (w *work) newQuestion() (q question, err error) {
 	return q, nil
 }
 
-// ask returns a reply, and the id of the model that gave it. Every call tries
+// author names who can read a reply's opaque parts: the same model, over the same format.
+func author(m config.Model) string { return m.ID + " " + string(m.Provider.Format) }
+
+// ask returns a reply and its author. Every call tries
 // the run's own model first, so the fallback serves only while it is needed.
 func (w *work) ask(ctx context.Context, q question) (model.Reply, string, error) {
 	ctx, cancel := w.withTimeLimit(ctx)
@@ -53,7 +56,7 @@ func (w *work) ask(ctx context.Context, q question) (model.Reply, string, error)
 	reply, err := w.askOne(ctx, q, q.models[0])
 	first, ok := errors.AsType[*setback](err)
 	if !ok || len(q.models) == 1 || ctx.Err() != nil || !w.worthFallingBack(first) {
-		return reply, q.models[0].ID, err
+		return reply, author(q.models[0]), err
 	}
 
 	fallback := q.models[1]
@@ -61,16 +64,17 @@ func (w *work) ask(ctx context.Context, q question) (model.Reply, string, error)
 	reply, err = w.askOne(ctx, q, fallback)
 	second, ok := errors.AsType[*setback](err)
 	if !ok || ctx.Err() != nil {
-		return reply, fallback.ID, err
+		return reply, author(fallback), err
 	}
 	// The run goes on if either model may come back, and as soon as one may.
 	both := *first
-	if first.status != belay.Running && (second.status == belay.Running || second.class == model.TooLong) ||
-		second.status == belay.Running && first.after > shortWait && second.after < first.after {
+	sooner := second.status == belay.Running && (first.status != belay.Running || first.after > max(shortWait, second.after))
+	fitsIfShrunk := second.class == model.TooLong && w.state.Context.Overflows < maxOverflows && w.cut().Shrinks()
+	if sooner || fitsIfShrunk {
 		both = *second
 	}
 	both.reason = first.reason + "; " + second.reason
-	return reply, fallback.ID, &both
+	return reply, author(fallback), &both
 }
 
 // worthFallingBack gives the run's own model a second try if that is cheap. A
@@ -84,7 +88,7 @@ func (w *work) askOne(ctx context.Context, q question, m config.Model) (model.Re
 	if err != nil {
 		return model.Reply{}, waitFor(fmt.Sprintf("on the server, %v; then run `belay server stop` and `belay server start`", err))
 	}
-	q.ID, q.Name, q.MaxOutput = m.ID, m.Name, m.MaxOutput
+	q.ID, q.Name, q.MaxOutput = author(m), m.Name, m.MaxOutput
 	if q.shown {
 		for _, queued := range w.state.Queued {
 			w.stream.emit(belay.Message{Text: queued.Text()})
@@ -103,8 +107,10 @@ func (w *work) askOne(ctx context.Context, q question, m config.Model) (model.Re
 	w.seat.files.Unlock()
 	defer w.seat.files.Lock()
 	var owed belay.Usage
+	var streamed int64 // a rough count of tokens
 	reply, err := w.dial(m.Provider.Format, endpoint).Stream(ctx, q.Request, func(delta model.Delta) {
 		stall.Reset(patience)
+		streamed += max(1, int64(len(delta.Text)+len(delta.Reasoning))/4)
 		if limits := w.brief.Limits; owed.InputTokens == 0 && (limits.Tokens > 0 || limits.CostUSD > 0) {
 			owed = m.Priced(belay.Usage{InputTokens: compaction.Tokens(q.Messages) + compaction.Tokens([]model.Message{model.Say(q.System)})})
 			if err := w.attempt.Owe(ctx, owed); err != nil {
@@ -125,6 +131,10 @@ func (w *work) askOne(ctx context.Context, q question, m config.Model) (model.Re
 		owed = m.Priced(reply.Usage)
 	}
 	w.spent = w.spent.Plus(owed)
+	// No service says how much output an answer had when it broke off.
+	if lost := streamed - reply.Usage.OutputTokens; err != nil && lost > 0 {
+		_ = w.attempt.Lose(context.WithoutCancel(ctx), m.Priced(belay.Usage{OutputTokens: lost})) // what stops this stops the abort too
+	}
 
 	if fault, ok := errors.AsType[*model.Fault](err); ok {
 		return reply, setbackOf(m, fault)

@@ -84,7 +84,7 @@ func (w *work) summarize(ctx context.Context, cut compaction.Cut) (string, error
 	for range maxSummaryTries {
 		q.System, q.Messages = compaction.Instructions, []model.Message{cut.Request(size)}
 		reply, _, err := w.ask(ctx, q)
-		if refusal, ok := errors.AsType[*setback](err); ok && refusal.class == model.TooLong {
+		if refusal, ok := errors.AsType[*setback](err); ok && (refusal.class == model.TooLong || refusal.class == model.Rejected) {
 			size /= 2
 			continue
 		}

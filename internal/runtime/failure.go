@@ -86,8 +86,8 @@ func (w *work) giveUp(ctx context.Context, kind step.Kind, err error) (step.Resu
 		s.status = belay.Running
 	}
 	s.after = cmp.Or(s.after, backoff(w.run.Step.Tries))
-	if left, limited := w.timeLeft(); limited {
-		s.after = max(min(s.after, left), time.Millisecond)
+	if left, limited := w.timeLeft(); limited && left > 0 {
+		s.after = min(s.after, left)
 	}
 	abort := store.Abort{Status: s.status, Reason: s.reason, Quiet: s.quiet && !w.stream.used, Strike: s.strikes > 0}
 	if !s.quiet {

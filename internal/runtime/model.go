@@ -37,6 +37,9 @@ func (w *work) callModel(ctx context.Context) (step.Result, error) {
 	reply, from, err := w.ask(ctx, q)
 	if refusal, ok := errors.AsType[*setback](err); ok && refusal.class == model.TooLong && w.state.Context.Overflows < maxOverflows {
 		w.state.Context.Overflows++
+		for !w.cut().Shrinks() && w.state.Context.Overflows < maxOverflows {
+			w.state.Context.Overflows++
+		}
 		w.events = append(w.events, belay.StepDiscarded{Reason: refusal.reason})
 		return w.commit(ctx, step.Do(step.Compact, w.run.Step.Turn, "shrink the context"))
 	}
@@ -48,7 +51,11 @@ func (w *work) callModel(ctx context.Context) (step.Result, error) {
 	case reply.Stop == model.Refused:
 		return step.Result{}, &setback{status: belay.Failed, reason: strings.TrimSuffix("the model refused to go on: "+message.Text(), ": ")}
 	case strings.TrimSpace(message.Text()) == "" && len(message.Calls()) == 0:
-		return step.Result{}, &setback{status: belay.Running, reason: "the model's reply was empty", strikes: maxEmptyReplies}
+		empty := &setback{status: belay.Running, reason: "the model's reply was empty", strikes: maxEmptyReplies}
+		if reply.Stop == model.Cut {
+			empty.reason += ": its reasoning used up the limit on output"
+		}
+		return step.Result{}, empty
 	}
 
 	w.state.Turn, w.state.Queued = message.Turn, nil
@@ -66,8 +73,8 @@ func (w *work) callModel(ctx context.Context) (step.Result, error) {
 		w.skipPending("your reply was cut off by the limit on output, so none of its calls ran. Make them again in smaller pieces")
 		w.watchForLoop(q.settings, "cut off")
 	case cut:
-		w.tell("Your reply was cut off by the limit on output. Go on from where it stopped.")
 		w.watchForLoop(q.settings, "cut off")
+		w.tell("Your reply was cut off by the limit on output. Go on from where it stopped.")
 	}
 	return w.commit(ctx, w.next())
 }

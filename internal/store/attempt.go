@@ -85,6 +85,15 @@ func (a *Attempt) Owe(ctx context.Context, estimate belay.Usage) error {
 	return err
 }
 
+// Lose records an estimate of spend that will never be reported.
+func (a *Attempt) Lose(ctx context.Context, estimate belay.Usage) error {
+	_, err := a.update(ctx, func(_ context.Context, e *edit) error {
+		e.Unreported = e.Unreported.Plus(estimate)
+		return nil
+	})
+	return err
+}
+
 // An Abort is an attempt giving up.
 type Abort struct {
 	// Status and Reason describe the run until the next attempt begins.

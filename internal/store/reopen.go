@@ -53,20 +53,20 @@ func (s *Store) Reopen(ctx context.Context, run Run, r Reopening) (Run, error) {
 
 func (e *edit) rewind(ctx context.Context, to Checkpoint) error {
 	e.Head.Checkpoint = to.Turn
-	if to.Name != "" && to.Parent != to.Turn {
-		// From the middle of a turn, the rest of that turn is void too.
+	if to.Name != "" {
 		e.Head.Checkpoint = to.Parent
-		later, err := collect(ctx, e.tx, scanEvent, `SELECT data, text FROM events WHERE run = $1 AND seq > $2 ORDER BY seq`, e.ID, to.Seq)
-		if err != nil {
-			return err
-		}
-		voided := to.Step
-		for _, event := range later {
-			if event.Turn == to.Turn && event.Step > voided {
-				voided = event.Step
-				if err := e.log(ctx, belay.Event{Turn: to.Turn, Step: voided, Data: belay.StepDiscarded{Reason: "the run was rewound"}}); err != nil {
-					return err
-				}
+	}
+	// What came later in that turn is void too: the rest of its calls, or a compaction.
+	later, err := collect(ctx, e.tx, scanEvent, `SELECT data, text FROM events WHERE run = $1 AND seq > $2 ORDER BY seq`, e.ID, to.Seq)
+	if err != nil {
+		return err
+	}
+	voided := to.Step
+	for _, event := range later {
+		if event.Turn == to.Turn && event.Step > voided {
+			voided = event.Step
+			if err := e.log(ctx, belay.Event{Turn: to.Turn, Step: voided, Data: belay.StepDiscarded{Reason: "the run was rewound"}}); err != nil {
+				return err
 			}
 		}
 	}

@@ -70,7 +70,7 @@ func blocks(m model.Message, modelID string) []sdk.ContentBlockParamUnion {
 		switch {
 		case part.Call != nil:
 			input, _ := part.Call.Object()
-			content = append(content, sdk.NewToolUseBlock(callID(part.Call.ID), input, part.Call.Name))
+			content = append(content, sdk.NewToolUseBlock(callID(part.Call.ID), input, part.Call.SafeName()))
 		case part.Image != nil:
 			content = append(content, imageBlock(*part.Image))
 		case strings.TrimSpace(part.Text) != "":

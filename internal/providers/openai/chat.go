@@ -95,7 +95,7 @@ func assistantParam(m model.Message, modelID string) *sdk.ChatCompletionAssistan
 		arguments, _ := part.Call.Object()
 		call := &sdk.ChatCompletionMessageFunctionToolCallParam{
 			ID:       part.Call.ID,
-			Function: sdk.ChatCompletionMessageFunctionToolCallFunctionParam{Name: part.Call.Name, Arguments: string(arguments)},
+			Function: sdk.ChatCompletionMessageFunctionToolCallFunctionParam{Name: part.Call.SafeName(), Arguments: string(arguments)},
 		}
 		if own && part.Opaque != nil {
 			call.SetExtraFields(extraFields(part.Opaque))

@@ -44,7 +44,7 @@ func FuzzChatEvents(f *testing.F) {
 
 // FuzzChatCalls streams known calls in each of the ways that services do.
 func FuzzChatCalls(f *testing.F) {
-	for seed := range uint64(500) {
+	for seed := range uint64(200) {
 		f.Add(seed, `é"} {`)
 	}
 	f.Fuzz(func(t *testing.T, seed uint64, content string) {

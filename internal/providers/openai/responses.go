@@ -95,7 +95,7 @@ func assistantItems(m model.Message, own bool) (items []responses.ResponseInputI
 		switch {
 		case part.Call != nil:
 			arguments, _ := part.Call.Object()
-			item := responses.ResponseInputItemParamOfFunctionCall(string(arguments), part.Call.ID, part.Call.Name)
+			item := responses.ResponseInputItemParamOfFunctionCall(string(arguments), part.Call.ID, part.Call.SafeName())
 			if own && part.Opaque != nil {
 				item.OfFunctionCall.ID = sdk.String(string(part.Opaque))
 			}
