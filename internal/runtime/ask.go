@@ -48,8 +48,8 @@ func (w *work) newQuestion() (q question, err error) {
 // author names who can read a reply's opaque parts: the same model, over the same format.
 func author(m config.Model) string { return m.ID + " " + string(m.Provider.Format) }
 
-// ask returns a reply and its author. Every call tries
-// the run's own model first, so the fallback serves only while it is needed.
+// ask returns a reply and its author. Every call tries the run's own model
+// first, so the fallback serves only while it is needed.
 func (w *work) ask(ctx context.Context, q question) (model.Reply, string, error) {
 	ctx, cancel := w.withTimeLimit(ctx)
 	defer cancel()

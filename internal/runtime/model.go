@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/belay/belay"
@@ -32,7 +33,7 @@ func (w *work) callModel(ctx context.Context) (step.Result, error) {
 	if w.crowded(q.models[0].Facts) {
 		return w.commit(ctx, step.Do(step.Compact, w.run.Step.Turn, "compact the context"))
 	}
-	q.Messages, q.Tools, q.shown = append(w.messages, w.state.Queued...), w.tools.Describe(), true
+	q.Messages, q.Tools, q.shown = slices.Concat(w.messages, w.state.Queued), w.tools.Describe(), true
 
 	reply, from, err := w.ask(ctx, q)
 	if refusal, ok := errors.AsType[*setback](err); ok && refusal.class == model.TooLong && w.state.Context.Overflows < maxOverflows {
@@ -58,9 +59,9 @@ func (w *work) callModel(ctx context.Context) (step.Result, error) {
 		return step.Result{}, empty
 	}
 
-	w.state.Turn, w.state.Queued = message.Turn, nil
+	w.state.Turn, w.state.Queued, w.messages = message.Turn, nil, q.Messages
 	w.nameCalls(message)
-	w.messages = append(q.Messages, message)
+	w.messages = append(w.messages, message)
 	w.state.Context = state.Context{Tokens: reply.Usage.InputTokens + reply.Usage.OutputTokens, Messages: len(w.messages)}
 	calls := message.Calls()
 	for _, call := range calls {
