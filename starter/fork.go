@@ -68,7 +68,7 @@ func (c *Client) Fork(ctx context.Context, from Point, id string, changes Change
 	if err != nil {
 		return belay.Run{}, err
 	}
-	if parent.Status == belay.Completed && first.String() == parent.Head.State {
+	if parent.Status == belay.Completed && at.State.String() == parent.Head.State && len(at.state.Queued) == 0 {
 		c.opts.Note("the run had completed there, so the fork has nothing to do; give it a prompt, or an earlier --turn")
 	}
 	run.Head = step.Result{

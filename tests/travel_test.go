@@ -43,6 +43,7 @@ func TestFork(t *testing.T) {
 	w.belay("fork", "parent", "--turn", "0", "--id", "twin")
 	testkit.Equal(t, "files of a fork with no changes", w.files("twin"), files)
 	w.belay("fork", "parent", "--turn", "0", "--id", "twin")
+	testkit.Contains(t, w.exits(0, "fork", "parent").stderr, "the fork has nothing to do")
 	w.refuses("belongs to another task", "fork", "parent", "--turn", "1", "--id", "twin")
 	w.refuses(`no turn "9"; its turns are 0 to 4`, "fork", "parent", "--turn", "9")
 	w.refuses("its turns are 2 to 4; earlier ones are those of run parent", "export", "child", "out", "--turn", "1")
