@@ -77,7 +77,7 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 	}
 	run.Dir, run.Head = cmp.Or(brief.Repo, task.Dir), step.Result{State: first.String(), Next: step.Ask(1)}
 	if len(profile.Setup) > 0 {
-		run.Head.Next = step.Do(step.Setup, 0, "setup: "+profile.Setup[0])
+		run.Head.Next = step.SetUp(0, profile.Setup[0])
 	}
 	return c.create(ctx, t, run, brief, batch, belay.Message{Text: task.Prompt}, belay.Checkpoint{State: first.String()})
 }

@@ -121,10 +121,9 @@ func (a *app) watchServer(ctx context.Context, revive bool) (stop func()) {
 				up, last = true, now
 				a.log.Printf(view.Yellow, "the server is back")
 			}
-			if was := full; a.home.Full() != was {
-				if full = a.home.Full(); full != "" {
-					a.log.Printf(view.Yellow, "%s", full)
-				}
+			was := full
+			if full = a.home.Full(); full != "" && full != was {
+				a.log.Printf(view.Yellow, "%s", full)
 			}
 			if revive && server.Abandoned(a.home) {
 				if _, err := server.Start(ctx, a.home); err != nil && !errors.Is(err, context.Canceled) {

@@ -33,7 +33,7 @@ func (w *work) used() int64 {
 // crowded reports whether the context should be compacted before the next call.
 func (w *work) crowded(facts config.Facts) bool {
 	room := max(min(facts.Window*4/5, facts.Window-facts.MaxOutput), facts.Window/2)
-	return room > 0 && w.state.Context.Compactions == 0 && w.used() > room && w.cut().Shrinks()
+	return room > 0 && !w.state.Context.Compacted && w.used() > room && w.cut().Shrinks()
 }
 
 // cut plans a compaction that keeps a quarter of what follows the task, and less
@@ -61,7 +61,7 @@ func (w *work) compact(ctx context.Context) (step.Result, error) {
 		}
 	}
 	w.messages, w.rewrote = cut.Apply(summary), true
-	w.state.Context = state.Context{Compactions: w.state.Context.Compactions + 1, Overflows: w.state.Context.Overflows}
+	w.state.Context = state.Context{Compacted: true, Overflows: w.state.Context.Overflows}
 	compacted := belay.ContextCompacted{Summary: summary}
 	if i := slices.IndexFunc(w.messages, func(m model.Message) bool { return m.Aside && m.Turn > 0 }); i >= 0 {
 		compacted.FromTurn, compacted.ToTurn = 1, w.messages[i].Turn

@@ -98,7 +98,7 @@ func (w *work) skipPending(why string) {
 func (w *work) next() step.Next {
 	turn := w.state.Turn
 	if setup := w.brief.Profile.Setup; w.state.SetUp < len(setup) {
-		return step.Do(step.Setup, turn, "setup: "+setup[w.state.SetUp])
+		return step.SetUp(turn, setup[w.state.SetUp])
 	}
 	if pending := state.Pending(w.messages); len(pending) > 0 {
 		arguments, _ := pending[0].Object()

@@ -48,10 +48,10 @@ type Context struct {
 	// Tokens is the service's count for the first Messages messages.
 	Tokens   int64 `json:"tokens,omitempty"`
 	Messages int   `json:"messages,omitempty"`
-	// Compactions and Overflows count the compactions since the last reply, and
-	// the refusals for length.
-	Compactions int `json:"compactions,omitempty"`
-	Overflows   int `json:"overflows,omitempty"`
+	// Compacted says that there has been a compaction since the last reply, and
+	// Overflows counts the refusals for length since then.
+	Compacted bool `json:"compacted,omitempty"`
+	Overflows int  `json:"overflows,omitempty"`
 }
 
 // A Repeat counts how often a call has given one result since the last new one.

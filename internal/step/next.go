@@ -18,6 +18,9 @@ func Do(kind Kind, turn int, what string) Next {
 // Ask is the model call that opens turn.
 func Ask(turn int) Next { return Do(Model, turn, "model") }
 
+// SetUp is the step that runs a setup command.
+func SetUp(turn int, command string) Next { return Do(Setup, turn, "setup: "+command) }
+
 // End is the step that ends a run after turn.
 func End(turn int, status belay.Status, reason string) Next {
 	return Next{Kind: Finish, Turn: turn, Label: string(status), Ending: Ending{status, reason}}

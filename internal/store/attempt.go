@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"slices"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/step"
@@ -141,19 +140,11 @@ func (a *Attempt) Commit(ctx context.Context, c Commit) (step.Result, error) {
 		if c.Hint != "" {
 			e.Hint = c.Hint
 		}
-		if slices.ContainsFunc(c.Events, isResult) {
-			e.Unanswered = false
-		}
 		e.Step.Fence = ""
 		e.Head.Number, e.Head.State, e.Head.Next = e.Step.Number, c.State.String(), c.Next
 		return e.apply(ctx, e.Step.Number, c.Turn, c.Change)
 	})
 	return run.Head, err
-}
-
-func isResult(data belay.EventData) bool {
-	_, ok := data.(belay.ToolResult)
-	return ok
 }
 
 func (a *Attempt) update(ctx context.Context, fn func(context.Context, *edit) error) (Run, error) {

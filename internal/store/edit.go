@@ -77,6 +77,8 @@ func (e *edit) log(ctx context.Context, event belay.Event) error {
 		if e.Usage = e.Usage.Plus(data); data.InputTokens > 0 {
 			e.Owed = belay.Usage{}
 		}
+	case belay.ToolResult:
+		e.Unanswered = false
 	case belay.Checkpoint:
 		if err := e.checkpoint(ctx, event.Turn, data.State); err != nil {
 			return err
