@@ -2,7 +2,8 @@
 //
 // A [Task] says what is asked. A [Run] is one durable execution of it, and its
 // log is a sequence of [Event] values. Its commands execute in an
-// [Environment].
+// [Environment]. A [Profile] sets the agent up, and a worker can give it a
+// [Tool], a [Hook] or an [Observer] written in Go.
 //
 // Package starter starts and watches runs, and package worker executes them.
 package belay

@@ -30,6 +30,8 @@ type Capabilities struct {
 	Network bool `json:"network"`
 	// Images means that an OCI image can be the root of the file system.
 	Images bool `json:"images"`
+	// Mounts means that paths of the worker's can be shown to commands.
+	Mounts bool `json:"mounts"`
 }
 
 // A WorkspaceSpec describes the workspace that a run needs.
@@ -50,8 +52,13 @@ type WorkspaceSpec struct {
 	// WorkDir is where commands start, relative to the top of the workspace.
 	WorkDir string
 	// Env holds PATH, HOME and the toolchain settings of whoever started the
-	// run, as NAME=value. It holds no secrets.
+	// run, as NAME=value.
 	Env []string
+	// Granted holds the profile's variables and secrets, which win over all
+	// others. Give them to commands, and write them nowhere.
+	Granted []string
+	// Mounts is empty unless the environment has that capability.
+	Mounts []Mount
 	// Network says whether commands should reach the network.
 	Network bool
 	// Root, if set, is a directory on the worker with the files of the task's
@@ -76,16 +83,22 @@ type Files interface {
 }
 
 // A Workspace is a run's files, and the processes at work on them.
-//
-// Run, ReadFile and WriteFile may be called from many goroutines. A relative
-// path starts where commands start. An error that concerns only the path or
-// program asked for is an [io/fs.PathError], which the model gets to see; any
-// other error means that the workspace is broken and must be restored.
 type Workspace interface {
 	// Restore first ends every process in the workspace, including any that a
 	// crashed worker left behind.
 	Snapshotter
+	Access
 
+	// Close ends every process and leaves the files.
+	Close() error
+}
+
+// Access is what tools can do in a workspace, from many goroutines.
+//
+// A relative path starts where commands start. An error that concerns only the
+// path or program asked for is an [io/fs.PathError], which the model gets to
+// see; any other error means that the workspace is broken and must be restored.
+type Access interface {
 	// Run runs a command until its first process exits. Others that it started
 	// live on. If ctx ends first, Run ends all of them and returns ctx's error.
 	Run(ctx context.Context, cmd Command) (Exit, error)
@@ -97,15 +110,14 @@ type Workspace interface {
 	// WriteFile replaces a regular file's content and keeps its mode. It
 	// creates the file and its parent directories as needed.
 	WriteFile(ctx context.Context, path string, data []byte) error
-
-	// Close ends every process and leaves the files.
-	Close() error
 }
 
 // A Command is a program to run in a workspace.
 type Command struct {
 	// Args holds the program, which is looked up in PATH, and its arguments.
 	Args []string
+	// Env holds more variables, as NAME=value. A later one wins.
+	Env []string
 	// Stdin is the command's input. The default is none. Run may return while
 	// a read of it is still under way.
 	Stdin io.Reader

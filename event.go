@@ -49,6 +49,30 @@ func (e *Event) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
+var decoders = map[string]func([]byte) (EventData, error){
+	RunStarted{}.EventType():       decodeAs[RunStarted],
+	Message{}.EventType():          decodeAs[Message],
+	TextDelta{}.EventType():        decodeAs[TextDelta],
+	ReasoningDelta{}.EventType():   decodeAs[ReasoningDelta],
+	ToolCall{}.EventType():         decodeAs[ToolCall],
+	ToolProgress{}.EventType():     decodeAs[ToolProgress],
+	ToolResult{}.EventType():       decodeAs[ToolResult],
+	StepDiscarded{}.EventType():    decodeAs[StepDiscarded],
+	Usage{}.EventType():            decodeAs[Usage],
+	ContextCompacted{}.EventType(): decodeAs[ContextCompacted],
+	Checkpoint{}.EventType():       decodeAs[Checkpoint],
+	RunRewound{}.EventType():       decodeAs[RunRewound],
+	RunFinished{}.EventType():      decodeAs[RunFinished],
+	RunWaiting{}.EventType():       decodeAs[RunWaiting],
+	RunChanged{}.EventType():       decodeAs[RunChanged],
+	InputRequested{}.EventType():   decodeAs[InputRequested],
+	InputReceived{}.EventType():    decodeAs[InputReceived],
+	SignalIgnored{}.EventType():    decodeAs[SignalIgnored],
+	HookCall{}.EventType():         decodeAs[HookCall],
+	HookResult{}.EventType():       decodeAs[HookResult],
+	Custom{}.EventType():           decodeAs[Custom],
+}
+
 func decodeAs[T EventData](text []byte) (EventData, error) {
 	var data T
 	err := json.Unmarshal(text, &data)

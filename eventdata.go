@@ -2,22 +2,6 @@ package belay
 
 import "encoding/json"
 
-var decoders = map[string]func([]byte) (EventData, error){
-	RunStarted{}.EventType():       decodeAs[RunStarted],
-	Message{}.EventType():          decodeAs[Message],
-	TextDelta{}.EventType():        decodeAs[TextDelta],
-	ReasoningDelta{}.EventType():   decodeAs[ReasoningDelta],
-	ToolCall{}.EventType():         decodeAs[ToolCall],
-	ToolProgress{}.EventType():     decodeAs[ToolProgress],
-	ToolResult{}.EventType():       decodeAs[ToolResult],
-	StepDiscarded{}.EventType():    decodeAs[StepDiscarded],
-	Usage{}.EventType():            decodeAs[Usage],
-	ContextCompacted{}.EventType(): decodeAs[ContextCompacted],
-	Checkpoint{}.EventType():       decodeAs[Checkpoint],
-	RunRewound{}.EventType():       decodeAs[RunRewound],
-	RunFinished{}.EventType():      decodeAs[RunFinished],
-}
-
 // RunStarted opens the log with the task in brief, and comes again each time a
 // run that had ended goes on.
 type RunStarted struct {

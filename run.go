@@ -21,17 +21,24 @@ type Run struct {
 	// Parent is the run that this one was forked from.
 	Parent string `json:"parent"`
 	Usage  Usage  `json:"usage"`
+	// Requests holds what the run waits for a person to answer.
+	Requests []InputRequested `json:"requests,omitempty"`
+	// Seq is the number of the latest event.
+	Seq int64 `json:"seq"`
 
 	// Task is the start of the prompt, on one line.
 	Task string `json:"task"`
 	// Dir is the user's directory, or the URL of the repository.
 	Dir string `json:"dir"`
 	// Image is the task's image, with the digest that it is pinned to.
-	Image       string    `json:"image,omitempty"`
-	Model       string    `json:"model"`
-	Environment string    `json:"environment"`
-	Created     time.Time `json:"created"`
-	Updated     time.Time `json:"updated"`
+	Image       string            `json:"image,omitempty"`
+	Model       string            `json:"model"`
+	Environment string            `json:"environment"`
+	Profile     string            `json:"profile"`
+	Queue       string            `json:"queue"`
+	Metadata    map[string]string `json:"metadata,omitempty"`
+	Created     time.Time         `json:"created"`
+	Updated     time.Time         `json:"updated"`
 }
 
 // A Status says how far a run has come.

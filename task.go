@@ -1,6 +1,9 @@
 package belay
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // A Task is what is asked of an agent.
 type Task struct {
@@ -26,63 +29,31 @@ type Task struct {
 	Repo string `json:"repo,omitempty"`
 	Ref  string `json:"ref,omitempty"`
 
-	Profile Profile `json:"profile"`
-	Limits  Limits  `json:"limits"`
+	// File is the path of a task file in YAML. The other fields override it.
+	File string `json:"-"`
+
+	// Queue names the worker that executes the run. The default is the server's own.
+	Queue string `json:"queue,omitempty"`
+
+	Profile Profile `json:"profile,omitzero"`
+	// Limits replaces each of the profile's limits that it sets.
+	Limits Limits `json:"limits,omitzero"`
 }
-
-// A Profile is how an agent is set up.
-type Profile struct {
-	// Name labels the profile in listings. The default is "default".
-	Name string `json:"name,omitempty"`
-
-	// Model is PROVIDER/NAME. The default is BELAY_MODEL, then the config
-	// file's model, then a model of the provider whose key is set.
-	Model string `json:"model,omitempty"`
-
-	// Fallback is a model that takes any call for which Model is unavailable.
-	// The default is the config file's fallback, or none.
-	Fallback string `json:"fallback,omitempty"`
-
-	// Environment names where commands run. The default is the config file's
-	// environment, then "sandbox".
-	Environment string `json:"environment,omitempty"`
-
-	// Network lets commands in an isolated environment reach the network.
-	Network bool `json:"network,omitempty"`
-
-	// Image is an OCI image to use as the environment's root: a name in a
-	// registry, or the path of a tarball. It is pinned when the run starts.
-	Image string `json:"image,omitempty"`
-
-	// Setup holds commands that run once, with the network, before turn 1.
-	Setup []string `json:"setup,omitempty"`
-
-	// OnInterrupt says what becomes of a tool call that a crash cut short. By
-	// default it is rerun if its effects are confined to the workspace, and
-	// reported otherwise.
-	OnInterrupt InterruptPolicy `json:"on_interrupt,omitempty"`
-}
-
-// An InterruptPolicy says what follows the rollback of an interrupted call.
-type InterruptPolicy string
-
-// The interrupt policies.
-const (
-	// Rerun runs the call again.
-	Rerun InterruptPolicy = "rerun"
-	// Report tells the model that the call's outcome elsewhere is unknown.
-	Report InterruptPolicy = "report"
-)
 
 // Limits stop a run that has spent enough. Zero means no limit.
 type Limits struct {
 	// Turns is the number of turns that the run may take.
 	Turns int `json:"turns,omitempty"`
-	// Tokens counts input and output, and CostUSD needs a model with a price.
-	// Both count discarded attempts, and are checked before each model call.
-	Tokens  int64   `json:"tokens,omitempty"`
+	// Tokens counts input and output, with those of discarded attempts.
+	Tokens int64 `json:"tokens,omitempty"`
+	// CostUSD needs a model with a price. Like Tokens, it is checked before each model call.
 	CostUSD float64 `json:"cost_usd,omitempty"`
 	// Time leaves out the time that the run had ended or waited for a person.
 	// It cuts short the call in flight.
 	Time time.Duration `json:"time,omitempty"`
+}
+
+// Or returns l, with each limit that it leaves unset taken from other.
+func (l Limits) Or(other Limits) Limits {
+	return Limits{cmp.Or(l.Turns, other.Turns), cmp.Or(l.Tokens, other.Tokens), cmp.Or(l.CostUSD, other.CostUSD), cmp.Or(l.Time, other.Time)}
 }

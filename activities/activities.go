@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.uber.org/fx"
 
+	"github.com/belay/belay/internal/relay"
 	"github.com/belay/belay/internal/runtime"
 	"github.com/belay/belay/internal/step"
 )
@@ -20,10 +21,9 @@ import (
 // Temporal server that cannot push that to workers.
 const heartbeatEvery = 2 * time.Second
 
-// Module registers the activities. It is a part of
-// package worker's module.
+// Module registers the activities. It is a part of package worker's module.
 func Module() fx.Option {
-	return fx.Invoke(func(w worker.Worker, r *runtime.Runtime) {
+	return fx.Invoke(func(w worker.Worker, r *runtime.Runtime, signals relay.Relay) {
 		for _, kind := range step.Kinds() {
 			w.RegisterActivityWithOptions(func(ctx context.Context, in step.Input) (result step.Result, err error) {
 				err = execute(ctx, func(ctx context.Context) error {
@@ -36,6 +36,9 @@ func Module() fx.Option {
 		w.RegisterActivityWithOptions(func(ctx context.Context, naming step.Naming) error {
 			return execute(ctx, func(ctx context.Context) error { return r.Checkpoint(ctx, naming) })
 		}, activity.RegisterOptions{Name: step.CheckpointWorkflow})
+		w.RegisterActivityWithOptions(func(ctx context.Context, signal step.Signal) error {
+			return execute(ctx, func(ctx context.Context) error { return signals.Do(ctx, signal) })
+		}, activity.RegisterOptions{Name: step.RelayActivity})
 	})
 }
 

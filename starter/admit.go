@@ -5,123 +5,60 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math"
-	"regexp"
+	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
-
-	"go.temporal.io/sdk/client"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/disk"
 	"github.com/belay/belay/internal/home"
-	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/permit"
+	"github.com/belay/belay/internal/secret"
+	"github.com/belay/belay/internal/state"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/text"
 )
 
 // ErrNoSandbox matches the error for a task that needs the sandbox, where that
 // cannot run. The caller may ask a person whether "local" will do.
 var ErrNoSandbox = errors.New("the sandbox is not available")
 
-// MaxPrompt is the size limit of a prompt, in bytes.
-const MaxPrompt = 16 << 20
-
-const maxImages = 20
-
-// An id names a directory, and is typed on command lines.
-var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
-
-// validate checks what can be checked of a task on its own.
-func validate(task belay.Task) error {
-	if err := cmp.Or(validateID(task.ID), Changes{Prompt: task.Prompt, Limits: task.Limits}.validate()); err != nil {
-		return err
-	}
-	switch {
-	case strings.TrimSpace(task.Prompt) == "":
-		return belay.Invalid(`the prompt is empty; say what to do, as in: belay run "make the tests pass"`)
-	case task.Repo != "" && task.Dir != "":
-		return belay.Invalid("a task has a directory or a repository, not both")
-	case task.Ref != "" && task.Repo == "":
-		return belay.Invalid("a ref needs a repository; pass --repo too")
-	case slices.ContainsFunc(task.Profile.Setup, func(command string) bool { return strings.TrimSpace(command) == "" }):
-		return belay.Invalid("a setup command is empty")
-	case !slices.Contains([]belay.InterruptPolicy{"", belay.Rerun, belay.Report}, task.Profile.OnInterrupt):
-		return belay.Invalid("on-interrupt is %q; it must be %s or %s", task.Profile.OnInterrupt, belay.Rerun, belay.Report)
-	}
-	return nil
-}
-
-func validateID(id string) error {
-	if id != "" && !validID.MatchString(id) {
-		return belay.Invalid("the id %.120q will not do: use up to 100 letters, digits, dots, dashes and underscores, starting with a letter or digit", id)
-	}
-	return nil
-}
-
-func (ch Changes) validate() error {
-	switch {
-	case len(ch.Prompt) > MaxPrompt:
-		return belay.Invalid("the prompt is longer than %d MiB; put the bulk in a file for the agent to read", MaxPrompt>>20)
-	case !utf8.ValidString(ch.Prompt):
-		return belay.Invalid("the prompt is not UTF-8 text")
-	case ch.Limits.Turns < 0 || ch.Limits.Tokens < 0 || ch.Limits.Time < 0 || !(ch.Limits.CostUSD >= 0) || math.IsInf(ch.Limits.CostUSD, 1):
-		return belay.Invalid("a limit must be a number, and cannot be negative")
-	case len(ch.Images) > 0 && strings.TrimSpace(ch.Prompt) == "":
-		return belay.Invalid("an image needs a prompt to go with it")
-	}
-	return nil
-}
-
-func promptOf(words string, images [][]byte) (model.Message, error) {
-	prompt := model.Say(words)
-	if len(images) > maxImages {
-		return prompt, belay.Invalid("a prompt can have %d images at most", maxImages)
-	}
-	for i, data := range images {
-		image, err := model.NewImage(data)
-		if err != nil {
-			return prompt, belay.Invalid("attachment %d: %w", i+1, err)
-		}
-		prompt.Parts = append(prompt.Parts, model.Part{Image: &image})
-	}
-	return prompt, nil
-}
-
-// admit fills in a profile's defaults, and checks that the server can run it.
-func (c *Client) admit(ctx context.Context, settings config.Config, profile belay.Profile, limits belay.Limits) (client.Client, belay.Profile, error) {
-	profile, err := settings.Complete(profile)
-	if err != nil {
-		return nil, profile, err
-	}
+// admit checks that the worker of a queue can run a profile that has no defaults left.
+func (c *Client) admit(ctx context.Context, settings config.Config, queue string, profile belay.Profile) error {
 	models, err := settings.Chain(profile)
 	if err != nil {
-		return nil, profile, err
+		return err
 	}
 	_, serverState := c.home.Server()
 	for _, m := range models {
-		if limits.CostUSD > 0 && m.Price == nil {
-			return nil, profile, belay.Invalid("the price of %s is unknown, so --max-cost cannot hold; give it under `models` in %s, or use --max-tokens", m.ID, c.home.Config())
+		if profile.Limits.CostUSD > 0 && m.Price == nil {
+			return belay.Invalid("the price of %s is unknown, so --max-cost cannot hold; give it under `models` in %s, or use --max-tokens", m.ID, c.home.Config())
 		}
 		// A server that we start has our variables, so do not start one in vain.
 		if _, err := m.Endpoint(); err != nil && serverState == home.Stopped {
-			return nil, profile, err
+			return err
 		}
 	}
+	if serverState == home.Stopped && queue == step.Queue {
+		err = checkSecrets(profile, settings.Fingerprints())
+	}
+	if err := cmp.Or(err, c.checkMounts(profile)); err != nil {
+		return err
+	}
 	if full := c.home.Full(); full != "" {
-		return nil, profile, errors.New(full)
+		return errors.New(full)
 	}
 
-	t, err := c.connect(ctx)
-	if err != nil {
-		return nil, profile, err
+	if _, err := c.connect(ctx); err != nil {
+		return err
 	}
-	offer, err := c.store.Offer(ctx, step.Queue)
+	offer, err := c.store.Offer(ctx, queue)
 	for _, m := range models {
 		err = cmp.Or(err, m.Agrees(offer.Variables))
 	}
-	return t, profile, cmp.Or(err, checkEnvironment(profile, offer))
+	return cmp.Or(err, checkEnvironment(profile, offer), checkSecrets(profile, offer.Variables), checkTools(profile, offer.Tools))
 }
 
 func checkEnvironment(profile belay.Profile, offer store.Offer) error {
@@ -136,8 +73,76 @@ func checkEnvironment(profile belay.Profile, offer store.Offer) error {
 		return belay.Invalid("the environment %q is not available: %s; then %s", name, env.Problem, config.Restart)
 	case (profile.Network || len(profile.Setup) > 0) && !env.Network:
 		return belay.Invalid("the environment %q cannot give commands the network, which --network and --setup need; choose another", name)
+	case len(profile.Mounts) > 0 && !env.Mounts:
+		return belay.Invalid("the environment %q cannot have mounts; leave them out, or pass --environment sandbox", name)
 	case profile.Image != "" && !env.Images:
 		return belay.Invalid("the environment %q cannot run an image; leave out --image, or pass --environment sandbox", name)
+	}
+	return nil
+}
+
+// checkSecrets is given the variables that the worker has.
+func checkSecrets(profile belay.Profile, worker map[string]string) error {
+	needed := secret.Names(profile)
+	wanted := slices.Clone(needed)
+	for _, server := range profile.MCPServers {
+		wanted = append(wanted, server.InheritEnv...)
+	}
+	for _, name := range wanted {
+		switch {
+		case worker[name] != "":
+		case secret.Value(name) != "":
+			return belay.Invalid("the server was started before %s was set; %s", name, config.Restart)
+		case slices.Contains(needed, name):
+			return belay.Invalid("the profile needs the secret %s, which is not set; export it", name)
+		}
+	}
+	return nil
+}
+
+// checkTools finds a mistyped name, which in a rule would let calls through.
+func checkTools(profile belay.Profile, known []string) error {
+	policy, err := permit.New(profile.Permissions)
+	named := append(policy.Tools(), profile.Tools...)
+	for _, hook := range slices.Concat(profile.Hooks.BeforeTool, profile.Hooks.AfterTool) {
+		named = append(named, hook.Tools...)
+	}
+	known = slices.Clone(known)
+	for _, server := range slices.Sorted(maps.Keys(profile.MCPServers)) {
+		known = append(known, server+"__*")
+	}
+	for _, name := range named {
+		// Either may be a pattern.
+		fits := func(tool string) bool {
+			return text.MatchAny([]string{name}, tool) || text.MatchAny([]string{tool}, name)
+		}
+		anyServer := strings.HasPrefix(name, "*") && len(profile.MCPServers) > 0
+		if !anyServer && !slices.ContainsFunc(known, fits) {
+			return belay.Invalid("the profile names the tool %q, and the tools are %s", name, strings.Join(known, ", "))
+		}
+	}
+	return err
+}
+
+func (c *Client) checkMounts(profile belay.Profile) error {
+	for _, m := range profile.Mounts {
+		from, err := filepath.EvalSymlinks(m.From)
+		if err != nil {
+			return belay.Invalid("find a mount: %w", err)
+		}
+		if disk.Within(from, string(c.home)) || disk.Within(string(c.home), from) {
+			return belay.Invalid("the mount %s would show Belay's home, %s; mount something narrower", m.From, c.home)
+		}
+	}
+	return nil
+}
+
+// checkMountPoints refuses a mount that would take the place of the run's files.
+func checkMountPoints(brief state.Brief) error {
+	for _, m := range brief.Profile.Mounts {
+		if to := filepath.Clean(m.To); disk.Within(to, brief.Path) || disk.Within(brief.Path, to) {
+			return belay.Invalid("the mount at %s overlaps the workspace, %s; give it another place with `to`, or add it under `files`", to, brief.Path)
+		}
 	}
 	return nil
 }

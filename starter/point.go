@@ -87,7 +87,7 @@ func (c *Client) Name(ctx context.Context, id, name string) (Checkpoint, error) 
 	if err != nil {
 		return Checkpoint{}, err
 	}
-	options := client.StartWorkflowOptions{ID: run.ID + "@" + name, TaskQueue: step.Queue, WorkflowTaskTimeout: step.TaskTimeout}
+	options := client.StartWorkflowOptions{ID: run.ID + "@" + name, TaskQueue: run.Queue, WorkflowTaskTimeout: step.TaskTimeout}
 	workflow, err := t.ExecuteWorkflow(ctx, options, step.CheckpointWorkflow, step.Naming{Run: run.ID, Name: name})
 	if err == nil {
 		err = workflow.Get(ctx, nil)

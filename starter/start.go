@@ -10,8 +10,6 @@ import (
 	"fmt"
 	"strings"
 
-	"go.temporal.io/sdk/client"
-
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/dispatch"
@@ -33,6 +31,11 @@ const maxSummary = 200
 // Starting the same task with the same id again returns the same run. Another
 // task with that id is an error.
 func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) {
+	task, err := c.library().Expand(task)
+	if err != nil {
+		return belay.Run{}, err
+	}
+	task.Queue = cmp.Or(task.Queue, step.Queue)
 	prompt, err := promptOf(task.Prompt, task.Images)
 	if err := cmp.Or(validate(task), err); err != nil {
 		return belay.Run{}, err
@@ -48,11 +51,14 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 		}
 		task.Dir = src.Dir()
 	}
-	run := store.Run{Run: belay.Run{ID: task.ID, Task: text.Line(task.Prompt, maxSummary)}, Key: keyOf(task, settings)}
+	run := store.Run{Run: belay.Run{ID: task.ID, Queue: task.Queue, Task: text.Line(task.Prompt, maxSummary)}, Key: keyOf(task, settings)}
 	if existing, found, err := c.existing(ctx, run); found || err != nil {
 		return existing, err
 	}
-	t, profile, err := c.admit(ctx, settings, task.Profile, task.Limits)
+	profile, err := settings.Complete(task.Profile)
+	if err == nil {
+		err = c.admit(ctx, settings, task.Queue, profile)
+	}
 	if err != nil {
 		return belay.Run{}, err
 	}
@@ -62,7 +68,7 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 		return belay.Run{}, err
 	}
 	defer release()
-	brief := state.Brief{Profile: profile, Limits: task.Limits, MaxBytes: int64(settings.MaxWorkspace), Env: hostenv.Capture()}
+	brief := state.Brief{Profile: profile, MaxBytes: int64(settings.MaxWorkspace), Env: hostenv.Capture()}
 	if err := c.gather(ctx, task, src, &brief); err != nil {
 		return belay.Run{}, err
 	}
@@ -78,8 +84,10 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 	run.Dir, run.Head = cmp.Or(brief.Repo, task.Dir), step.Result{State: first.String(), Next: step.Ask(1)}
 	if len(profile.Setup) > 0 {
 		run.Head.Next = step.SetUp(0, profile.Setup[0])
+	} else if len(profile.Hooks.Start) > 0 || task.Queue != step.Queue {
+		run.Head.Next = step.GoOn(0) // the worker knows which hooks there are
 	}
-	return c.create(ctx, t, run, brief, batch, belay.Message{Text: task.Prompt}, belay.Checkpoint{State: first.String()})
+	return c.create(ctx, run, brief, batch, belay.Message{Text: task.Prompt}, belay.Checkpoint{State: first.String()})
 }
 
 // gather stores a task's files and image, and describes them in the brief.
@@ -99,7 +107,13 @@ func (c *Client) gather(ctx context.Context, task belay.Task, src source.Source,
 	brief.WorkDir, brief.Ignore, brief.Instructions, brief.Commit = src.WorkDir, src.Ignore, src.Instructions, src.Commit(ctx)
 	brief.Excludes = src.Excludes(ctx)
 	brief.Base, err = src.Snapshot(ctx, c.store, brief.MaxBytes, source.Reporter{Note: c.opts.Note, Progress: c.opts.Progress})
-	if err != nil || brief.Profile.Image == "" {
+	if err == nil {
+		brief.Base, err = source.AddFiles(ctx, c.store, brief.Base, brief.Profile.Files, brief.MaxBytes)
+	}
+	if err == nil {
+		brief.Skills, brief.Library, err = source.Skills(ctx, c.store, brief.Profile.Skills)
+	}
+	if err := cmp.Or(err, checkMountPoints(*brief)); err != nil || brief.Profile.Image == "" {
 		return err
 	}
 	img, err := image.Import(ctx, c.store, c.home, brief.Profile.Image, c.opts.Progress)
@@ -108,12 +122,13 @@ func (c *Client) gather(ctx context.Context, task belay.Task, src source.Source,
 }
 
 // create records a run with the events that follow run.started, and starts it.
-func (c *Client) create(ctx context.Context, t client.Client, run store.Run, brief state.Brief, batch *store.Batch, events ...belay.EventData) (_ belay.Run, err error) {
-	if run.Brief, err = state.Save(ctx, batch, brief); err != nil {
+func (c *Client) create(ctx context.Context, run store.Run, brief state.Brief, batch *store.Batch, events ...belay.EventData) (belay.Run, error) {
+	settings, err := brief.Settle(ctx, batch)
+	if err != nil {
 		return belay.Run{}, err
 	}
+	run.Adopt(settings)
 	run.ID = cmp.Or(run.ID, newID())
-	run.Profile, run.Model, run.Environment, run.Image = brief.Profile.Name, brief.Profile.Model, brief.Profile.Environment, brief.Profile.Image
 	opening := started(run, brief)
 	if run.Parent != "" {
 		opening.Origin = belay.Origin{Run: run.Parent, Turn: run.ForkedAt}
@@ -125,7 +140,7 @@ func (c *Client) create(ctx context.Context, t client.Client, run store.Run, bri
 	if !created {
 		return c.repeat(ctx, recorded, run.Key)
 	}
-	c.launch(ctx, t, recorded)
+	c.launch(ctx, recorded)
 	return recorded.Run, nil
 }
 
@@ -147,8 +162,12 @@ func started(run store.Run, brief state.Brief) belay.RunStarted {
 
 // launch starts a recorded run's workflow. It cannot fail: the run is accepted,
 // and the server starts the workflow of any run that lacks one.
-func (c *Client) launch(ctx context.Context, t client.Client, run store.Run) {
-	if err := dispatch.Start(ctx, t, run); err != nil && ctx.Err() == nil {
+func (c *Client) launch(ctx context.Context, run store.Run) {
+	t, err := c.connect(ctx)
+	if err == nil {
+		err = dispatch.Start(ctx, t, run)
+	}
+	if err != nil && ctx.Err() == nil {
 		c.opts.Note(fmt.Sprintf("run %s is recorded, and starts when the server is back (%v)", run.ID, err))
 	}
 }

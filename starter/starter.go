@@ -7,7 +7,6 @@ package starter
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	"go.temporal.io/sdk/client"
@@ -19,7 +18,7 @@ import (
 )
 
 // ErrServerDown means that an operation needs the server, and none is running.
-var ErrServerDown = errors.New("the server is not running; start it with `belay server start`")
+var ErrServerDown = dispatch.ErrServerDown
 
 // Options configure a client. All are optional.
 type Options struct {
@@ -30,6 +29,9 @@ type Options struct {
 	// has been checked. It returns when the server is ready. Without it, such
 	// an operation fails with [ErrServerDown] unless the server is up.
 	Serve func(context.Context) error
+	// Trust lets a task file or a profile that lies in a repository grant itself
+	// secrets, the network and commands on the host.
+	Trust bool
 	// Note is told what a person should know, such as that a file was skipped.
 	Note func(string)
 	// Progress is told, from many goroutines, how far a long operation has come.
@@ -43,7 +45,7 @@ type Client struct {
 	store *store.Store
 
 	mu       sync.Mutex
-	temporal map[string]client.Client // by address, which a restart can change
+	temporal client.Client // nil until it is needed
 }
 
 // Open returns a client.
@@ -65,13 +67,13 @@ func Open(ctx context.Context, opts Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{opts: opts, home: dir, store: s, temporal: map[string]client.Client{}}, nil
+	return &Client{opts: opts, home: dir, store: s}, nil
 }
 
 // Close releases the client. Runs go on.
 func (c *Client) Close() error {
-	for _, t := range c.temporal {
-		t.Close()
+	if c.temporal != nil {
+		c.temporal.Close()
 	}
 	return c.store.Close()
 }
@@ -81,18 +83,14 @@ func (c *Client) connect(ctx context.Context) (client.Client, error) {
 	if err := c.opts.Serve(ctx); err != nil {
 		return nil, err
 	}
-	server, state := c.home.Server()
-	if state != home.Ready {
+	if _, state := c.home.Server(); state != home.Ready {
 		return nil, ErrServerDown
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.temporal[server.Temporal] == nil {
-		t, err := dispatch.Dial(ctx, server.Temporal, zap.NewNop())
-		if err != nil {
-			return nil, err
-		}
-		c.temporal[server.Temporal] = t
+	var err error
+	if c.temporal == nil {
+		c.temporal, err = dispatch.DialHome(ctx, c.home, zap.NewNop())
 	}
-	return c.temporal[server.Temporal], nil
+	return c.temporal, err
 }

@@ -97,7 +97,7 @@ var numbered = regexp.MustCompile(`^step (\d+)`)
 // bytes. It knows where it is from the last result, so it survives compaction.
 func longJob(steps, size int) scripted.Script {
 	return func(r scripted.Request) scripted.Reply {
-		if r.Tools == 0 {
+		if len(r.Tools) == 0 {
 			return scripted.Say("The summary so far.")
 		}
 		done := 0
@@ -121,7 +121,7 @@ func TestCompactionComesBeforeTheWindowFills(t *testing.T) {
 		w.configure("models: {" + model + ": {window: 10000}}\n")
 		w.belay("run", "the task", "--id", "r", "--model", model)
 		for _, r := range seen.requests {
-			if len(r.Body)/4 > 10_000 || r.Tools > 0 && r.Prompt != "the task" {
+			if len(r.Body)/4 > 10_000 || len(r.Tools) > 0 && r.Prompt != "the task" {
 				t.Fatalf("a request of %d tokens starts with %.50q", len(r.Body)/4, r.Prompt)
 			}
 		}
@@ -149,9 +149,9 @@ func TestRefusalForLength(t *testing.T) {
 	w := newWorld(t, testkit.Tree{}, func(r scripted.Request) scripted.Reply {
 		limit, size := 30_000, 4000
 		switch {
-		case r.Model == "never", r.Model == "no-summaries" && r.Tools == 0, r.Model == "worn-out" && strings.Contains(string(r.Body), "step 3"):
+		case r.Model == "never", r.Model == "no-summaries" && len(r.Tools) == 0, r.Model == "worn-out" && strings.Contains(string(r.Body), "step 3"):
 			limit = 0
-		case r.Model == "short-summaries" && r.Tools == 0:
+		case r.Model == "short-summaries" && len(r.Tools) == 0:
 			limit = 6000
 		case r.Model == "one-huge-result":
 			size = 31_000

@@ -128,7 +128,7 @@ func TestReconciler(t *testing.T) {
 	testkit.Check(t, err)
 	first := all[belay.Checkpoint](w.events("terminated"))[0]
 	_, _, err = s.Create(t.Context(), store.Run{
-		Run: belay.Run{ID: "orphan"}, Brief: twin.Brief, Head: step.Result{State: first.State, Next: step.Ask(1)},
+		Run: belay.Run{ID: "orphan", Queue: twin.Queue}, Brief: twin.Brief, Head: step.Result{State: first.State, Next: step.Ask(1)},
 	}, store.Change{})
 	testkit.Check(t, err)
 	await[belay.ToolCall](w, "orphan", 1, nil)
@@ -156,7 +156,7 @@ func TestBadInput(t *testing.T) {
 		w.refuses(`no such run: "nope"`, command, "nope")
 	}
 	w.configure("\ncolour: x\n")
-	w.refuses(`config.yaml:2:1: unknown field "colour"`, "run", "work")
+	w.refuses(`config.yaml:2: unknown key "colour"`, "run", "work")
 	w.configure("")
 	w.exits(1, "server", "status")
 

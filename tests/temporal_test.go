@@ -35,6 +35,16 @@ func (w *world) history(id string) *history.History {
 	return h
 }
 
+// listed waits until a query finds one workflow.
+func (w *world) listed(query string) {
+	w.Helper()
+	c := w.temporal()
+	testkit.Until(w, "Temporal lists "+query, func() bool {
+		found, _ := c.CountWorkflow(w.Context(), &workflowservice.CountWorkflowExecutionsRequest{Query: query})
+		return found.GetCount() == 1
+	})
+}
+
 func TestQueryAndSearchAttributes(t *testing.T) {
 	t.Parallel()
 	sleep, mark := testkit.Sleeper()
@@ -51,15 +61,9 @@ func TestQueryAndSearchAttributes(t *testing.T) {
 		Spend: belay.Usage{InputTokens: 200, OutputTokens: 20},
 	})
 
-	listed := func(query string) {
-		testkit.Until(t, "Temporal lists "+query, func() bool {
-			found, _ := c.CountWorkflow(t.Context(), &workflowservice.CountWorkflowExecutionsRequest{Query: query})
-			return found.GetCount() == 1
-		})
-	}
-	listed(`BelayStatus = "running" AND BelayModel = "anthropic/test" AND BelayProfile = "default" AND BelayParent IS NULL`)
+	w.listed(`BelayStatus = "running" AND BelayModel = "anthropic/test" AND BelayProfile = "default" AND BelayParent IS NULL`)
 	w.belay("cancel", "r")
-	listed(`BelayStatus = "cancelled" AND ExecutionStatus = "Canceled"`)
+	w.listed(`BelayStatus = "cancelled" AND ExecutionStatus = "Canceled"`)
 }
 
 func TestHistoryHoldsNoConversation(t *testing.T) {

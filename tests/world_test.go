@@ -26,6 +26,7 @@ import (
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/scripted"
 	"github.com/belay/belay/internal/testkit"
+	"github.com/belay/belay/starter"
 )
 
 var binary string
@@ -85,9 +86,27 @@ func (w *world) configure(yaml string) {
 	testkit.Check(w, os.WriteFile(w.home.Config(), []byte(yaml+"environment: local\n"+w.providers()), 0o600))
 }
 
-// providers adds a provider for the one format that no variable leads to.
+// providers adds one for the format that no variable leads to, and one that
+// works in this process, which has no variables.
 func (w *world) providers() string {
-	return "providers:\n  responses: {format: responses, base_url: " + w.url + "/v1, key_variable: OPENAI_API_KEY}\n"
+	return "providers:\n  responses: {format: responses, base_url: " + w.url + "/v1, key_variable: OPENAI_API_KEY}\n" +
+		"  keyless: {format: anthropic, base_url: " + w.url + "}\n"
+}
+
+// profile stores a profile of the user's.
+func (w *world) profile(name, yaml string) {
+	w.Helper()
+	testkit.Tree{name + ".yaml": yaml}.In(w, w.home.Profiles())
+}
+
+// client returns the Go client of a server that is ready.
+func (w *world) client() *starter.Client {
+	w.Helper()
+	w.belay("server", "start")
+	c, err := starter.Open(w.Context(), starter.Options{Home: string(w.home)})
+	testkit.Check(w, err)
+	w.Cleanup(func() { _ = c.Close() })
+	return c
 }
 
 // with returns the world as seen from a shell with other variables.

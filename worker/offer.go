@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/runtime"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
 )
@@ -23,13 +24,15 @@ type offerer struct {
 	Home         home.Dir
 	Store        *store.Store
 	Environments *belay.Registry
+	Runtime      *runtime.Runtime
+	Options      Options
 }
 
 func (o offerer) publish(ctx context.Context) error {
 	// A broken config file is reported by whatever needs it, and must not keep
 	// the worker from starting.
 	settings, _ := config.Load(o.Home.Config())
-	offer := store.Offer{Environments: map[string]store.EnvironmentOffer{}, Variables: settings.Fingerprints()}
+	offer := store.Offer{Environments: map[string]store.EnvironmentOffer{}, Tools: o.Runtime.Tools(), Variables: settings.Fingerprints()}
 	for _, name := range o.Environments.Names() {
 		env, err := o.Environments.Lookup(name)
 		if err != nil {
@@ -41,7 +44,7 @@ func (o offerer) publish(ctx context.Context) error {
 		}
 		offer.Environments[name] = offered
 	}
-	return o.Store.SetOffer(ctx, step.Queue, offer)
+	return o.Store.SetOffer(ctx, o.Options.Queue, offer)
 }
 
 // addSearchAttributes adds those that the namespace lacks. A workflow that set

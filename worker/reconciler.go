@@ -2,6 +2,8 @@ package worker
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,22 +23,22 @@ import (
 
 const reconcileEvery = 5 * time.Second
 
-// A reconciler mends the two ways in which the store and Temporal can disagree:
-// a recorded run whose workflow never started, and an open run whose workflow
-// was terminated, which runs no code.
+// A reconciler mends the ways in which the store and Temporal can disagree: a
+// recorded run whose workflow never started, an order that it never heard of,
+// and an open run whose workflow was terminated, which runs no code.
 type reconciler struct {
-	client   client.Client
-	store    *store.Store
-	runtime  *runtime.Runtime
-	identity string
-	log      *zap.Logger
+	client  client.Client
+	store   *store.Store
+	runtime *runtime.Runtime
+	opts    Options
+	log     *zap.Logger
 
 	cancel context.CancelFunc
 	loop   sync.WaitGroup
 }
 
 func newReconciler(c client.Client, s *store.Store, r *runtime.Runtime, opts Options, log *zap.Logger) *reconciler {
-	return &reconciler{client: c, store: s, runtime: r, identity: opts.Identity, log: log}
+	return &reconciler{client: c, store: s, runtime: r, opts: opts, log: log}
 }
 
 func (r *reconciler) start() {
@@ -65,8 +67,12 @@ func (r *reconciler) mend(ctx context.Context, run store.Run, w dispatch.Workflo
 		return nil // the run has moved on since it was listed
 	case w.Epoch < run.Epoch:
 		return dispatch.Start(ctx, r.client, run)
-	case w.Status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING, w.Status == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW,
-		w.Status == enums.WORKFLOW_EXECUTION_STATUS_PAUSED:
+	case w.Status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING:
+		if w.Idle && run.Status != belay.Waiting {
+			return dispatch.Wake(ctx, r.client, run)
+		}
+		return dispatch.Nudge(ctx, r.client, run)
+	case w.Status == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW, w.Status == enums.WORKFLOW_EXECUTION_STATUS_PAUSED:
 		return nil
 	}
 	ending := step.Ending{Status: belay.Failed, Reason: "its workflow closed as " + w.Status.String()}
@@ -89,19 +95,20 @@ func (r *reconciler) mend(ctx context.Context, run store.Run, w dispatch.Workflo
 func (r *reconciler) reclaim(ctx context.Context) {
 	lost := temporal.NewApplicationErrorWithOptions("the worker was restarted", "Retry", temporal.ApplicationErrorOptions{NextRetryDelay: time.Millisecond})
 	r.eachOpenRun(ctx, func(ctx context.Context, run store.Run, w dispatch.Workflow) error {
+		var err error
 		for activity, holder := range w.Busy {
-			if holder == r.identity {
-				return r.client.CompleteActivityByID(ctx, home.Namespace, run.ID, w.RunID, activity, nil, lost)
+			if holder == r.opts.identity() {
+				err = errors.Join(err, r.client.CompleteActivityByID(ctx, home.Namespace, run.ID, w.RunID, activity, nil, lost))
 			}
 		}
-		if run.Status == belay.Waiting {
-			return r.store.Wake(ctx, run.ID) // this process may have the key that it lacked
+		if run.Status == belay.Waiting && run.Head.Next.Kind != step.Wait {
+			err = errors.Join(err, r.store.Wake(ctx, run)) // this process may have the key that it lacked
 		}
-		return nil
+		return err
 	})
 }
 
-// eachOpenRun visits the open runs. It only logs a failure, since the next
+// eachOpenRun visits the queue's open runs. It only logs a failure, since the next
 // round or Temporal's own time-outs will make up for it.
 func (r *reconciler) eachOpenRun(ctx context.Context, visit func(context.Context, store.Run, dispatch.Workflow) error) {
 	warn := func(run string, err error) {
@@ -113,7 +120,7 @@ func (r *reconciler) eachOpenRun(ctx context.Context, visit func(context.Context
 	warn("", err)
 	var group errgroup.Group
 	group.SetLimit(8)
-	for _, run := range runs {
+	for _, run := range slices.DeleteFunc(runs, func(run store.Run) bool { return run.Queue != r.opts.Queue }) {
 		group.Go(func() error {
 			w, err := dispatch.Describe(ctx, r.client, run)
 			if err == nil {

@@ -1,21 +1,24 @@
-// Package worker assembles the process that executes runs.
+// Package worker executes runs.
+//
+// The server has a worker of its own. Start another, on a queue of its own, to
+// give runs tools, hooks, environments and observers that are written in Go.
 package worker
 
 import (
 	"context"
-	"time"
+	"encoding/json"
+	"fmt"
+	"sync"
 
 	"go.temporal.io/sdk/client"
-	temporalworker "go.temporal.io/sdk/worker"
+	"go.uber.org/dig"
 	"go.uber.org/fx"
+	"go.uber.org/zap"
 
-	"github.com/belay/belay/activities"
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/dispatch"
 	"github.com/belay/belay/internal/home"
-	"github.com/belay/belay/internal/providers"
-	"github.com/belay/belay/internal/runtime"
-	"github.com/belay/belay/internal/step"
-	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/workflows"
+	"github.com/belay/belay/internal/tools"
 )
 
 // Options configure a worker.
@@ -23,57 +26,60 @@ type Options struct {
 	// Home is where state lives. The default is BELAY_HOME, or else the
 	// platform's usual place.
 	Home string
-	// Identity names the worker to Temporal. It must stay the same across
-	// restarts, and no two live workers may share it: at start, a worker takes
-	// back at once whatever this identity was doing.
-	Identity string
+	// Queue is what a task names to be run by this worker. A queue has one
+	// worker at a time. The default is the server's own queue.
+	Queue string
+
+	// Tools are offered to every run, beside the built-in ones.
+	Tools []belay.Tool
+	// Hooks run in every run, after those of its profile.
+	Hooks     []belay.Hook
+	Observers []belay.Observer
+	// Environments are added to "sandbox" and "local", or replace them.
+	Environments map[string]belay.Environment
 }
 
-// Module returns a worker for an fx application, which must provide a Temporal
-// [client.Client] and a *zap.Logger.
+// NewTool returns a tool whose schema follows from the struct A. A field is
+// required unless it has omitempty, and its jsonschema tag describes it.
 //
-// The module provides the worker's *belay.Registry, which holds "sandbox"
-// and "local". Invoke a function on it to add or replace environments.
-func Module(opts Options) fx.Option {
-	return fx.Module("worker",
-		fx.Provide(providers.Environments),
-		fx.Supply(opts, fx.Private),
-		fx.Provide(fx.Private,
-			func() (home.Dir, error) { return home.Open(opts.Home) },
-			func() runtime.Dialer { return providers.Dial },
-			openStore, runtime.New, newTemporalWorker, newReconciler,
-		),
-		activities.Module(),
-		fx.Invoke(serve),
-	)
-}
-
-func openStore(life fx.Lifecycle, dir home.Dir) (*store.Store, error) {
-	s, err := store.Open(context.Background(), dir.Store())
-	if err == nil {
-		life.Append(fx.StopHook(s.Close))
+// It panics if A cannot be written as JSON.
+func NewTool[A any](name, description string, run func(context.Context, belay.Scope, A) (string, error)) belay.Tool {
+	schema, err := tools.SchemaOf[A]()
+	if err != nil {
+		panic(fmt.Errorf("make the tool %s: %w", name, err))
 	}
-	return s, err
+	return belay.Tool{Name: name, Description: description, Schema: schema, Run: func(ctx context.Context, scope belay.Scope, arguments json.RawMessage) (string, error) {
+		var args A
+		if err := json.Unmarshal(arguments, &args); err != nil {
+			return "", err
+		}
+		return run(ctx, scope, args)
+	}}
 }
 
-func newTemporalWorker(c client.Client, opts Options) temporalworker.Worker {
-	w := temporalworker.New(c, step.Queue, temporalworker.Options{
-		Identity: opts.Identity,
-		// Steps are told to stop at once. This is their time to record that.
-		WorkerStopTimeout:            15 * time.Second,
-		MaxHeartbeatThrottleInterval: 2 * time.Second,
-		// A busy machine can starve a workflow for longer than the default second.
-		DeadlockDetectionTimeout: 10 * time.Second,
-	})
-	workflows.Register(w)
-	return w
-}
-
-func serve(life fx.Lifecycle, c client.Client, w temporalworker.Worker, r *runtime.Runtime, mend *reconciler, offer offerer) {
-	life.Append(fx.StopHook(r.Close))
-	life.Append(fx.StartHook(func(ctx context.Context) error { return addSearchAttributes(ctx, c) }))
-	life.Append(fx.StartHook(offer.publish))
-	life.Append(fx.StartHook(mend.reclaim))
-	life.Append(fx.StartStopHook(w.Start, w.Stop))
-	life.Append(fx.StartStopHook(mend.start, mend.stop))
+// Start starts a worker beside the home's server, and returns once tasks can
+// name its queue. It carries on through restarts of the server. Log may be nil.
+//
+// The runs of a worker that is stopped or killed go on when one next starts.
+func Start(ctx context.Context, opts Options, log *zap.Logger) (stop func() error, _ error) {
+	if log == nil {
+		log = zap.NewNop()
+	}
+	dir, err := home.Open(opts.Home)
+	if err != nil {
+		return nil, err
+	}
+	c, err := dispatch.DialHome(ctx, dir, log)
+	if err != nil {
+		return nil, err
+	}
+	app := fx.New(fx.NopLogger, fx.Supply(log, fx.Annotate(c, fx.As(new(client.Client)))), Module(opts))
+	if err := app.Start(ctx); err != nil {
+		c.Close()
+		return nil, dig.RootCause(err) // without the account of who needed what
+	}
+	return sync.OnceValue(func() error {
+		defer c.Close()
+		return app.Stop(context.WithoutCancel(ctx))
+	}), nil
 }

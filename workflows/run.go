@@ -18,7 +18,7 @@ import (
 	"github.com/belay/belay/internal/text"
 )
 
-// Register adds the workflows to a worker.
+// Register adds the workflows to a worker, which must have the [Interceptor].
 func Register(r worker.WorkflowRegistry) {
 	r.RegisterWorkflowWithOptions(runWorkflow, workflow.RegisterOptions{Name: step.RunWorkflow})
 	r.RegisterWorkflowWithOptions(checkpointWorkflow, workflow.RegisterOptions{Name: step.CheckpointWorkflow})
@@ -30,22 +30,34 @@ type run struct {
 	epoch    int
 	// last is the latest result, with the number of the latest step begun.
 	last step.Result
+	mail *mailbox
 }
 
 // runWorkflow executes steps until one says that the run has finished.
 func runWorkflow(ctx workflow.Context, start step.Start) (step.Progress, error) {
-	r := &run{id: start.Run, task: start.Task, epoch: start.Epoch, last: start.From}
+	r := &run{id: start.Run, task: start.Task, epoch: start.Epoch, last: start.From, mail: mailboxOf(ctx)}
 	if err := workflow.SetQueryHandler(ctx, step.ProgressQuery, func() (step.Progress, error) { return r.progress(), nil }); err != nil {
 		return step.Progress{}, err
 	}
-	for r.last.Next.Kind != "" {
-		if ctx.Err() != nil && r.last.Next.Kind != step.Finish {
-			r.last.Next = step.End(r.last.Next.Turn, belay.Cancelled, "cancelled on request")
+	r.mail.relay(ctx, r.id)
+
+	for r.mail.drain(ctx); r.last.Next.Kind != ""; r.mail.drain(ctx) {
+		next := &r.last.Next
+		if ctx.Err() != nil && next.Kind != step.Finish {
+			*next = step.End(next.Turn, belay.Cancelled, "cancelled on request")
 		}
-		if r.last.Next.Kind != step.Finish && workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
+		if next.Kind == step.Wait && r.mail.woken {
+			*next = step.GoOn(next.Turn)
+		}
+		if next.Kind != step.Finish && workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
 			return r.progress(), workflow.NewContinueAsNewError(ctx, step.RunWorkflow, step.Start{Run: r.id, Epoch: r.epoch, Task: r.task, From: r.last})
 		}
-		if err := r.step(ctx); err != nil {
+		if err := r.show(ctx); err != nil {
+			return r.progress(), err
+		}
+		if next.Kind == step.Wait {
+			_ = workflow.Await(ctx, func() bool { return r.mail.woken || workflow.GetInfo(ctx).GetContinueAsNewSuggested() }) // or cancelled
+		} else if err := r.step(ctx); err != nil {
 			return r.progress(), err
 		}
 	}
@@ -54,17 +66,22 @@ func runWorkflow(ctx workflow.Context, start step.Start) (step.Progress, error) 
 
 // step executes the next step. It fails only if the run is no longer ours.
 func (r *run) step(ctx workflow.Context) error {
-	r.showDetails(ctx)
 	next := r.last.Next
+	r.last.Number++
+	r.mail.woken = false // the step will see whatever the nudge was about
+	ctx, cut := workflow.WithCancel(ctx)
+	defer cut()
 	if next.Kind == step.Finish {
 		ctx, _ = workflow.NewDisconnectedContext(ctx)
 	}
-	ctx = workflow.WithActivityOptions(ctx, activityOptions(next.Label))
 
-	r.last.Number++
 	in := step.Input{ID: step.ID{Run: r.id, Epoch: r.epoch, Number: r.last.Number}, Ending: next.Ending}
+	activity := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, activityOptions(next.Label)), string(next.Kind), in)
+	if workflow.Await(ctx, func() bool { return activity.IsReady() || r.mail.cut == in.Number }) == nil && !activity.IsReady() {
+		cut()
+	}
 	var result step.Result
-	err := workflow.ExecuteActivity(ctx, string(next.Kind), in).Get(ctx, &result)
+	err := activity.Get(ctx, &result)
 
 	var failure *temporal.ApplicationError
 	switch {
@@ -80,12 +97,10 @@ func (r *run) step(ctx workflow.Context) error {
 
 // close gives the workflow the outcome that suits the run's.
 func (r *run) close(ctx workflow.Context) (step.Progress, error) {
-	r.showDetails(ctx)
 	p := r.progress()
-	if err := workflow.UpsertTypedSearchAttributes(ctx, temporal.NewSearchAttributeKeyKeyword(step.StatusAttribute).ValueSet(string(p.Status))); err != nil {
+	switch err := r.show(ctx); {
+	case err != nil:
 		return p, err
-	}
-	switch {
 	case p.Status == belay.Failed:
 		return p, temporal.NewNonRetryableApplicationError(p.Reason, "RunFailed", nil)
 	case p.Status == belay.Cancelled && ctx.Err() != nil:
@@ -100,14 +115,24 @@ func (r *run) progress() step.Progress {
 	if next.Kind == "" {
 		p.Status, p.Reason = next.Ending.Status, next.Ending.Reason
 	}
+	if next.Kind == step.Wait {
+		p.Status = belay.Waiting
+	}
 	return p
 }
 
-// showDetails costs no history: the Temporal UI asks for it with a query.
-func (r *run) showDetails(ctx workflow.Context) {
+// show updates the Temporal UI. The details cost no history, since the UI asks
+// for them with a query.
+func (r *run) show(ctx workflow.Context) error {
 	p := r.progress()
 	workflow.SetCurrentDetails(ctx, fmt.Sprintf("%s\n\n**%s** %s\n\nLast checkpoint: turn %d. Spent: %s.\n\nWatch it with `belay logs %s --follow`.",
 		text.Markdown(r.task), p.Status, text.Markdown(p.Step+p.Reason), p.Checkpoint, text.Markdown(p.Spend.String()), r.id))
+
+	key := temporal.NewSearchAttributeKeyKeyword(step.StatusAttribute)
+	if shown, _ := workflow.GetTypedSearchAttributes(ctx).GetKeyword(key); shown == string(p.Status) {
+		return nil
+	}
+	return workflow.UpsertTypedSearchAttributes(ctx, key.ValueSet(string(p.Status)))
 }
 
 // activityOptions retries for ever. A step that should not be retried says so

@@ -55,6 +55,7 @@ type app struct {
 	began bool
 	// anyBuild says that the command works with a server of any build.
 	anyBuild bool
+	trust    bool
 
 	home   home.Dir
 	client *starter.Client
@@ -107,11 +108,12 @@ func (a *app) root() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Start and steer:", []*cobra.Command{a.runCommand(), a.resumeCommand(), a.cancelCommand(), a.demoCommand()}},
+		{"Start and steer:", []*cobra.Command{a.runCommand(), a.sendCommand(), a.retryCommand(), a.pauseCommand(), a.resumeCommand(), a.cancelCommand(), a.demoCommand()}},
+		{"Answer:", a.answerCommands()},
 		{"Watch:", []*cobra.Command{a.lsCommand(), a.showCommand(), a.logsCommand(), a.waitCommand()}},
 		{"Go back:", []*cobra.Command{a.forkCommand(), a.rewindCommand(), a.checkpointCommand()}},
 		{"Take the result:", []*cobra.Command{a.diffCommand(), a.applyCommand(), a.exportCommand(), a.execCommand()}},
-		{"Look after Belay:", []*cobra.Command{a.doctorCommand(), a.serverCommand(), a.rmCommand(), a.gcCommand(), a.checkCommand(), a.versionCommand()}},
+		{"Look after Belay:", []*cobra.Command{a.doctorCommand(), a.profilesCommand(), a.serverCommand(), a.rmCommand(), a.gcCommand(), a.checkCommand(), a.versionCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
@@ -145,7 +147,7 @@ func (a *app) inHome(do action) func(*cobra.Command, []string) error {
 func (a *app) withClient(do action) func(*cobra.Command, []string) error {
 	return a.inHome(func(ctx context.Context, args []string) (err error) {
 		a.client, err = starter.Open(ctx, starter.Options{
-			Home: string(a.home), Serve: a.serve, Note: a.note, Progress: a.log.Bar(),
+			Home: string(a.home), Serve: a.serve, Trust: a.trust, Note: a.note, Progress: a.log.Bar(),
 		})
 		if err != nil {
 			return err

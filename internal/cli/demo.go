@@ -59,7 +59,7 @@ func (a *app) playDemo(ctx context.Context, task belay.Task) error {
 	}
 
 	show, killed := a.eventPrinter(screen), false
-	run, err = a.follow(ctx, run.ID, func(event belay.Event) error {
+	run, err = a.attend(ctx, run.ID, func(event belay.Event) error {
 		if err := show(event); err != nil || killed || !demo.IsCue(event) {
 			return err
 		}

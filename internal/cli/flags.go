@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"io"
 	"os"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/profile"
 	"github.com/belay/belay/internal/text"
 	"github.com/belay/belay/starter"
 )
@@ -36,12 +36,7 @@ func (attachments) String() string { return "" }
 func (attachments) Type() string   { return "file" }
 
 func (a attachments) Set(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, starter.MaxPrompt)) // far more than an image may have
+	data, err := profile.ReadImage(path)
 	*a.images = append(*a.images, data)
 	return err
 }
@@ -77,8 +72,18 @@ func turnFlag(flags *pflag.FlagSet, turn *string, meaning string) {
 	flags.StringVar(turn, "turn", "", "the `TURN` "+meaning+": a number, or a checkpoint's name")
 }
 
-func changeFlags(flags *pflag.FlagSet, changes *starter.Changes) {
-	flags.StringVar(&changes.Model, "model", "", "go on with another model, as `PROVIDER/NAME`")
+func modelFlag(flags *pflag.FlagSet, model *string) {
+	flags.StringVar(model, "model", "", "go on with another model, as `PROVIDER/NAME`")
+}
+
+func (a *app) profileFlags(flags *pflag.FlagSet, name *string, verb string) {
+	flags.StringVar(name, "profile", "", verb+" the profile with this `NAME` or path; belay profiles lists them")
+	flags.BoolVar(&a.trust, "trust", false, "let a file in a repository grant itself secrets, the network and host commands")
+}
+
+func (a *app) changeFlags(flags *pflag.FlagSet, changes *starter.Changes) {
+	modelFlag(flags, &changes.Model)
+	a.profileFlags(flags, &changes.Profile, "go on with")
 	flags.BoolVar(&changes.Network, "network", false, "let sandboxed commands use the network")
 	fallbackFlag(flags, &changes.Fallback)
 	attachFlag(flags, &changes.Images)

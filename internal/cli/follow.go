@@ -3,24 +3,16 @@ package cli
 import (
 	"context"
 	"errors"
-	"os"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/server"
-	"github.com/belay/belay/internal/text"
 	"github.com/belay/belay/internal/view"
-	"github.com/belay/belay/starter"
 )
 
-const (
-	checkEvery = 100 * time.Millisecond
-	// summaryFiles is how many changed files are named at the end of a run.
-	summaryFiles = 15
-)
+const checkEvery = 100 * time.Millisecond
 
 // attach follows a run that this command has started, unless told to detach.
 func (a *app) attach(ctx context.Context, run belay.Run, detach bool) error {
@@ -32,7 +24,7 @@ func (a *app) attach(ctx context.Context, run belay.Run, detach bool) error {
 		return nil
 	}
 	id := run.ID
-	run, err := a.follow(ctx, id, a.eventPrinter(a.log))
+	run, err := a.attend(ctx, id, a.eventPrinter(a.log))
 	if ctx.Err() != nil {
 		return a.detached(id)
 	}
@@ -59,10 +51,31 @@ func (a *app) eventPrinter(screen *view.Screen) func(belay.Event) error {
 	}
 }
 
-// follow passes on a run's events until it has ended or waits for a person.
-func (a *app) follow(ctx context.Context, id string, show func(belay.Event) error) (belay.Run, error) {
+// attend follows a run, and puts its requests to a person if there is one. It
+// returns when the run has ended, or waits for something else.
+func (a *app) attend(ctx context.Context, id string, show func(belay.Event) error) (belay.Run, error) {
 	defer a.watchServer(ctx, true)()
+	for seen := int64(0); ; {
+		run, err := a.follow(ctx, id, &seen, show)
+		switch {
+		case err != nil || run.Status.Ended():
+			return run, err
+		case run.Status != belay.Waiting:
+		case len(run.Requests) == 0 || !a.canAsk():
+			return run, nil
+		default:
+			if a.json {
+				a.log.Request(run.Requests[0])
+			}
+			if settled, err := a.ask(ctx, id, run.Requests[0]); err != nil || !settled {
+				return run, err
+			}
+		}
+	}
+}
 
+// follow passes on a run's events after seen, until it has ended or waits for a person.
+func (a *app) follow(ctx context.Context, id string, seen *int64, show func(belay.Event) error) (belay.Run, error) {
 	live, interrupt := context.WithCancel(ctx)
 	var waiter sync.WaitGroup
 	waiter.Go(func() {
@@ -73,19 +86,18 @@ func (a *app) follow(ctx context.Context, id string, show func(belay.Event) erro
 	defer waiter.Wait()
 	defer interrupt()
 
-	var seen int64
-	for event, err := range a.client.Follow(live, id, 0) {
-		if err == nil {
-			seen, err = event.Seq, show(event)
-		}
-		if err != nil && live.Err() == nil {
-			return belay.Run{}, err
-		}
+	see := func(event belay.Event) error {
+		*seen = event.Seq
+		return show(event)
 	}
-	if err := showAll(a.client.Events(ctx, id, seen), show); err != nil {
+	if err := showAll(a.client.Follow(live, id, *seen), see); err != nil && live.Err() == nil {
 		return belay.Run{}, err
 	}
-	return a.client.Get(ctx, id)
+	run, err := a.client.Get(ctx, id)
+	if err == nil {
+		err = showAll(a.client.Events(ctx, id, *seen), see)
+	}
+	return run, err
 }
 
 // awaitEnd returns a run once it has ended, even if it is waiting now.
@@ -143,50 +155,4 @@ func (a *app) detached(id string) error {
 	a.log.Printf(view.Plain, "\ndetached; the run goes on")
 	a.log.Suggest([2]string{"belay logs " + id + " --follow", "watch it again"}, [2]string{"belay cancel " + id, "end it"})
 	return exitDetached
-}
-
-// summarize says what came of a run, and what to type next.
-func (a *app) summarize(ctx context.Context, run belay.Run) error {
-	if run.Status == belay.Waiting {
-		a.log.Printf(view.Yellow, "\nwaiting: %s", run.Reason)
-		a.log.Suggest([2]string{"belay logs " + run.ID + " --follow", "watch it go on"})
-		return nil
-	}
-	// A person has seen the answer as it streamed, and a pipe has not.
-	if run.Output != "" && (!a.out.IsTerminal() || !a.log.IsTerminal()) {
-		a.out.Printf(view.Plain, "%s", strings.TrimSpace(run.Output))
-	}
-	diff, err := a.client.Diff(ctx, starter.Point{}, starter.Point{Run: run.ID})
-	if err != nil {
-		return err
-	}
-	files, err := diff.Files(ctx)
-	if err != nil {
-		return err
-	}
-	a.log.Changes(files, summaryFiles)
-	a.log.Printf(view.Plain, "%s, %s", text.Count(run.Turns, "turn"), run.Usage)
-	if run.Hint != "" {
-		a.note(run.Hint)
-	}
-	var next [][2]string
-	if run.Status == belay.Stopped || run.Status == belay.Failed {
-		next = append(next, [2]string{"belay resume " + run.ID, "go on, with a higher limit or another --model if need be"})
-	}
-	if len(files) > 0 {
-		apply := "belay apply " + run.ID
-		if _, err := os.Stat(run.Dir); err != nil { // it is a repository's URL
-			apply += " --dir ."
-		}
-		next = append(next,
-			[2]string{"belay diff " + run.ID, "see the changes"},
-			[2]string{apply, "bring them to your directory"},
-			[2]string{"belay fork " + run.ID + ` "…"`, "ask for more, or with --turn try another way"},
-		)
-	}
-	if len(next) > 0 {
-		a.log.Printf(view.Plain, "\nNext:")
-		a.log.Suggest(next...)
-	}
-	return nil
 }

@@ -1,18 +1,14 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/text"
 	"github.com/belay/belay/internal/view"
 	"github.com/belay/belay/starter"
 )
@@ -21,7 +17,7 @@ func (a *app) runCommand() *cobra.Command {
 	var task belay.Task
 	var detach bool
 	cmd := &cobra.Command{
-		Use:   "run PROMPT",
+		Use:   "run [PROMPT]",
 		Short: "Start a task on a copy of a directory, and follow it",
 		Long: `Start a task on a copy of a directory, and follow it to its end.
 
@@ -39,6 +35,12 @@ A PROMPT of - is read from standard input. Ctrl-C detaches, and the run goes on.
 		}),
 	}
 	flags := cmd.Flags()
+	flags.StringVarP(&task.File, "file", "f", "", "read the task from a YAML `FILE`; flags override it")
+	a.profileFlags(flags, &task.Profile.Name, "use")
+	flags.StringVar(&task.Profile.Verify, "verify", "", "send the agent back until `COMMAND` succeeds")
+	flags.BoolVar(&task.Profile.RequireChange, "require-change", false, "send the agent back if it has changed no file")
+	flags.StringArrayVar(&task.Profile.Secrets, "secret", nil, "give commands the variable `NAME`, and mask it in output; may be repeated")
+	flags.StringVar(&task.Queue, "queue", "", "have the worker of `QUEUE` execute the run")
 	flags.StringVar(&task.Dir, "dir", "", "the `DIR` to work on (default: the current one)")
 	flags.StringVar(&task.Profile.Model, "model", "", "the model, as `PROVIDER/NAME` (default: BELAY_MODEL, the config file, or by the key that is set)")
 	flags.StringVar(&task.Profile.Environment, "environment", "", "`NAME` of where commands run: sandbox (the default) or local")
@@ -60,11 +62,11 @@ A PROMPT of - is read from standard input. Ctrl-C detaches, and the run goes on.
 // terminal whether to do without, and remembers a yes.
 func (a *app) start(ctx context.Context, task belay.Task) (belay.Run, error) {
 	run, err := a.client.Start(ctx, task)
-	if !errors.Is(err, starter.ErrNoSandbox) || task.Profile.Environment != "" || task.Profile.Image != "" || !term.IsTerminal(int(os.Stdin.Fd())) || !a.log.IsTerminal() {
+	if !errors.Is(err, starter.ErrNoSandbox) || task.Profile.Environment != "" || task.Profile.Image != "" || !a.canAsk() {
 		return run, err
 	}
 	a.log.Printf(view.Yellow, "%v.", err)
-	if !confirm(ctx, "Run commands with no confinement, as you, now and from now on?") {
+	if line, _ := prompt(ctx, "Run commands with no confinement, as you, now and from now on? [y/N]"); !isYes(line) {
 		return run, exitUsage
 	}
 	if err := config.RememberEnvironment(a.home.Config(), "local"); err != nil {
@@ -74,17 +76,26 @@ func (a *app) start(ctx context.Context, task belay.Task) (belay.Run, error) {
 	return a.client.Start(ctx, task)
 }
 
-func confirm(ctx context.Context, question string) bool {
-	fmt.Fprint(os.Stderr, question, " [y/N] ")
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case answer := <-answers:
-		return answer == "y" || answer == "yes"
-	case <-ctx.Done():
-		return false
+func (a *app) profilesCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "profiles",
+		Short: "List the profiles that --profile can name",
+		Args:  cobra.NoArgs,
+		RunE: a.withClient(func(context.Context, []string) error {
+			profiles, err := a.client.Profiles()
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return printJSON(profiles)
+			}
+			var rows [][2]string
+			for _, p := range profiles {
+				rows = append(rows, [2]string{p.Name, text.Line(p.Description, 100)})
+			}
+			a.out.Suggest(rows...)
+			a.log.Printf(view.Dim, "add your own as NAME.yaml in %s", a.home.Profiles())
+			return nil
+		}),
 	}
 }

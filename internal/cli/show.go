@@ -45,6 +45,7 @@ func (a *app) printRun(ctx context.Context, run belay.Run) error {
 		}
 	}
 	a.out.Run(run, strings.Join(named, ", "))
+	a.log.Suggest(waysOn(run)...)
 	return err
 }
 

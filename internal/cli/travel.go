@@ -29,7 +29,7 @@ func (a *app) forkCommand() *cobra.Command {
 		}),
 	}
 	turnFlag(cmd.Flags(), &turn, "to start from (default: the latest)")
-	changeFlags(cmd.Flags(), &changes)
+	a.changeFlags(cmd.Flags(), &changes)
 	startFlags(cmd.Flags(), &id, &detach)
 	return cmd
 }
@@ -60,7 +60,7 @@ What is undone stays in the log, and can still be shown, exported and forked.`,
 		}),
 	}
 	turnFlag(cmd.Flags(), &turn, "to go back to")
-	changeFlags(cmd.Flags(), &changes)
+	a.changeFlags(cmd.Flags(), &changes)
 	cmd.Flags().BoolVar(&stop, "stop", false, "stop there, instead of going on")
 	cobra.CheckErr(cmd.MarkFlagRequired("turn"))
 	return cmd

@@ -12,36 +12,38 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/goccy/go-yaml"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/disk"
 	"github.com/belay/belay/internal/text"
+	"github.com/belay/belay/internal/yamlfile"
 )
-
-// maxFile is the size limit of the config file.
-const maxFile = 1 << 20
 
 // Config is the content of the config file. Every key is optional.
 type Config struct {
 	// Model is used when neither the task nor BELAY_MODEL names one.
-	Model string `yaml:"model"`
+	Model string `json:"model"`
 	// Fallback is used when the task names none.
-	Fallback string `yaml:"fallback"`
+	Fallback string `json:"fallback"`
 	// Environment is used when the task names none. The default is "sandbox".
-	Environment string `yaml:"environment"`
+	Environment string `json:"environment"`
 	// MaxWorkspace limits the size of a run's files. The default is 10 GiB.
-	MaxWorkspace Size `yaml:"max_workspace"`
+	MaxWorkspace Size `json:"max_workspace"`
 	// StallTimeout is how long a model may send no content. The default is 3 minutes.
-	StallTimeout Duration `yaml:"stall_timeout"`
+	StallTimeout time.Duration `json:"stall_timeout"`
 	// MaxRepeats is how often a call may give the same result, with nothing new
 	// in between, before the run stops. The default is 10, and -1 is no limit.
-	MaxRepeats int `yaml:"max_repeats"`
+	MaxRepeats int `json:"max_repeats"`
+	// Linger is how long a run's background processes live on while it waits for
+	// an answer. The default is 2 minutes.
+	Linger time.Duration `json:"linger"`
+	// Notify is used when the task has none.
+	Notify belay.Notify `json:"notify"`
 
 	// Providers adds model services by name, or replaces presets.
-	Providers map[string]Provider `yaml:"providers"`
+	Providers map[string]Provider `json:"providers"`
 	// Models adds to or corrects what is known of models, by PROVIDER/NAME.
-	Models map[string]Facts `yaml:"models"`
+	Models map[string]Facts `json:"models"`
 }
 
 // A Size is a number of bytes, written like "500MB" or "20 GiB".
@@ -57,41 +59,18 @@ func (s *Size) UnmarshalText(written []byte) error {
 	return nil
 }
 
-// A Duration is written like "90s" or "5m".
-type Duration time.Duration
-
-// UnmarshalText parses a duration.
-func (d *Duration) UnmarshalText(written []byte) error {
-	parsed, err := time.ParseDuration(string(written))
-	if err != nil || parsed < 0 {
-		return fmt.Errorf("%q is not a duration like 90s or 5m", written)
-	}
-	*d = Duration(parsed)
-	return nil
-}
-
 // Load reads the config file at path, which need not exist.
 func Load(path string) (Config, error) {
-	var c Config
-	f, err := os.Open(path)
+	source, err := yamlfile.Source(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return c, nil
+		return Config{}, nil
 	}
 	if err != nil {
-		return c, belay.Invalid("read the config file: %w", err)
+		return Config{}, err
 	}
-	defer f.Close()
-	source, err := text.Read(f, maxFile)
+	c, err := yamlfile.Decode[Config](path, source)
 	if err != nil {
-		return c, belay.Invalid("read %s: %w", path, err)
-	}
-	err = yaml.UnmarshalWithOptions([]byte(source), &c, yaml.Strict())
-	if located, ok := errors.AsType[yaml.Error](err); ok {
-		at := located.GetToken().Position
-		return c, belay.Invalid("%s:%d:%d: %s", path, at.Line, at.Column, located.GetMessage())
-	}
-	if err != nil {
-		return c, belay.Invalid("%s: %s", path, strings.TrimSpace(err.Error()))
+		return Config{}, err
 	}
 	if err := c.validate(); err != nil {
 		return Config{}, belay.Invalid("%s: %w", path, err)

@@ -62,7 +62,7 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 		"model: a\nmodel: b":          "config.yaml:2:",
 		"providers:\n\tx: {}":         "config.yaml:2:",
 		"max_workspace: lots":         "not a size",
-		"stall_timeout: 30":           "not a duration",
+		"stall_timeout: 30":           "must be a duration",
 		"models: {nobody/m: {}}":      "known provider",
 		"providers: {x: {format: y}}": "anthropic, chat or responses",
 		"providers: {x: {format: chat, base_url: 'http://x', key_variable: sk-123}}": "not the key itself",

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/secret"
 )
 
 // A Format is a wire format.
@@ -24,12 +25,12 @@ const (
 
 // A Provider is a model service.
 type Provider struct {
-	Format  Format `yaml:"format"`
-	BaseURL string `yaml:"base_url"`
+	Format  Format `json:"format"`
+	BaseURL string `json:"base_url"`
 	// KeyVariable names the environment variable that holds the key, if one is needed.
-	KeyVariable string `yaml:"key_variable"`
+	KeyVariable string `json:"key_variable"`
 	// Headers are sent with every request. $NAME in a value is that variable's.
-	Headers map[string]string `yaml:"headers"`
+	Headers map[string]string `json:"headers"`
 
 	// urlVariable names the variable that replaces BaseURL, to which urlSuffix is added.
 	urlVariable, urlSuffix string
@@ -45,11 +46,11 @@ type preset struct {
 // presets is in the order in which a default is chosen.
 func presets() []preset {
 	openai := Provider{Format: Responses, BaseURL: "https://api.openai.com/v1", KeyVariable: "OPENAI_API_KEY", urlVariable: "OPENAI_BASE_URL", usual: "gpt-6.1-sol"}
-	if variable(openai.urlVariable) != "" {
+	if secret.Value(openai.urlVariable) != "" {
 		openai.Format = Chat // which every imitator speaks
 	}
 	geminiKey := "GEMINI_API_KEY"
-	if variable(geminiKey) == "" && variable("GOOGLE_API_KEY") != "" {
+	if secret.Value(geminiKey) == "" && secret.Value("GOOGLE_API_KEY") != "" {
 		geminiKey = "GOOGLE_API_KEY"
 	}
 	return []preset{
@@ -105,7 +106,7 @@ type Model struct {
 
 // Complete fills in a profile's defaults.
 func (c Config) Complete(profile belay.Profile) (_ belay.Profile, err error) {
-	profile.Name = cmp.Or(profile.Name, "default")
+	profile.Notify = cmp.Or(profile.Notify, c.Notify)
 	profile.Environment = cmp.Or(profile.Environment, strings.ToLower(c.Environment), "sandbox")
 	profile.Fallback = cmp.Or(profile.Fallback, c.Fallback)
 	if profile.Model == "" {
@@ -119,11 +120,11 @@ func (c Config) Complete(profile belay.Profile) (_ belay.Profile, err error) {
 }
 
 func (c Config) defaultModel() (string, error) {
-	if id := cmp.Or(variable("BELAY_MODEL"), c.Model); id != "" {
+	if id := cmp.Or(secret.Value("BELAY_MODEL"), c.Model); id != "" {
 		return id, nil
 	}
 	for _, p := range presets() {
-		if variable(p.KeyVariable) != "" {
+		if secret.Value(p.KeyVariable) != "" {
 			return p.name + "/" + p.usual, nil
 		}
 	}

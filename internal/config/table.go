@@ -10,19 +10,19 @@ import (
 // Facts are what is known of a model. The zero value knows nothing.
 type Facts struct {
 	// Price is nil when it is unknown.
-	Price *Price `yaml:"price"`
+	Price *Price `json:"price"`
 	// Window is the size of the context, and MaxOutput the limit on a reply, in tokens.
-	Window    int64 `yaml:"window"`
-	MaxOutput int64 `yaml:"max_output"`
+	Window    int64 `json:"window"`
+	MaxOutput int64 `json:"max_output"`
 }
 
 // A Price is in US dollars for a million tokens.
 type Price struct {
-	Input  float64 `yaml:"input"`
-	Output float64 `yaml:"output"`
+	Input  float64 `json:"input"`
+	Output float64 `json:"output"`
 	// These two are the price of input unless they are set.
-	CacheRead  float64 `yaml:"cache_read"`
-	CacheWrite float64 `yaml:"cache_write"`
+	CacheRead  float64 `json:"cache_read"`
+	CacheWrite float64 `json:"cache_write"`
 }
 
 // table has list prices as published by the catwalk project (MIT) in December

@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/secret"
 )
 
 // Restart is the fix for a server whose variables or machine have changed.
@@ -23,11 +24,11 @@ const ollamaHost = "OLLAMA_HOST"
 func (m Model) Endpoint() (model.Endpoint, error) {
 	p := m.Provider
 	for _, name := range p.secrets() {
-		if variable(name) == "" {
+		if secret.Value(name) == "" {
 			return model.Endpoint{}, belay.Invalid("%s cannot be used: %s is not set; export it, or choose another model", m.ID, name)
 		}
 	}
-	base := cmp.Or(variable(p.urlVariable), p.BaseURL)
+	base := cmp.Or(secret.Value(p.urlVariable), p.BaseURL)
 	if p.urlVariable == ollamaHost && !strings.Contains(base, "://") {
 		if _, _, err := net.SplitHostPort(base); err != nil {
 			base += ":11434"
@@ -39,9 +40,9 @@ func (m Model) Endpoint() (model.Endpoint, error) {
 	}
 	base = strings.TrimSuffix(strings.TrimRight(base, "/"), p.urlSuffix) + p.urlSuffix
 
-	endpoint := model.Endpoint{BaseURL: base, Key: variable(p.KeyVariable), Headers: map[string]string{}}
+	endpoint := model.Endpoint{BaseURL: base, Key: secret.Value(p.KeyVariable), Headers: map[string]string{}}
 	for name, value := range p.Headers {
-		endpoint.Headers[name] = os.Expand(value, variable)
+		endpoint.Headers[name] = secret.Expand(value)
 	}
 	return endpoint, nil
 }
@@ -50,8 +51,8 @@ func (m Model) Endpoint() (model.Endpoint, error) {
 func (m Model) Mask(words string) string {
 	for _, name := range m.Provider.secrets() {
 		// A very short one is a placeholder, and masking it would only spoil the words.
-		if secret := variable(name); len(secret) >= 8 {
-			words = strings.ReplaceAll(words, secret, "***")
+		if key := secret.Value(name); len(key) >= 8 {
+			words = strings.ReplaceAll(words, key, secret.Hidden)
 		}
 	}
 	return words
@@ -63,10 +64,7 @@ func (p Provider) secrets() (names []string) {
 		names = append(names, p.KeyVariable)
 	}
 	for _, value := range p.Headers {
-		os.Expand(value, func(name string) string {
-			names = append(names, name)
-			return ""
-		})
+		names = append(names, secret.In(value)...)
 	}
 	return names
 }
@@ -80,7 +78,7 @@ const unread = "set"
 func (c Config) Fingerprints() map[string]string {
 	prints := map[string]string{}
 	for _, setting := range os.Environ() {
-		if name, _, _ := strings.Cut(setting, "="); variable(name) != "" {
+		if name, _, _ := strings.Cut(setting, "="); secret.Value(name) != "" {
 			prints[name] = unread
 		}
 	}
@@ -100,7 +98,7 @@ func (c Config) Fingerprints() map[string]string {
 func (m Model) Agrees(server map[string]string) error {
 	_, unusable := m.Endpoint()
 	secrets := m.Provider.secrets()
-	relies := slices.ContainsFunc(secrets, func(name string) bool { return variable(name) == "" }) &&
+	relies := slices.ContainsFunc(secrets, func(name string) bool { return secret.Value(name) == "" }) &&
 		!slices.ContainsFunc(secrets, func(name string) bool { return server[name] == "" })
 	if unusable != nil && !relies {
 		return unusable
@@ -118,12 +116,9 @@ func (m Model) Agrees(server map[string]string) error {
 }
 
 func fingerprint(name string) string {
-	if variable(name) == "" {
+	if secret.Value(name) == "" {
 		return ""
 	}
-	sum := sha256.Sum256([]byte(variable(name)))
+	sum := sha256.Sum256([]byte(secret.Value(name)))
 	return hex.EncodeToString(sum[:3])
 }
-
-// variable drops the space or CR that a pasted or sourced value often has.
-func variable(name string) string { return strings.TrimSpace(os.Getenv(name)) }

@@ -5,11 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
-	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/belay/belay"
@@ -18,18 +17,28 @@ import (
 	"github.com/belay/belay/internal/text"
 )
 
+// closing is how long a workflow whose run has ended gets to close by itself.
+const closing = time.Second
+
 // Start makes sure that an open run has a workflow for its epoch. It is
 // idempotent, and safe to race: a second workflow for a run that has meanwhile
 // ended learns that from its first step.
 func Start(ctx context.Context, c client.Client, run store.Run) error {
 	for {
-		_, err := c.ExecuteWorkflow(ctx, options(run), step.RunWorkflow, step.Start{Run: run.ID, Epoch: run.Epoch, Task: run.Task, From: resumeAt(run)})
+		_, err := c.ExecuteWorkflow(ctx, options(run), step.RunWorkflow, step.Start{Run: run.ID, Epoch: run.Epoch, Task: summary(run), From: run.Position()})
 		if _, taken := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); !taken {
 			return err
 		}
 		current, err := Describe(ctx, c, run)
-		if err != nil || current.Epoch >= run.Epoch {
+		// A workflow that is relaying signals has more to lose than time, so that
+		// one is left to the reconciler.
+		if err != nil || current.Epoch >= run.Epoch || current.Relaying {
 			return err
+		}
+		if !current.Working {
+			patience, cancel := context.WithTimeout(ctx, closing)
+			_ = c.GetWorkflow(patience, run.ID, current.RunID).Get(patience, nil) // however it closes
+			cancel()
 		}
 		// The store has fenced off that epoch, so its workflow can do nothing more.
 		err = c.TerminateWorkflow(ctx, run.ID, current.RunID, "the run went on in a new workflow")
@@ -39,12 +48,35 @@ func Start(ctx context.Context, c client.Client, run store.Run) error {
 	}
 }
 
-// resumeAt is the run's head. A step that began after it and never committed
-// keeps its number, so that its tries are remembered.
-func resumeAt(run store.Run) step.Result {
-	from := run.Head
-	from.Number = max(from.Number, run.Step.Number-1)
-	return from
+// Nudge tells a run's workflow of what has been asked of the run in the store,
+// if it needs to hear. It is harmless to repeat.
+func Nudge(ctx context.Context, c client.Client, run store.Run) error {
+	switch {
+	case run.Step.Cut != "" && run.Step.Number > run.Head.Number:
+		return signal(ctx, c, run, step.Nudge{Cut: run.Step.Number})
+	case run.Head.Next.Kind == step.Wait && run.Status == belay.Running:
+		return Wake(ctx, c, run)
+	}
+	return nil
+}
+
+// Wake has a run's workflow go on if it is waiting.
+func Wake(ctx context.Context, c client.Client, run store.Run) error {
+	return signal(ctx, c, run, step.Nudge{})
+}
+
+func signal(ctx context.Context, c client.Client, run store.Run, nudge step.Nudge) error {
+	if err := c.SignalWorkflow(ctx, run.ID, "", step.NudgeSignal, nudge); !IsNotFound(err) {
+		return err
+	}
+	return nil
+}
+
+func summary(run store.Run) string {
+	if run.Confidential {
+		return step.Withheld
+	}
+	return run.Task
 }
 
 func options(run store.Run) client.StartWorkflowOptions {
@@ -59,57 +91,19 @@ func options(run store.Run) client.StartWorkflowOptions {
 	if run.Parent != "" {
 		attributes = append(attributes, keyword(step.ParentAttribute, run.Parent))
 	}
+	details := fmt.Sprintf("%s on %s, in %s", run.Model, run.Dir, run.Environment)
+	if run.Confidential {
+		details = run.Model + " in " + run.Environment
+	}
 	return client.StartWorkflowOptions{
 		ID:                                       run.ID,
-		TaskQueue:                                step.Queue,
+		TaskQueue:                                run.Queue,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 		WorkflowTaskTimeout:                      step.TaskTimeout,
 		Memo:                                     map[string]any{step.EpochMemo: step.Epoch{Number: run.Epoch, Created: run.Created}},
 		TypedSearchAttributes:                    temporal.NewSearchAttributes(attributes...),
 		// Temporal takes 400 bytes of summary.
-		StaticSummary: text.Markdown(text.Line(run.Task, 80)),
-		StaticDetails: text.Markdown(text.Line(fmt.Sprintf("%s on %s, in %s", run.Model, run.Dir, run.Environment), 1000)),
+		StaticSummary: text.Markdown(text.Line(summary(run), 80)),
+		StaticDetails: text.Markdown(text.Line(details, 1000)),
 	}
-}
-
-// A Workflow is Temporal's view of a run.
-type Workflow struct {
-	RunID string
-	// Epoch is 0 if the run has never had a workflow.
-	Epoch  int
-	Status enums.WorkflowExecutionStatus
-	// Busy maps each activity that a worker has taken to that worker's identity.
-	Busy map[string]string
-}
-
-// Describe returns a run's latest workflow.
-func Describe(ctx context.Context, c client.Client, run store.Run) (Workflow, error) {
-	described, err := c.DescribeWorkflowExecution(ctx, run.ID, "")
-	if IsNotFound(err) {
-		return Workflow{}, nil
-	}
-	if err != nil {
-		return Workflow{}, err
-	}
-	info := described.GetWorkflowExecutionInfo()
-	w := Workflow{RunID: info.GetExecution().GetRunId(), Status: info.GetStatus(), Busy: map[string]string{}}
-	for _, a := range described.GetPendingActivities() {
-		if a.GetState() != enums.PENDING_ACTIVITY_STATE_SCHEDULED {
-			w.Busy[a.GetActivityId()] = a.GetLastWorkerIdentity()
-		}
-	}
-	var epoch step.Epoch
-	if err := converter.GetDefaultDataConverter().FromPayload(info.GetMemo().GetFields()[step.EpochMemo], &epoch); err != nil {
-		return Workflow{}, fmt.Errorf("read the epoch of workflow %s: %w", run.ID, err)
-	}
-	if epoch.Created.Equal(run.Created) {
-		w.Epoch = epoch.Number
-	}
-	return w, nil
-}
-
-// IsNotFound reports whether Temporal said that a workflow or activity is absent, or closed.
-func IsNotFound(err error) bool {
-	_, ok := errors.AsType[*serviceerror.NotFound](err)
-	return ok
 }

@@ -59,6 +59,12 @@ func (d Dir) join(parts ...string) string {
 // Config is the path of the user's settings.
 func (d Dir) Config() string { return d.join("config.yaml") }
 
+// Profiles is the directory of the user's profiles.
+func (d Dir) Profiles() string { return d.join("profiles") }
+
+// QueueLock is held by the worker that serves a queue.
+func (d Dir) QueueLock(queue string) string { return d.join("queue-" + queue + ".lock") }
+
 // Store is the directory of runs, events and objects.
 func (d Dir) Store() string { return d.join("store") }
 
@@ -86,7 +92,7 @@ func (d Dir) Sources() string { return d.join("sources") }
 // Source is the directory of the caches for one directory or repository.
 func (d Dir) Source(source string) string { return filepath.Join(d.Sources(), Key(source)) }
 
-// Images is the directory of unpacked images, each named by its snapshot.
+// Images is the directory of unpacked images and skills, each named by its snapshot.
 func (d Dir) Images() string { return d.join("images") }
 
 // Temp is the directory that holds each [Dir.MakeTemp].
@@ -137,6 +143,9 @@ func (w Workspace) Files() string { return filepath.Join(string(w), "files") }
 
 // Index is the path of the stat cache of Files.
 func (w Workspace) Index() string { return filepath.Join(string(w), "index") }
+
+// Host is where the run's programs start that run outside its environment.
+func (w Workspace) Host() string { return filepath.Join(string(w), "host") }
 
 // Scratch is the directory that the environment may use as it likes.
 func (w Workspace) Scratch() string { return filepath.Join(string(w), "scratch") }

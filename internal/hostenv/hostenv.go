@@ -4,6 +4,7 @@
 package hostenv
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -39,6 +40,32 @@ func Capture() Env {
 		name, value, _ := strings.Cut(variable, "=")
 		return value == "" || !slices.Contains(allowed, name) || strings.Contains(value, ":") && credentials.MatchString(value)
 	})
+}
+
+// Basic returns the variables of this process that any program needs: PATH,
+// HOME, the locale and the directory for temporary files.
+func Basic() Env {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool { return !basic.MatchString(variable) })
+}
+
+var basic = regexp.MustCompile(`^(PATH|HOME|USER|LOGNAME|LANG|LANGUAGE|LC_[A-Z]+|TZ|TMPDIR|TMP|TEMP)=`)
+
+// Named returns those of the named variables that this process has.
+func Named(names []string) (env Env) {
+	for _, name := range names {
+		if value, ok := os.LookupEnv(name); ok {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}
+
+// Of returns the variables in a map, in order.
+func Of(variables map[string]string) (env Env) {
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		env = append(env, name+"="+variables[name])
+	}
+	return env
 }
 
 // Get returns a variable's value, or "".

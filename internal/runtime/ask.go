@@ -91,12 +91,12 @@ func (w *work) askOne(ctx context.Context, q question, m config.Model) (model.Re
 	q.ID, q.Name, q.MaxOutput = author(m), m.Name, m.MaxOutput
 	if q.shown {
 		for _, queued := range w.state.Queued {
-			w.stream.emit(belay.Message{Text: queued.Text()})
+			w.stream.emit(belay.Message{Text: w.seat.mask.Hide(queued.Text())})
 		}
 	}
 
 	// A model that is only slow to think gets longer on later tries.
-	patience := cmp.Or(time.Duration(q.settings.StallTimeout), defaultStallTimeout) << min(w.run.Step.Tries-1, 2)
+	patience := cmp.Or(q.settings.StallTimeout, defaultStallTimeout) << min(w.run.Step.Tries-1, 2)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stall := time.AfterFunc(patience, func() {
@@ -111,7 +111,7 @@ func (w *work) askOne(ctx context.Context, q question, m config.Model) (model.Re
 	reply, err := w.dial(m.Provider.Format, endpoint).Stream(ctx, q.Request, func(delta model.Delta) {
 		stall.Reset(patience)
 		streamed += max(1, int64(len(delta.Text)+len(delta.Reasoning))/4)
-		if limits := w.brief.Limits; owed.InputTokens == 0 && (limits.Tokens > 0 || limits.CostUSD > 0) {
+		if limits := w.brief.Profile.Limits; owed.InputTokens == 0 && (limits.Tokens > 0 || limits.CostUSD > 0) {
 			owed = m.Priced(belay.Usage{InputTokens: compaction.Tokens(q.Messages) + compaction.Tokens([]model.Message{model.Say(q.System)})})
 			if err := w.attempt.Owe(ctx, owed); err != nil {
 				cancel(err)

@@ -12,7 +12,7 @@ import (
 // If no step is at work on the files, they are snapshotted afresh, with what
 // background processes have written. A call in flight is left out: going on
 // from the checkpoint runs that call from its start, and so only once.
-func (r *Runtime) Checkpoint(ctx context.Context, naming step.Naming) error {
+func (r *Runtime) Checkpoint(ctx context.Context, naming step.Naming) (err error) {
 	release, err := r.store.Hold(ctx)
 	if err != nil {
 		return err
@@ -22,6 +22,7 @@ func (r *Runtime) Checkpoint(ctx context.Context, naming step.Naming) error {
 	if err != nil {
 		return err
 	}
+	defer func() { err = withhold(run, err) }()
 	present, err := state.Named(ctx, r.store, run.Head.State)
 	if err != nil {
 		return err

@@ -75,7 +75,7 @@ func (w *work) giveUp(ctx context.Context, kind step.Kind, err error) (step.Resu
 	}
 
 	s := w.judge(err)
-	s.reason = text.Line(s.reason, maxReason)
+	s.reason = text.Line(w.seat.mask.Hide(s.reason), maxReason)
 	if s.strikes > 0 && w.run.Step.Strikes+1 >= s.strikes {
 		s.status = belay.Failed
 	}
@@ -84,6 +84,9 @@ func (w *work) giveUp(ctx context.Context, kind step.Kind, err error) (step.Resu
 			return w.end(ctx, s)
 		}
 		s.status = belay.Running
+	}
+	if s.status == belay.Waiting {
+		w.seat.vacate()
 	}
 	s.after = cmp.Or(s.after, backoff(w.run.Step.Tries))
 	if left, limited := w.timeLeft(); limited && left > 0 {
@@ -132,7 +135,7 @@ func (w *work) commitNothing(ctx context.Context, next step.Next, events ...bela
 	if err != nil {
 		return step.Result{}, fmt.Errorf("read the run's state: %w", err)
 	}
-	return w.attempt.Commit(ctx, store.Commit{Change: store.Change{Events: events}, State: hash, Turn: w.run.Turns, Next: next})
+	return w.attempt.Commit(ctx, store.Commit{Change: store.Change{Events: events}, State: hash, Turn: w.run.Turns, Next: next, Finished: w.finished})
 }
 
 // backoff doubles from half a second, with jitter so that the runs which one

@@ -1,46 +1,44 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
+	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/state"
+	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/tools"
 )
 
 // finish ends the run's processes and closes its log. It leaves a state that a
 // model would accept, so that the run can be forked or go on.
 func (w *work) finish(ctx context.Context, ending step.Ending) (step.Result, error) {
-	defer w.seat.vacate()
 	// A step that was being cancelled may have committed its own ending first.
 	if head := w.run.Head.Next; head.Kind == step.Finish {
 		ending = head.Ending
 	}
+	defer w.seat.vacate()
 	done := step.Next{Turn: w.run.Turns, Ending: ending}
-	finished := belay.RunFinished{Status: ending.Status, Reason: ending.Reason}
+	w.finished = &belay.RunFinished{Status: ending.Status, Reason: ending.Reason}
 
 	err := w.load(ctx)
 	if err == nil {
 		w.endProcesses(ctx)
-		if pending := state.Pending(w.messages); len(pending) > 0 && w.run.Unanswered {
-			w.answer(pending[0], tools.Failf(outcomeUnknown))
-		}
-		w.skipPending("the run ended first")
-		finished.Output = state.LastReply(w.messages)
+		w.abandonPending("the run ended first")
+		w.finished.Output = w.output()
 
 		var result step.Result
-		if result, err = w.commit(ctx, done, finished); err == nil {
+		if result, err = w.commit(ctx, done); err == nil {
 			return result, nil
 		}
 	}
 	if errors.Is(err, store.ErrDamaged) {
-		return w.commitNothing(ctx, done, finished)
+		return w.commitNothing(ctx, done)
 	}
 	return step.Result{}, err
 }
@@ -52,5 +50,22 @@ func (w *work) endProcesses(ctx context.Context) {
 			w.log.Warn("could not open a workspace to end its processes", zap.String("run", w.run.ID), zap.Error(err))
 		}
 	}
-	w.seat.closeWorkspace()
+	if _, err := os.Stat(w.seat.hostDir); err == nil {
+		_, _ = w.seat.onHost(ctx) // likewise
+	}
+	w.seat.endProcesses()
 }
+
+// rest ends the processes of a run that has begun to wait. Those that it would
+// miss live on for a while, in case the answer comes soon.
+func (w *work) rest() {
+	settings, _ := config.Load(w.home.Config()) // the next model call reports a broken file
+	run, err := w.store.Run(context.Background(), w.run.ID)
+	if err == nil && !run.Paused && (w.state.Background || len(w.seat.servers) > 0) {
+		w.seats.vacateAfter(w.run.ID, cmp.Or(settings.Linger, defaultLinger))
+	} else {
+		w.seat.vacate()
+	}
+}
+
+const defaultLinger = 2 * time.Minute

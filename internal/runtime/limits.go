@@ -31,14 +31,14 @@ func (w *work) limitReached() string {
 	if w.state.Turn > w.run.Turns {
 		spend.Turns++
 	}
-	if limit := budget.Reached(w.brief.Limits, spend); limit != nil {
+	if limit := budget.Reached(w.brief.Profile.Limits, spend); limit != nil {
 		return limit.Reason
 	}
 	return ""
 }
 
 func (w *work) timeLeft() (_ time.Duration, limited bool) {
-	return w.brief.Limits.Time - w.run.Age(), w.brief.Limits.Time > 0
+	return w.brief.Profile.Limits.Time - w.run.Age(), w.brief.Profile.Limits.Time > 0
 }
 
 // withTimeLimit returns a context that ends, with the setback that stops the
@@ -48,7 +48,7 @@ func (w *work) withTimeLimit(ctx context.Context) (context.Context, context.Canc
 	if !limited {
 		return context.WithCancel(ctx)
 	}
-	limits := belay.Limits{Time: w.brief.Limits.Time}
+	limits := belay.Limits{Time: w.brief.Profile.Limits.Time}
 	reason := budget.Reached(limits, budget.Spend{Time: limits.Time}).Reason
 	return context.WithTimeoutCause(ctx, left, &setback{status: belay.Stopped, reason: reason})
 }

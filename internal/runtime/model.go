@@ -23,17 +23,21 @@ func (w *work) callModel(ctx context.Context) (step.Result, error) {
 	if next := w.next(); next.Kind != step.Model {
 		return w.commit(ctx, next) // a limit was reached while the step was being retried
 	}
+	if err := w.readMail(ctx); err != nil {
+		return step.Result{}, err
+	}
 	q, err := w.newQuestion()
 	if err != nil {
 		return step.Result{}, err
 	}
-	if q.System, err = w.systemPrompt(); err != nil {
+	offered, err := w.toolset(ctx)
+	if err != nil {
 		return step.Result{}, err
 	}
 	if w.crowded(q.models[0].Facts) {
 		return w.commit(ctx, step.Do(step.Compact, w.run.Step.Turn, "compact the context"))
 	}
-	q.Messages, q.Tools, q.shown = slices.Concat(w.messages, w.state.Queued), w.tools.Describe(), true
+	q.System, q.Messages, q.Tools, q.shown = w.systemPrompt(), slices.Concat(w.messages, w.state.Queued), offered.Describe(), true
 
 	reply, from, err := w.ask(ctx, q)
 	if refusal, ok := errors.AsType[*setback](err); ok && refusal.class == model.TooLong && w.state.Context.Overflows < maxOverflows {
@@ -59,7 +63,7 @@ func (w *work) callModel(ctx context.Context) (step.Result, error) {
 		return step.Result{}, empty
 	}
 
-	w.state.Turn, w.state.Queued, w.messages = message.Turn, nil, q.Messages
+	w.state.Turn, w.state.Queued, w.state.Checked, w.messages = message.Turn, nil, 0, q.Messages
 	w.nameCalls(message)
 	w.messages = append(w.messages, message)
 	w.state.Context = state.Context{Tokens: reply.Usage.InputTokens + reply.Usage.OutputTokens, Messages: len(w.messages)}
@@ -78,6 +82,16 @@ func (w *work) callModel(ctx context.Context) (step.Result, error) {
 		w.tell("Your reply was cut off by the limit on output. Go on from where it stopped.")
 	}
 	return w.commit(ctx, w.next())
+}
+
+// readMail queues the messages that people have sent.
+func (w *work) readMail(ctx context.Context) error {
+	mail, err := w.attempt.Mail(ctx)
+	if len(mail) > 0 {
+		w.state.Queued, w.read = append(w.state.Queued, mail...), true
+		w.state.Refresh()
+	}
+	return err
 }
 
 // nameCalls gives each call an id that no other in the transcript has. Some

@@ -1,10 +1,13 @@
 package runtime
 
 import (
+	"cmp"
 	"strings"
+
+	"github.com/belay/belay/internal/secret"
 )
 
-const basePrompt = `You are a software engineer who works alone on a task, in your own copy of the user's files. Nobody is watching or can answer questions, so make sensible decisions and carry on until the task is done.
+const basePrompt = `You are a software engineer who works alone on a task, in your own copy of the user's files. The user is away, so make sensible decisions and carry on until the task is done.
 
 - Read the relevant code before you change it, and follow its conventions.
 - Make the smallest change that does the whole job. Never weaken a test to make it pass.
@@ -16,15 +19,28 @@ A reply with no tool call ends the task. Make it a short report: what you change
 
 const offlinePrompt = `This environment has no network. The user's toolchains and downloaded packages are there, read-only. If the task needs anything more, say so in your report.`
 
+const (
+	readOnlyPrompt = `This run is read-only. A command that changes the project's files is rolled back.`
+	planPrompt     = `Study the task first, and put your plan to the user with approve_plan. No file can be changed until they have approved one. If they reject it, make a better one.`
+)
+
 // systemPrompt is the same for every call of a run, so that services can cache it.
-func (w *work) systemPrompt() (string, error) {
-	offline, err := w.offline()
-	sections := []string{basePrompt}
-	if offline {
-		sections = append(sections, offlinePrompt)
+func (w *work) systemPrompt() string {
+	p := w.brief.Profile
+	var sections []string
+	add := func(wanted bool, section string) {
+		if wanted && section != "" {
+			sections = append(sections, section)
+		}
 	}
-	if w.brief.Instructions != "" {
-		sections = append(sections, w.brief.Instructions)
-	}
-	return strings.Join(sections, "\n\n"), err
+	add(true, cmp.Or(p.System, basePrompt))
+	add(w.offline(), offlinePrompt)
+	add(p.ReadOnly, readOnlyPrompt)
+	add(p.PlanFirst, planPrompt)
+	add(len(p.Secrets) > 0, "Commands have these secrets as variables, which output shows as "+secret.Hidden+": "+strings.Join(p.Secrets, ", ")+".")
+	add(p.Verify != "", "When you stop, this command must succeed: "+p.Verify)
+	add(p.OutputSchema != nil, "Your last reply must be nothing but JSON that fits this schema: "+string(p.OutputSchema))
+	add(true, w.brief.Instructions)
+	add(true, p.Instructions)
+	return strings.Join(sections, "\n\n")
 }

@@ -8,7 +8,9 @@ package runtime
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"go.uber.org/zap"
 
@@ -21,24 +23,59 @@ import (
 	"github.com/belay/belay/internal/tools"
 )
 
-// A Dialer returns the client for a wire format.
-type Dialer func(config.Format, model.Endpoint) model.Client
+// Options are the parts of a runtime.
+type Options struct {
+	Home         home.Dir
+	Store        *store.Store
+	Environments *belay.Registry
+	// Dial returns the client for a wire format, and Connect an MCP server.
+	Dial    func(config.Format, model.Endpoint) model.Client
+	Connect func(name string, spec belay.MCPServer, place tools.Place) tools.Server
+	// Tools and Hooks are the user's, for every run.
+	Tools []belay.Tool
+	Hooks []belay.Hook
+	// Begun is told of each attempt, before that logs anything.
+	Begun func(context.Context, store.Run) error
+	Log   *zap.Logger
+}
 
 // A Runtime executes steps, of many runs at once.
 type Runtime struct {
 	home         home.Dir
 	store        *store.Store
 	environments *belay.Registry
-	dial         Dialer
+	dial         func(config.Format, model.Endpoint) model.Client
+	connect      func(string, belay.MCPServer, tools.Place) tools.Server
 	tools        tools.Set
+	hooks        []belay.Hook
+	begun        func(context.Context, store.Run) error
 	log          *zap.Logger
 	seats        seats
 }
 
-// New returns a runtime that keeps its workspaces in dir.
-func New(dir home.Dir, s *store.Store, environments *belay.Registry, dial Dialer, log *zap.Logger) *Runtime {
-	return &Runtime{home: dir, store: s, environments: environments, dial: dial, tools: tools.Builtin(), log: log}
+// New returns a runtime.
+func New(o Options) (*Runtime, error) {
+	r := &Runtime{home: o.Home, store: o.Store, environments: o.Environments, dial: o.Dial, connect: o.Connect, tools: tools.Builtin(), hooks: o.Hooks, begun: o.Begun, log: o.Log}
+	for _, function := range o.Tools {
+		tool, err := tools.Function(function)
+		if err != nil {
+			return nil, err
+		}
+		if slices.Contains(r.Tools(), tool.Name) {
+			return nil, fmt.Errorf("the tool name %s is taken", tool.Name)
+		}
+		r.tools = append(r.tools, tool)
+	}
+	for _, h := range o.Hooks {
+		if h.Name == "" || h.Run == nil || !slices.Contains([]belay.Moment{belay.AtStart, belay.BeforeTool, belay.AfterTool, belay.AtFinish}, h.At) {
+			return nil, fmt.Errorf("the hook %q needs a name, a moment and a function", h.Name)
+		}
+	}
+	return r, nil
 }
+
+// Tools returns the names of the tools that a run can have without an MCP server.
+func (r *Runtime) Tools() []string { return append(r.tools.Names(), tools.SkillName) }
 
 // Step makes one attempt at a step. It is idempotent: a step that has committed
 // returns its result again and does nothing.
@@ -51,7 +88,7 @@ func (r *Runtime) Step(ctx context.Context, kind step.Kind, in step.Input) (step
 		return step.Result{}, err
 	}
 	if attempt.Done {
-		return attempt.Run.Head, nil
+		return attempt.Run.Position(), nil
 	}
 	ctx, seat, leave := r.seats.take(ctx, in.Run)
 	defer leave()
@@ -61,25 +98,49 @@ func (r *Runtime) Step(ctx context.Context, kind step.Kind, in step.Input) (step
 	w.stream = newStream(ctx, attempt)
 	result, err := w.do(w.stream.ctx, kind, in)
 	if err != nil {
-		return w.giveUp(ctx, kind, err)
+		result, err = w.giveUp(ctx, kind, err)
 	}
-	return result, nil
+	if result.Next.Kind == step.Wait {
+		w.rest()
+	}
+	return result, withhold(w.run, err)
+}
+
+// withhold takes the words out of an error of a confidential run.
+func withhold(run store.Run, err error) error {
+	if !run.Confidential || err == nil || errors.Is(err, step.ErrStale) {
+		return err
+	}
+	if retry, ok := errors.AsType[*step.RetryError](err); ok {
+		return &step.RetryError{Reason: step.Withheld, After: retry.After}
+	}
+	return errors.New(step.Withheld)
 }
 
 func (w *work) do(ctx context.Context, kind step.Kind, in step.Input) (step.Result, error) {
+	if err := w.begun(ctx, w.run); err != nil {
+		return step.Result{}, err
+	}
 	if kind == step.Finish {
 		return w.finish(ctx, in.Ending)
+	}
+	// The workflow is behind the store if a step that it cut short had committed.
+	if due := w.run.Head.Next; w.run.Paused || kind != due.Kind && (kind != step.Resume || due.Kind != step.Wait) {
+		return w.commitNothing(ctx, due)
 	}
 	if err := w.load(ctx); err != nil {
 		return step.Result{}, err
 	}
-	if w.run.Step.Acts > 0 && w.home.Full() != "" {
+	if name := w.seat.missing; name != "" {
+		return step.Result{}, waitFor(fmt.Sprintf("the secret %s is not set on the worker; export it, and restart that (`belay server stop`)", name))
+	}
+	if w.run.Acts > 0 && w.home.Full() != "" {
 		_ = w.prepare(ctx, w.brief.Profile.Network) // the interrupted try may be what filled it
 	}
 	if full := w.home.Full(); full != "" {
 		return step.Result{}, &setback{status: belay.Running, reason: full, after: lookAgain, quiet: true}
 	}
-	switch kind { //nolint:exhaustive // Finish is above
+	switch kind { //nolint:exhaustive // Finish is above, and Wait is no step
 	case step.Model:
 		return w.callModel(ctx)
 	case step.Tool:
@@ -88,13 +149,15 @@ func (w *work) do(ctx context.Context, kind step.Kind, in step.Input) (step.Resu
 		return w.compact(ctx)
 	case step.Setup:
 		return w.setUp(ctx)
+	case step.Hook:
+		return w.callHook(ctx)
 	case step.Fork:
 		if err := w.prepare(ctx, w.brief.Profile.Network); err != nil {
 			return step.Result{}, err
 		}
 		return w.commit(ctx, w.next())
 	case step.Resume:
-		return w.commit(ctx, w.next())
+		return w.commitNothing(ctx, w.next())
 	}
 	return step.Result{}, fmt.Errorf("unknown kind of step %q", kind)
 }

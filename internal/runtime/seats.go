@@ -6,35 +6,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
-
-	"github.com/belay/belay"
-	"github.com/belay/belay/internal/snapshot"
-	"github.com/belay/belay/internal/state"
-	"github.com/belay/belay/internal/store"
+	"time"
 )
-
-// A seat is what this process keeps of a run between steps. All of it is a
-// cache. One attempt at a time sits in it.
-type seat struct {
-	occupied sync.Mutex
-	// These two are guarded by the mutex of seats.
-	evict context.CancelCauseFunc // cancels the latest attempt to want the seat
-	users int
-
-	epoch      int
-	briefHash  store.Hash
-	brief      state.Brief
-	transcript state.Transcript
-
-	// files guards the rest. Every step holds it, except while it waits for a model.
-	files     sync.Mutex
-	workspace belay.Workspace
-	network   bool // whether the workspace was opened with it
-	skipped   snapshot.Skips
-	// at is the snapshot that this process left the workspace at, or "" if it
-	// may hold anything.
-	at string
-}
 
 type seats struct {
 	mu    sync.Mutex
@@ -60,6 +33,7 @@ func (s *seats) take(ctx context.Context, run string) (_ context.Context, _ *sea
 	}
 	st.evict = cancel
 	st.users++
+	st.visits++
 	s.mu.Unlock()
 
 	st.occupied.Lock()
@@ -87,6 +61,34 @@ func (s *seats) visit(run string, fn func(*seat)) {
 	}
 }
 
+// vacateAfter vacates a run's seat after a time, unless another attempt has come.
+func (s *seats) vacateAfter(run string, delay time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	st := s.byRun[run]
+	visits := st.visits
+	time.AfterFunc(delay, func() {
+		st.occupied.Lock()
+		defer st.occupied.Unlock()
+		st.files.Lock()
+		defer st.files.Unlock()
+		if s.idle(st, visits, func() {}) {
+			st.vacate()
+			s.idle(st, visits, func() { delete(s.byRun, run) })
+		}
+	})
+}
+
+// idle reports whether nobody has wanted a seat since a visit, and if so calls then.
+func (s *seats) idle(st *seat, visit int, then func()) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if st.visits == visit {
+		then()
+	}
+	return st.visits == visit
+}
+
 func (s *seats) vacateAll() {
 	s.mu.Lock()
 	runs := slices.Collect(maps.Keys(s.byRun))
@@ -100,17 +102,4 @@ func (s *seats) vacateAll() {
 		})
 	}
 	wg.Wait()
-}
-
-// vacate ends the run's processes and forgets the run.
-func (st *seat) vacate() {
-	st.closeWorkspace()
-	st.briefHash, st.brief, st.transcript = store.Hash{}, state.Brief{}, state.Transcript{}
-}
-
-func (st *seat) closeWorkspace() {
-	if st.workspace != nil {
-		_ = st.workspace.Close() // the next Open cleans up after one that failed
-	}
-	st.workspace, st.at = nil, ""
 }

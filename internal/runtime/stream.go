@@ -56,12 +56,15 @@ func (s *stream) emit(event belay.EventData) {
 	s.queue = append(s.queue, event)
 }
 
-// join makes one event of two pieces of text, or of reasoning.
+// join makes one event of two pieces of text, of reasoning, or of progress.
 func join(a, b belay.EventData) (belay.EventData, bool) {
 	switch a := a.(type) {
 	case belay.TextDelta:
 		b, ok := b.(belay.TextDelta)
 		return belay.TextDelta{Text: a.Text + b.Text}, ok && len(a.Text) < maxJoined
+	case belay.ToolProgress:
+		b, ok := b.(belay.ToolProgress)
+		return b, ok && a.ID == b.ID
 	case belay.ReasoningDelta:
 		b, ok := b.(belay.ReasoningDelta)
 		return belay.ReasoningDelta{Text: a.Text + b.Text}, ok && len(a.Text) < maxJoined

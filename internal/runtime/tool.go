@@ -7,7 +7,6 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/internal/snapshot"
 	"github.com/belay/belay/internal/state"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/tools"
@@ -32,30 +31,42 @@ const networkHint = "a command seems to have needed the network, which --network
 
 // callTool runs the first call that has no result, and snapshots its effects.
 func (w *work) callTool(ctx context.Context) (step.Result, error) {
-	pending := state.Pending(w.messages)
-	if len(pending) == 0 {
+	if w.run.Interrupted() {
+		w.abandonPending("a message from the user came first")
 		return w.commit(ctx, w.next())
 	}
-	result, err := w.perform(ctx, pending[0])
-	if errors.Is(err, errTimeUp) {
-		return w.commit(ctx, w.next()) // with the files as they were before the call
-	}
+	call := state.Pending(w.messages)[0]
+	offered, err := w.toolset(ctx)
 	if err != nil {
 		return step.Result{}, err
 	}
 
+	var result tools.Result
+	if tool, bound, err := offered.Bind(call); err != nil {
+		result = tools.Failf("Not run: %v.", err)
+	} else if refusal, request := w.consent(call, tool, bound); request != nil {
+		return w.commitNothing(ctx, step.Hold(w.state.Turn), *request)
+	} else if refusal != nil {
+		result = *refusal
+	} else if result, err = w.perform(ctx, callEvent(call), tool, bound); errors.Is(err, errTimeUp) {
+		w.answer(call, tools.Failf(outcomeUnknown))
+		w.skipPending("the run reached its time limit")
+		return w.commit(ctx, w.next()) // with the files as they were before the call
+	} else if err != nil {
+		return step.Result{}, err
+	}
+	return w.report(ctx, call, result)
+}
+
+// report commits a call's result, with the files as the call left them.
+func (w *work) report(ctx context.Context, call model.Call, result tools.Result) (step.Result, error) {
 	if w.state.Lost {
 		result.Output, w.state.Lost = processesLost+result.Output, false
 	}
-	if w.acted {
-		err := w.snapshot(ctx)
-		if errors.Is(err, snapshot.ErrTooLarge) {
-			result = tools.Failf("The call's changes to the workspace were rolled back, because %v. Keep large files in /tmp.", errors.Unwrap(err))
-			err = w.prepare(ctx, w.brief.Profile.Network)
-		}
-		if err != nil {
-			return step.Result{}, err
-		}
+	if undone, err := w.keep(ctx, w.frozen()); err != nil {
+		return step.Result{}, err
+	} else if undone != "" {
+		result.Fail("[the call's changes to the workspace were rolled back, because " + undone + "]")
 	}
 	for _, note := range w.seat.skipped.Notes() {
 		result.Output += "\n[the checkpoint has " + note + "]"
@@ -63,61 +74,62 @@ func (w *work) callTool(ctx context.Context) (step.Result, error) {
 	if result.NeededNetwork {
 		w.hint = networkHint
 	}
-	w.answer(pending[0], result)
+	w.state.Planned = w.state.Planned || result.Planned
+	w.answer(call, result)
 	settings, _ := config.Load(w.home.Config()) // the next model call reports a broken file
-	w.watchForLoop(settings, pending[0].Name, pending[0].Arguments, result.Output)
+	w.watchForLoop(settings, call.Name, call.Arguments, result.Output)
 	return w.commit(ctx, w.next())
 }
 
-// perform runs a call, or says why not.
-func (w *work) perform(ctx context.Context, call model.Call) (tools.Result, error) {
-	action, effect, err := w.tools.Bind(call)
-	if err != nil {
-		return tools.Failf("Not run: %v.", err), nil
+// perform runs a call between its hooks, or says why not.
+func (w *work) perform(ctx context.Context, call belay.ToolCall, tool tools.Tool, bound tools.Call) (tools.Result, error) {
+	if tool.Effect != tools.Talks {
+		if err := w.prepare(ctx, w.brief.Profile.Network); err != nil {
+			return tools.Result{}, err
+		}
 	}
-	offline, err := w.offline()
-	if err != nil {
-		return tools.Result{}, err
-	}
-	if err := w.prepare(ctx, w.brief.Profile.Network); err != nil {
-		return tools.Result{}, err
-	}
-
-	policy := w.brief.Profile.OnInterrupt
-	repeatable := policy == belay.Rerun || policy == "" && (effect != tools.Runs || offline)
-	switch acts := w.run.Step.Acts; {
-	case acts > 0 && !repeatable:
+	switch acts := w.run.Acts; {
+	case acts > 0 && !w.repeatable(tool):
 		return tools.Failf(outcomeUnknown), nil
 	case acts >= maxActs:
 		return tools.Failf(keptFailing, acts), nil
 	}
 
-	if effect != tools.Reads {
-		if err := w.act(ctx); err != nil {
-			return tools.Result{}, err
-		}
-	}
 	inTime, cancel := w.withTimeLimit(ctx)
 	defer cancel()
-	result, err := action(inTime, w.scope(call.ID, offline))
+	result, err := w.hooked(inTime, call, func() (tools.Result, error) {
+		if tool.Effect > tools.Reads {
+			if err := w.act(ctx); err != nil {
+				return tools.Result{}, err
+			}
+		}
+		result, err := bound.Run(inTime, w.scope(call.ID))
+		if tool.Name == "bash" {
+			w.state.Background = result.Background
+		}
+		return result, err
+	})
 	if err != nil {
 		w.seat.at = ""
 	}
 	if err != nil && ctx.Err() == nil && inTime.Err() != nil {
-		w.answer(call, tools.Failf(outcomeUnknown))
-		w.skipPending("the run reached its time limit")
-		return tools.Result{}, errTimeUp
-	}
-	if effect == tools.Runs {
-		w.state.Background = result.Background
+		return result, errTimeUp
 	}
 	return result, err
 }
 
-func (w *work) scope(callID string, offline bool) tools.Scope {
-	return tools.Scope{
-		Workspace: w.seat.workspace,
-		Offline:   offline,
-		Progress:  func(line string) { w.stream.emit(belay.ToolProgress{ID: callID, Line: line}) },
+// repeatable reports whether a call that was interrupted may run again unasked.
+func (w *work) repeatable(tool tools.Tool) bool {
+	if policy := w.brief.Profile.OnInterrupt; policy != "" {
+		return policy == belay.Rerun
 	}
+	return tool.Idempotent || tool.Effect < tools.Runs && !w.writesOutside() || tool.Effect == tools.Runs && w.offline() && !w.writesOutside()
+}
+
+// abandonPending answers every open call, of which the first may have begun.
+func (w *work) abandonPending(why string) {
+	if pending := state.Pending(w.messages); len(pending) > 0 && w.run.Acts > 0 {
+		w.answer(pending[0], tools.Failf(outcomeUnknown))
+	}
+	w.skipPending(why)
 }

@@ -31,6 +31,9 @@ type work struct {
 	rewrote  bool
 	events   []belay.EventData
 	hint     string
+	finished *belay.RunFinished
+	// read says that the step has taken the run's unread messages.
+	read bool
 	// acted says that the step may have changed the workspace.
 	acted bool
 	// retakes says that the step replaces the checkpoint of a turn that has ended.
@@ -41,13 +44,10 @@ type work struct {
 
 // load reads the state that the step starts from.
 func (w *work) load(ctx context.Context) (err error) {
-	// What an earlier epoch left running may belong to turns that were undone.
 	if w.seat.briefHash != w.run.Brief || w.seat.epoch != w.run.Epoch {
-		w.seat.vacate()
-		if w.seat.brief, err = state.Load[state.Brief](ctx, w.store, w.run.Brief); err != nil {
+		if err := w.furnish(ctx); err != nil {
 			return err
 		}
-		w.seat.briefHash, w.seat.epoch = w.run.Brief, w.run.Epoch
 	}
 	if w.state, err = state.Named(ctx, w.store, w.run.Head.State); err != nil {
 		return err
@@ -79,9 +79,10 @@ func (w *work) tell(words string) {
 
 // answer gives a call its result.
 func (w *work) answer(call model.Call, result tools.Result) {
+	result.Output = w.seat.mask.Hide(result.Output)
 	message := model.Answer(call, result.Output, result.Failed)
-	if result.Image != nil {
-		message.Parts = append(message.Parts, model.Part{Image: result.Image})
+	for _, image := range result.Images {
+		message.Parts = append(message.Parts, model.Part{Image: &image})
 	}
 	w.messages = append(w.messages, message)
 	w.events = append(w.events, belay.ToolResult{ID: call.ID, Name: call.Name, Output: result.Output, Failed: result.Failed})
@@ -94,31 +95,8 @@ func (w *work) skipPending(why string) {
 	}
 }
 
-// next decides what follows from the transcript as it stands.
-func (w *work) next() step.Next {
-	turn := w.state.Turn
-	if setup := w.brief.Profile.Setup; w.state.SetUp < len(setup) {
-		return step.SetUp(turn, setup[w.state.SetUp])
-	}
-	if pending := state.Pending(w.messages); len(pending) > 0 {
-		arguments, _ := pending[0].Object()
-		return step.Do(step.Tool, turn, tools.Label(pending[0].Name, arguments))
-	}
-	if w.messages[len(w.messages)-1].Role == model.Assistant && len(w.state.Queued) == 0 {
-		return step.End(turn, belay.Completed, "")
-	}
-	if w.state.Stuck {
-		return step.End(turn, belay.Stopped, "the model keeps making the same call, with the same result")
-	}
-	if reached := w.limitReached(); reached != "" {
-		return step.End(turn, belay.Stopped, reached)
-	}
-	return step.Ask(max(turn, w.run.Turns) + 1)
-}
-
 // commit makes the step's work permanent, with a checkpoint if it ends a turn.
-// The last events come after that.
-func (w *work) commit(ctx context.Context, next step.Next, last ...belay.EventData) (step.Result, error) {
+func (w *work) commit(ctx context.Context, next step.Next) (step.Result, error) {
 	// The work is done and may have been paid for, so it is kept even if the
 	// step is being cancelled.
 	ctx = context.WithoutCancel(ctx)
@@ -158,8 +136,8 @@ func (w *work) commit(ctx context.Context, next step.Next, last ...belay.EventDa
 	}
 
 	result, err := w.attempt.Commit(ctx, store.Commit{
-		Change: store.Change{Objects: w.batch, Events: slices.Concat(streamed, w.events, last)},
-		State:  hash, Turn: w.state.Turn, Next: next, Hint: w.hint,
+		Change: store.Change{Objects: w.batch, Events: slices.Concat(streamed, w.events)},
+		State:  hash, Turn: w.state.Turn, Next: next, Hint: w.hint, Read: w.read, Finished: w.finished,
 	})
 	if err == nil {
 		w.seat.transcript = transcript

@@ -1,29 +1,45 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/changeset"
 	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/hostenv"
+	"github.com/belay/belay/internal/secret"
 	"github.com/belay/belay/internal/snapshot"
 	"github.com/belay/belay/internal/state"
 	"github.com/belay/belay/internal/store"
 )
 
-// offline reports whether commands are cut off from everything but the workspace.
-func (w *work) offline() (bool, error) {
-	env, err := w.environments.Lookup(w.brief.Profile.Environment)
-	if err != nil {
-		return false, err
-	}
-	return env.Capabilities().Isolated && !w.brief.Profile.Network, nil
+// skillsPath is where commands see the skills, if the environment can arrange that.
+const skillsPath = "/var/lib/belay/skills"
+
+// offline reports whether commands are cut off from the network.
+func (w *work) offline() bool { return w.seat.can.Isolated && !w.brief.Profile.Network }
+
+// writesOutside reports whether a mount leads to files that no rollback reaches.
+func (w *work) writesOutside() bool {
+	return slices.ContainsFunc(w.brief.Profile.Mounts, func(m belay.Mount) bool { return m.Writable })
 }
 
-// OpenWorkspace opens the workspace that a brief describes, in dir. Skipped is as
-// in [snapshot.Options].
-func (r *Runtime) OpenWorkspace(ctx context.Context, brief state.Brief, dir home.Workspace, network bool, skipped func(path, why string)) (belay.Workspace, error) {
+// top returns the top of the workspace as commands see it.
+func (w *work) top() string {
+	if w.seat.can.Isolated {
+		return w.brief.Path
+	}
+	return w.home.Workspace(w.run.ID).Files()
+}
+
+// OpenWorkspace opens the workspace that a brief describes, in dir. Secrets
+// are NAME=value, and skipped is as in [snapshot.Options].
+func (r *Runtime) OpenWorkspace(ctx context.Context, brief state.Brief, dir home.Workspace, network bool, secrets []string, skipped func(path, why string)) (belay.Workspace, error) {
 	env, err := r.environments.Lookup(brief.Profile.Environment)
 	if err != nil {
 		return nil, err
@@ -35,12 +51,21 @@ func (r *Runtime) OpenWorkspace(ctx context.Context, brief state.Brief, dir home
 		Path:    brief.Path,
 		WorkDir: brief.WorkDir,
 		Env:     brief.Env,
+		Granted: append(hostenv.Of(brief.Profile.Env), secrets...),
+		Mounts:  brief.Profile.Mounts,
 		Network: network,
 	}
 	if brief.Root != "" {
 		if spec.Root, err = snapshot.Unpack(ctx, r.store, brief.Root, r.home.Images()); err != nil {
 			return nil, fmt.Errorf("unpack the image: %w", err)
 		}
+	}
+	if brief.Library != "" && env.Capabilities().Mounts {
+		library, err := snapshot.Unpack(ctx, r.store, brief.Library, r.home.Images())
+		if err != nil {
+			return nil, fmt.Errorf("unpack the skills: %w", err)
+		}
+		spec.Mounts = append(slices.Clip(spec.Mounts), belay.Mount{From: library, To: skillsPath})
 	}
 	return env.Open(ctx, spec)
 }
@@ -50,7 +75,7 @@ func (w *work) openWorkspace(ctx context.Context, network bool) error {
 		return nil
 	}
 	w.seat.closeWorkspace()
-	workspace, err := w.OpenWorkspace(ctx, w.brief, w.home.Workspace(w.run.ID), network, w.seat.skipped.Add)
+	workspace, err := w.OpenWorkspace(ctx, w.brief, w.home.Workspace(w.run.ID), network, secret.Variables(w.brief.Profile.Secrets), w.seat.skipped.Add)
 	if err == nil {
 		w.seat.workspace, w.seat.network = workspace, network
 	}
@@ -79,9 +104,30 @@ func (w *work) prepare(ctx context.Context, network bool) error {
 func (w *work) act(ctx context.Context) error {
 	err := w.attempt.Act(ctx)
 	if err == nil {
-		w.acted, w.seat.at = true, ""
+		w.touch()
 	}
 	return err
+}
+
+// touch notes that the workspace may no longer be at the step's input state.
+func (w *work) touch() { w.acted, w.seat.at = true, "" }
+
+// keep makes what the step did to the files part of its state, or else rolls it
+// back and says why. Frozen, if set, is why they may not change.
+func (w *work) keep(ctx context.Context, frozen string) (undone string, err error) {
+	if !w.acted {
+		return "", nil
+	}
+	before := w.state.Workspace
+	if err = w.snapshot(ctx); errors.Is(err, snapshot.ErrTooLarge) {
+		undone = fmt.Sprintf("%v; keep large files in /tmp", errors.Unwrap(err))
+	} else if err != nil || frozen == "" {
+		return "", err
+	} else if set, err := changeset.Between(ctx, w.store, before, w.state.Workspace, w.brief.Excludes); err != nil || len(set.Changes) == 0 {
+		return "", err
+	}
+	w.state.Workspace = before
+	return cmp.Or(undone, frozen), w.prepare(ctx, w.seat.network)
 }
 
 // snapshot makes the files as they are part of the step's state. On a full disk

@@ -22,8 +22,8 @@ type Request struct {
 
 	Model  string
 	System string
-	// Tools counts the tools on offer.
-	Tools int
+	// Tools names the tools on offer.
+	Tools []string
 	// Prompt is the first message of the user, and Said all of them.
 	Prompt string
 	Said   []string
@@ -46,6 +46,9 @@ func (r Request) LastResult() string {
 	}
 	return r.Results[len(r.Results)-1]
 }
+
+// LastSaid returns the latest message of the user.
+func (r Request) LastSaid() string { return r.Said[len(r.Said)-1] }
 
 // An item is a message or a block of one, with the fields of every format.
 type item struct {
@@ -86,17 +89,23 @@ func parse(r *http.Request) (req Request, err error) {
 		return req, err
 	}
 	var body struct {
-		Model        string     `json:"model"`
-		System       content    `json:"system"`
-		Messages     []item     `json:"messages"`
-		Instructions string     `json:"instructions"`
-		Input        []item     `json:"input"`
-		Tools        []struct{} `json:"tools"`
+		Model        string  `json:"model"`
+		System       content `json:"system"`
+		Messages     []item  `json:"messages"`
+		Instructions string  `json:"instructions"`
+		Input        []item  `json:"input"`
+		Tools        []struct {
+			Name     string
+			Function struct{ Name string }
+		} `json:"tools"`
 	}
 	if err := json.Unmarshal(req.Body, &body); err != nil {
 		return req, err
 	}
-	req.Model, req.System, req.Tools = body.Model, body.System.text()+body.Instructions, len(body.Tools)
+	req.Model, req.System = body.Model, body.System.text()+body.Instructions
+	for _, tool := range body.Tools {
+		req.Tools = append(req.Tools, tool.Name+tool.Function.Name)
+	}
 	for _, m := range append(body.Messages, asMessages(body.Input)...) {
 		if err := req.add(m); err != nil {
 			return req, err

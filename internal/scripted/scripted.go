@@ -70,6 +70,11 @@ func Use(tool string, pairs ...string) Reply {
 	return Reply{Calls: []Call{{Name: tool, Arguments: string(encoded)}}}
 }
 
+// UseJSON is a reply that calls a tool with any arguments.
+func UseJSON(tool, arguments string) Reply {
+	return Reply{Calls: []Call{{Name: tool, Arguments: arguments}}}
+}
+
 // Saying returns r with text before its calls.
 func (r Reply) Saying(text string) Reply {
 	r.Text = text

@@ -70,7 +70,7 @@ func Serve(ctx context.Context, dir home.Dir, engine Engine) error {
 			}
 			return c, err
 		}),
-		worker.Module(worker.Options{Home: string(dir), Identity: "belay-server"}),
+		worker.Module(worker.Options{Home: string(dir)}),
 	)
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), startTimeout)
 	defer cancel()

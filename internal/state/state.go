@@ -32,6 +32,16 @@ type State struct {
 	Lost bool `json:"lost,omitempty"`
 	// SetUp counts the setup commands that have run.
 	SetUp int `json:"set_up,omitempty"`
+	// Started counts the start hooks that have run. Start is the snapshot after
+	// both, or "" if that is the brief's Base.
+	Started int    `json:"started,omitempty"`
+	Start   string `json:"start,omitempty"`
+	// Checked counts the finish hooks that have accepted the last reply, and
+	// SentBack the objections since a person last spoke.
+	Checked  int `json:"checked,omitempty"`
+	SentBack int `json:"sent_back,omitempty"`
+	// Planned says that a person has approved a plan.
+	Planned bool `json:"planned,omitempty"`
 	// Queued holds messages for the next model call.
 	Queued []model.Message `json:"queued,omitempty"`
 
@@ -42,6 +52,10 @@ type State struct {
 	// Stuck says that the model is in a loop which a nudge did not end.
 	Stuck bool `json:"stuck,omitempty"`
 }
+
+// Refresh forgets what counts against the model. Whoever speaks to it, or has
+// its run go on, gives it a fresh chance.
+func (s *State) Refresh() { s.Recent, s.Stuck, s.SentBack = nil, false, 0 }
 
 // Context describes the size of the transcript.
 type Context struct {
@@ -63,7 +77,6 @@ type Repeat struct {
 // A Brief is a task as it was accepted, with every default filled in.
 type Brief struct {
 	Profile belay.Profile `json:"profile"`
-	Limits  belay.Limits  `json:"limits"`
 
 	// Repo is the URL that the files were cloned from, if they were.
 	Repo string `json:"repo,omitempty"`
@@ -89,6 +102,22 @@ type Brief struct {
 	Env []string `json:"env"`
 	// Instructions holds the text of AGENTS.md.
 	Instructions string `json:"instructions,omitempty"`
+	// Skills lists the profile's skills. Library is the snapshot that holds a
+	// folder for each, under its name.
+	Skills  []Skill `json:"skills,omitempty"`
+	Library string  `json:"library,omitempty"`
+}
+
+// A Skill is a folder of instructions that the model loads when it needs them.
+type Skill struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+}
+
+// Settle adds the brief to a batch, for a run to adopt.
+func (b Brief) Settle(ctx context.Context, batch *store.Batch) (store.Settings, error) {
+	hash, err := Save(ctx, batch, b)
+	return store.Settings{Brief: hash, Profile: b.Profile}, err
 }
 
 // Source names where the files came from. Runs of one source share build caches.

@@ -21,6 +21,12 @@ func Ask(turn int) Next { return Do(Model, turn, "model") }
 // SetUp is the step that runs a setup command.
 func SetUp(turn int, command string) Next { return Do(Setup, turn, "setup: "+command) }
 
+// GoOn is the step that finds what follows in turn.
+func GoOn(turn int) Next { return Do(Resume, turn, "go on") }
+
+// Hold has the workflow wait in turn.
+func Hold(turn int) Next { return Do(Wait, turn, "waiting") }
+
 // End is the step that ends a run after turn.
 func End(turn int, status belay.Status, reason string) Next {
 	return Next{Kind: Finish, Turn: turn, Label: string(status), Ending: Ending{status, reason}}

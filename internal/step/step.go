@@ -17,13 +17,17 @@ const (
 	Tool    Kind = "tool"    // one tool call, with its snapshot
 	Compact Kind = "compact" // replaces old turns with a summary
 	Setup   Kind = "setup"   // one setup command, with its snapshot
+	Hook    Kind = "hook"    // one hook or check, at the start or the finish
 	Fork    Kind = "fork"    // makes a fork's own copy of the files
 	Resume  Kind = "resume"  // finds what follows from a state that a run was put in
 	Finish  Kind = "finish"  // closes the log and releases the workspace
+
+	// Wait is no step: the workflow does nothing until it is woken.
+	Wait Kind = "wait"
 )
 
 // Kinds lists every kind of step.
-func Kinds() []Kind { return []Kind{Model, Tool, Compact, Setup, Fork, Resume, Finish} }
+func Kinds() []Kind { return []Kind{Model, Tool, Compact, Setup, Hook, Fork, Resume, Finish} }
 
 // An ID names a step. Temporal's activity id and attempt will not do: they
 // change when a workflow is reset or continues as new.
@@ -66,6 +70,20 @@ type Next struct {
 	// Ending is set when Kind is Finish or empty.
 	Ending Ending `json:"ending,omitzero"`
 }
+
+// Redacted returns the result without any words of a user's, a model's or a tool's.
+func (r Result) Redacted() Result {
+	if r.Next.Kind != "" {
+		r.Next = Next{Kind: r.Next.Kind, Turn: r.Next.Turn, Label: Do(r.Next.Kind, r.Next.Turn, string(r.Next.Kind)).Label, Ending: r.Next.Ending}
+	}
+	if r.Next.Ending.Reason != "" {
+		r.Next.Ending.Reason = Withheld
+	}
+	return r
+}
+
+// Withheld stands for the words of a confidential run.
+const Withheld = "confidential; see belay show"
 
 // An Ending is how a run ends.
 type Ending struct {

@@ -1,6 +1,7 @@
 package step
 
 import (
+	"regexp"
 	"time"
 
 	"github.com/belay/belay"
@@ -67,3 +68,12 @@ type Progress struct {
 	Checkpoint int         `json:"checkpoint"`
 	State      string      `json:"state"`
 }
+
+// NameRule says what [ValidName] accepts.
+const NameRule = "use up to 100 letters, digits, dots, dashes and underscores, starting with a letter or digit"
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
+
+// ValidName reports whether a run or a queue can have this name, which names
+// a file too, and is typed on command lines.
+func ValidName(name string) bool { return validName.MatchString(name) }

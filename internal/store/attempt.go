@@ -14,8 +14,8 @@ import (
 type Attempt struct {
 	// Run is the run as this attempt found it.
 	Run Run
-	// Done says that the step has already committed: Run.Head is its result,
-	// or that of a later step, and there is nothing to do.
+	// Done says that the step has committed, or that a later one has begun.
+	// There is nothing to do but return [Run.Position].
 	Done bool
 
 	store *Store
@@ -24,25 +24,26 @@ type Attempt struct {
 var errDone = errors.New("the step has committed")
 
 // Begin opens an attempt at a step, and discards the events of any attempt that
-// is still open. It returns [step.ErrStale] for an older epoch or step.
+// is still open. It returns [step.ErrStale] for another epoch.
 func (s *Store) Begin(ctx context.Context, id step.ID) (*Attempt, error) {
 	a := &Attempt{store: s}
 	run, err := s.update(ctx, id.Run, func(ctx context.Context, e *edit) error {
 		switch {
 		case id.Epoch != e.Epoch:
 			return step.ErrStale
-		case id.Number <= e.Head.Number || e.Status.Ended():
+		case id.Number <= e.Head.Number || id.Number < e.Step.Number || e.Status.Ended():
 			return errDone
-		case id.Number < e.Step.Number:
-			return step.ErrStale
 		}
 		if err := e.settle(ctx, "its worker stopped before it was done"); err != nil {
 			return err
 		}
+		if e.Step.Redo && e.Step.Number > e.Head.Number {
+			e.Acts = 0
+		}
 		if id.Number > e.Step.Number {
 			e.Step = Progress{Number: id.Number, Turn: e.Head.Next.Turn}
 		}
-		e.Step.Fence = rand.Text()
+		e.Step.Fence, e.Step.Cut, e.Step.Redo = rand.Text(), "", false
 		e.Step.Tries++
 		e.Status, e.Reason = belay.Running, ""
 		return nil
@@ -66,8 +67,7 @@ func (a *Attempt) Append(ctx context.Context, events ...belay.EventData) error {
 // can tell a call that was interrupted from one that never started.
 func (a *Attempt) Act(ctx context.Context) error {
 	_, err := a.update(ctx, func(_ context.Context, e *edit) error {
-		e.Step.Acts++
-		e.Unanswered = true
+		e.Acts++
 		return nil
 	})
 	return err
@@ -114,7 +114,10 @@ func (a *Attempt) Abort(ctx context.Context, abort Abort) error {
 		if abort.Quiet {
 			e.Step.Fence = ""
 		}
-		return e.settle(ctx, abort.Reason)
+		if err := e.settle(ctx, abort.Reason); err != nil || abort.Status != belay.Waiting {
+			return err
+		}
+		return e.await(ctx, abort.Reason)
 	})
 	return err
 }
@@ -128,6 +131,11 @@ type Commit struct {
 	Next  step.Next
 	// Hint, if set, replaces the run's hint.
 	Hint string
+	// Read says that the model has had the messages of [Attempt.Mail].
+	Read bool
+	// Finished, if set, ends the run. But a message that the step before did not
+	// know of has the run go on instead, unless it was cancelled.
+	Finished *belay.RunFinished
 }
 
 // Commit makes the attempt the step's one outcome, all at once.
@@ -140,11 +148,43 @@ func (a *Attempt) Commit(ctx context.Context, c Commit) (step.Result, error) {
 		if c.Hint != "" {
 			e.Hint = c.Hint
 		}
-		e.Step.Fence = ""
-		e.Head.Number, e.Head.State, e.Head.Next = e.Step.Number, c.State.String(), c.Next
-		return e.apply(ctx, e.Step.Number, c.Turn, c.Change)
+		if c.State.String() != e.Head.State {
+			e.Acts, e.Requests, e.Answer = 0, nil, nil
+		}
+		e.Step.Fence, e.Reason = "", ""
+		e.Head.Number, e.Head.State = e.Step.Number, c.State.String()
+		if c.Read {
+			if err := e.markRead(ctx, a.Run.Posted); err != nil {
+				return err
+			}
+		}
+		if err := e.apply(ctx, e.Step.Number, c.Turn, c.Change); err != nil {
+			return err
+		}
+		news := e.Posted > e.Seen
+		e.Seen = a.Run.Posted
+		return e.conclude(ctx, c, news)
 	})
-	return run.Head, err
+	return run.Position(), err
+}
+
+// conclude sets what follows a commit. It may overrule the step, which knows
+// nothing of what people have asked since it began.
+func (e *edit) conclude(ctx context.Context, c Commit, news bool) error {
+	switch next := &e.Head.Next; {
+	case c.Finished != nil && (!news || c.Finished.Status == belay.Cancelled):
+		*next = c.Next
+		return e.log(ctx, belay.Event{Turn: c.Turn, Data: *c.Finished})
+	case c.Next.Kind != step.Finish && e.obstacle() != "":
+		*next = step.Hold(e.Turns)
+		return e.await(ctx, e.obstacle())
+	case c.Finished != nil, c.Next.Kind == step.Wait:
+		*next = step.GoOn(e.Turns)
+	default:
+		*next = c.Next
+	}
+	e.Awaits = ""
+	return nil
 }
 
 func (a *Attempt) update(ctx context.Context, fn func(context.Context, *edit) error) (Run, error) {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-
-	"github.com/belay/belay"
 )
 
 // A Checkpoint is a state that a run can go on from.
@@ -44,7 +42,7 @@ func (s *Store) Name(ctx context.Context, run Run, name string, turn int, state 
 			return err
 		}
 		if current.Epoch != run.Epoch {
-			return belay.Invalid("run %s was rewound or resumed meanwhile; try again", run.ID)
+			return ErrMoved
 		}
 		taken, err := collect(ctx, tx, scanValue[int], `SELECT turn FROM checkpoints WHERE run = $1 AND name = $2`, run.ID, name)
 		if err != nil || len(taken) > 0 {

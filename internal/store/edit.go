@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -39,7 +40,17 @@ func (s *Store) update(ctx context.Context, id string, fn func(context.Context, 
 		}
 		return e.save(ctx)
 	})
+	if changed, watched := s.changes.LoadAndDelete(id); watched {
+		close(changed.(chan struct{}))
+	}
 	return run, err
+}
+
+// Changed returns a channel that is closed once this Store has next changed a
+// run. It knows nothing of other processes.
+func (s *Store) Changed(run string) <-chan struct{} {
+	changed, _ := s.changes.LoadOrStore(run, make(chan struct{}))
+	return changed.(chan struct{})
 }
 
 func (e *edit) save(ctx context.Context) error {
@@ -77,14 +88,14 @@ func (e *edit) log(ctx context.Context, event belay.Event) error {
 		if e.Usage = e.Usage.Plus(data); data.InputTokens > 0 {
 			e.Owed = belay.Usage{}
 		}
-	case belay.ToolResult:
-		e.Unanswered = false
+	case belay.InputRequested:
+		e.Requests = append(e.Requests, data)
 	case belay.Checkpoint:
 		if err := e.checkpoint(ctx, event.Turn, data.State); err != nil {
 			return err
 		}
 	case belay.RunFinished:
-		event.Step = 0
+		e.Paused, e.Awaits, e.Requests, e.Answer = false, "", nil, nil
 		e.Status, e.Reason, e.Output = data.Status, data.Reason, data.Output
 	}
 	return insertEvent(ctx, e.tx, event, e.held)
@@ -96,5 +107,5 @@ func (e *edit) settle(ctx context.Context, reason string) error {
 		return nil
 	}
 	e.Step.Fence = ""
-	return e.log(ctx, belay.Event{Turn: e.Step.Turn, Step: e.Step.Number, Data: belay.StepDiscarded{Reason: reason}})
+	return e.log(ctx, belay.Event{Turn: e.Step.Turn, Step: e.Step.Number, Data: belay.StepDiscarded{Reason: cmp.Or(e.Step.Cut, reason)}})
 }

@@ -12,6 +12,7 @@ import (
 // An Offer is what the workers of a task queue can do.
 type Offer struct {
 	Environments map[string]EnvironmentOffer `json:"environments"`
+	Tools        []string                    `json:"tools"`
 	// Variables holds the worker's fingerprints of its environment variables.
 	Variables map[string]string `json:"variables"`
 }
@@ -42,7 +43,7 @@ func (s *Store) Offer(ctx context.Context, queue string) (Offer, error) {
 		return Offer{}, fmt.Errorf("read queue %s: %w", queue, err)
 	}
 	if len(offers) == 0 {
-		return Offer{}, fmt.Errorf("no worker has served the queue %q; run `belay server start`", queue)
+		return Offer{}, belay.Invalid("no worker has served the queue %.100q; start its worker first", queue)
 	}
 	return offers[0], nil
 }

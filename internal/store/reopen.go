@@ -9,22 +9,28 @@ import (
 
 // A Reopening puts a run in a new epoch, which fences off its workflow.
 type Reopening struct {
-	// Objects holds Brief and State, which the run goes on with.
-	Objects      *Batch
-	Brief, State Hash
-	Next         step.Next
+	// Objects holds the brief and State, which the run goes on with.
+	Objects  *Batch
+	Settings Settings
+	State    Hash
+	// Message, if set, is put in the inbox.
+	Message *Message
+	Next    step.Next
 	// Started is logged if the run had ended.
 	Started belay.RunStarted
 	// Rewind, if set, is the checkpoint that State comes from.
 	Rewind *Checkpoint
 }
 
-// Reopen makes a run go on, whether or not it has ended. It refuses if the run
-// has been reopened since it was read.
+// Reopen makes a run go on, whether or not it has ended. It returns [ErrMoved] if
+// the run has been reopened since it was read.
 func (s *Store) Reopen(ctx context.Context, run Run, r Reopening) (Run, error) {
 	return s.update(ctx, run.ID, func(ctx context.Context, e *edit) error {
 		if e.Epoch != run.Epoch {
-			return belay.Invalid("run %s was rewound or resumed meanwhile; try again", run.ID)
+			return ErrMoved
+		}
+		if err := e.post(ctx, r.Message); err != nil {
+			return err
 		}
 		if err := e.settle(ctx, "the run was rewound"); err != nil {
 			return err
@@ -42,9 +48,10 @@ func (s *Store) Reopen(ctx context.Context, run Run, r Reopening) (Run, error) {
 			}
 		}
 		e.Epoch++
-		e.Unanswered = false
+		e.Acts, e.Requests = 0, nil
+		e.Steering = Steering{Posted: e.Posted, Seen: e.Posted, Read: e.Read}
 		e.Status, e.Reason, e.Output, e.Hint = belay.Pending, "", "", ""
-		e.Brief, e.Model = r.Brief, r.Started.Model
+		e.Adopt(r.Settings)
 		e.Step = Progress{Number: max(e.Step.Number, e.Head.Number)}
 		e.Head.Number, e.Head.State, e.Head.Next = e.Step.Number, r.State.String(), r.Next
 		return nil

@@ -16,6 +16,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"syscall"
 
 	"github.com/pressly/goose/v3"
@@ -35,6 +36,8 @@ type Store struct {
 	// instead of polling for the database's lock.
 	writer, reader       *sql.DB
 	getObject, hasObject *sql.Stmt
+	// changes holds a chan struct{} for each run that somebody is watching.
+	changes sync.Map
 }
 
 // Open opens the store in dir, creating or migrating it as needed.

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/testkit"
@@ -73,7 +74,7 @@ func TestLaterAttemptFencesOffEarlier(t *testing.T) {
 	testkit.Check(t, frozen.Act(ctx))
 	testkit.Check(t, frozen.Append(ctx, belay.TextDelta{Text: "lost"}))
 	second := begin(t, s, 1)
-	testkit.Equal(t, "tries and acts", [2]int{second.Run.Step.Tries, second.Run.Step.Acts}, [2]int{2, 1})
+	testkit.Equal(t, "tries and acts", [2]int{second.Run.Step.Tries, second.Run.Acts}, [2]int{2, 1})
 
 	wantStale(t, "append", frozen.Append(ctx, belay.TextDelta{}))
 	wantStale(t, "act", frozen.Act(ctx))
@@ -91,15 +92,44 @@ func TestNextStepSettlesItsPredecessor(t *testing.T) {
 	s := testkit.Store(t)
 	create(t, s, "r")
 	testkit.Check(t, begin(t, s, 1).Act(t.Context()))
-	testkit.Equal(t, "a call is unanswered", begin(t, s, 2).Run.Unanswered, true)
+	testkit.Equal(t, "a call is unanswered", begin(t, s, 2).Run.Acts, 1)
 	testkit.Equal(t, "log", log(t, s), []string{"1 0 run.started", "2 1 step.discarded"})
 
+	older := begin(t, s, 1)
+	testkit.Equal(t, "an older step is done", older.Done, true)
+	testkit.Equal(t, "its workflow goes on after step", older.Run.Position().Number, 1)
 	for what, id := range map[string]step.ID{
-		"an older step": {Run: "r", Epoch: 1, Number: 1}, "an older epoch": {Run: "r", Number: 9}, "no run": {Run: "x", Epoch: 1, Number: 1},
+		"an older epoch": {Run: "r", Number: 9}, "no run": {Run: "x", Epoch: 1, Number: 1},
 	} {
 		_, err := s.Begin(t.Context(), id)
 		wantStale(t, what, err)
 	}
+}
+
+func TestMessageDuringTheLastStepKeepsTheRunOpen(t *testing.T) {
+	s, ctx := testkit.Store(t), t.Context()
+	create(t, s, "r")
+	finish := store.Commit{Finished: &belay.RunFinished{Status: belay.Completed}}
+	last := begin(t, s, 1)
+	message := &store.Message{Key: "k", Content: model.Say("one more thing")}
+	_, err := s.Steer(ctx, last.Run, store.Order{Message: message})
+	testkit.Check(t, err)
+	result, err := last.Commit(ctx, finish)
+	testkit.Check(t, err)
+	testkit.Equal(t, "what follows", result.Next.Kind, step.Resume)
+
+	next := begin(t, s, 2)
+	mail, err := next.Mail(ctx)
+	testkit.Check(t, err)
+	testkit.Equal(t, "mail", mail, []model.Message{message.Content})
+	_, err = next.Commit(ctx, store.Commit{Read: true})
+	testkit.Check(t, err)
+	_, err = begin(t, s, 3).Commit(ctx, finish)
+	testkit.Check(t, err)
+	testkit.Equal(t, "log", log(t, s), []string{"1 0 run.started", "2 0 run.finished"})
+
+	_, err = s.Steer(ctx, last.Run, store.Order{Message: &store.Message{Key: "late"}})
+	testkit.Equal(t, "a later message finds the run ended", errors.Is(err, store.ErrMoved), true)
 }
 
 func TestFindByPrefix(t *testing.T) {

@@ -173,6 +173,15 @@ func (c *client) feed(ctx context.Context, target int, input io.Reader) {
 	}
 }
 
+func (c *client) dead() bool {
+	select {
+	case <-c.exited:
+		return true
+	default:
+		return false
+	}
+}
+
 // close ends the supervisor, and with it every process that it started.
 func (c *client) close() {
 	_ = c.stdin.Close()

@@ -51,6 +51,7 @@ type request struct {
 	ID    int
 	Op    operation
 	Args  []string
+	Env   []string
 	Path  string
 	Data  []byte
 	Limit int64

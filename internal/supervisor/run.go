@@ -22,7 +22,8 @@ func (s *server) run(ctx context.Context, req request, input <-chan []byte) (rep
 	// still be able to put that right.
 	_ = os.MkdirAll(s.Dir, 0o777)
 
-	attr := &syscall.ProcAttr{Dir: s.Dir, Env: os.Environ(), Sys: &syscall.SysProcAttr{Setsid: true}}
+	// Environ keeps only the last value of each variable.
+	attr := &syscall.ProcAttr{Dir: s.Dir, Env: (&exec.Cmd{Env: append(os.Environ(), req.Env...)}).Environ(), Sys: &syscall.SysProcAttr{Setsid: true}}
 	ends, err := connect(req, attr)
 	var cmd *command
 	if err == nil {

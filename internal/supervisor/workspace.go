@@ -31,12 +31,15 @@ var unattended = []string{"TERM=dumb", "NO_COLOR=1", "PAGER=cat", "GIT_PAGER=cat
 // The supervisor starts when it is first needed.
 type Workspace struct {
 	belay.Files
-	mark   string
-	launch func() (Launch, error)
-	lock   *os.File
+	mark string
+	// before and after go around the variables of a launch.
+	before, after []string
+	launch        func() (Launch, error)
+	lock          *os.File
 
 	mu     sync.Mutex
 	client *client
+	closed bool
 }
 
 var _ belay.Workspace = (*Workspace)(nil)
@@ -52,9 +55,19 @@ func Open(ctx context.Context, spec belay.WorkspaceSpec, launch func() (Launch, 
 	if err != nil {
 		return nil, err
 	}
-	w := &Workspace{Files: spec.Files, mark: markOf(spec.Scratch), launch: launch, lock: lock}
+	w := &Workspace{Files: spec.Files, mark: markOf(spec.Scratch), before: unattended, after: spec.Granted, launch: launch, lock: lock}
 	killStrays(w.mark)
 	return w, nil
+}
+
+// OpenHost returns a supervisor with no files, for programs that run beside a
+// workspace and must not outlive the worker. They start in dir, with only env.
+func OpenHost(ctx context.Context, dir string, env []string) (*Workspace, error) {
+	w, err := Open(ctx, belay.WorkspaceSpec{Scratch: dir}, func() (Launch, error) { return Launch{Dir: dir, Env: env}, nil })
+	if err == nil {
+		w.before = nil
+	}
+	return w, err
 }
 
 // Run implements [belay.Workspace].
@@ -62,7 +75,7 @@ func (w *Workspace) Run(ctx context.Context, cmd belay.Command) (belay.Exit, err
 	if len(cmd.Args) == 0 {
 		return belay.Exit{}, errors.New("run a command: it has no arguments")
 	}
-	r, err := w.call(ctx, request{Op: opRun, Args: cmd.Args, Input: cmd.Stdin != nil, SplitOutput: cmd.Stderr != nil, Terminal: cmd.Terminal}, cmd)
+	r, err := w.call(ctx, request{Op: opRun, Args: cmd.Args, Env: cmd.Env, Input: cmd.Stdin != nil, SplitOutput: cmd.Stderr != nil, Terminal: cmd.Terminal}, cmd)
 	if err == nil {
 		err = r.err("run", cmd.Args[0])
 	}
@@ -95,6 +108,9 @@ func (w *Workspace) Restore(ctx context.Context, snapshot string) error {
 
 // Close implements [belay.Workspace].
 func (w *Workspace) Close() error {
+	w.mu.Lock()
+	w.closed = true
+	w.mu.Unlock()
 	w.stop()
 	return w.lock.Close()
 }
@@ -110,14 +126,18 @@ func (w *Workspace) call(ctx context.Context, req request, streams belay.Command
 func (w *Workspace) start(ctx context.Context) (*client, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.client != nil {
+	// With no files to roll back, a supervisor that has died is simply replaced.
+	if w.client != nil && (w.Files != nil || !w.client.dead()) {
 		return w.client, nil
+	}
+	if w.closed {
+		return nil, os.ErrClosed
 	}
 	l, err := w.launch()
 	if err != nil {
 		return nil, err
 	}
-	l.Env = slices.Concat(unattended, l.Env, []string{markVariable + "=" + w.mark})
+	l.Env = slices.Concat(w.before, l.Env, w.after, []string{markVariable + "=" + w.mark})
 	w.client, err = launch(ctx, l, w.lock)
 	return w.client, err
 }

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 
-	"go.uber.org/zap"
-
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/providers"
@@ -18,7 +16,7 @@ import (
 )
 
 // Run runs cmd on the files of one of a run's states, in the run's environment.
-// With no arguments it runs a shell. It needs no server.
+// With no arguments it runs a shell. It needs no server, and gives no secrets.
 func Run(ctx context.Context, dir home.Dir, id, stateHash string, network bool, cmd belay.Command) (code int, _ error) {
 	s, err := store.Open(ctx, dir.Store())
 	if err != nil {
@@ -41,7 +39,11 @@ func Run(ctx context.Context, dir home.Dir, id, stateHash string, network bool, 
 		return 0, err
 	}
 	defer remove()
-	w, err := runtime.New(dir, s, environments, nil, zap.NewNop()).OpenWorkspace(ctx, brief, home.Workspace(temp), network || brief.Profile.Network, nil)
+	r, err := runtime.New(runtime.Options{Home: dir, Store: s, Environments: environments})
+	if err != nil {
+		return 0, err
+	}
+	w, err := r.OpenWorkspace(ctx, brief, home.Workspace(temp), network || brief.Profile.Network, nil, nil)
 	if err != nil {
 		return 0, err
 	}

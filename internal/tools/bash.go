@@ -1,10 +1,12 @@
 package tools
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"regexp"
 	"strings"
@@ -15,7 +17,8 @@ import (
 )
 
 const (
-	defaultTimeout = 10 * time.Minute
+	// DefaultTimeout bounds a call of any tool.
+	DefaultTimeout = 10 * time.Minute
 	maxTimeout     = 24 * time.Hour
 	// maxCommand is what Linux allows in one argument.
 	maxCommand = 128<<10 - 1
@@ -39,13 +42,6 @@ var offlineSigns = regexp.MustCompile(`(?i)could(n't| not) resolve (host|proxy)|
 	`network is unreachable|name or service not known|ENOTFOUND|EAI_AGAIN|ENETUNREACH|ENOTCACHED|GOPROXY=off|` +
 	`dial tcp: lookup|--offline was specified|offline mode|unable to resolve host`)
 
-// Shell returns the action that runs a command line as the bash tool does.
-func Shell(command string, timeout time.Duration) Action {
-	return func(ctx context.Context, scope Scope) (Result, error) {
-		return bash(ctx, scope, bashArguments{command, timeout.Seconds()})
-	}
-}
-
 func bash(ctx context.Context, scope Scope, args bashArguments) (Result, error) {
 	switch {
 	case strings.TrimSpace(args.Command) == "":
@@ -57,38 +53,62 @@ func bash(ctx context.Context, scope Scope, args bashArguments) (Result, error) 
 	case args.TimeoutS < 0 || args.TimeoutS > maxTimeout.Seconds():
 		return Failf("timeout_s must be between 0 and %.0f.", maxTimeout.Seconds()), nil
 	}
-	timeout := cmp.Or(time.Duration(args.TimeoutS*float64(time.Second)), defaultTimeout)
-	limited, cancel := context.WithTimeout(ctx, timeout)
+	return Shell{Command: args.Command, Timeout: cmp.Or(time.Duration(args.TimeoutS*float64(time.Second)), DefaultTimeout)}.Run(ctx, scope)
+}
 
-	var output capture
+// A Shell is a command line, run as the bash tool runs one.
+type Shell struct {
+	Command string
+	Timeout time.Duration
+	Input   []byte
+	Env     []string
+	// Also, if set, gets all the output, without secrets.
+	Also io.Writer
+}
+
+// Run is as for a [Call].
+func (s Shell) Run(ctx context.Context, scope Scope) (Result, error) {
+	limited, cancel := context.WithTimeout(ctx, s.Timeout)
+	var output Capture
 	var reporter sync.WaitGroup
 	reporter.Go(func() { report(limited, &output, scope.Progress) })
-	exit, err := scope.Workspace.Run(limited, belay.Command{Args: []string{"bash", "-c", args.Command}, Output: &output})
+
+	masked := scope.Mask.Writer(io.MultiWriter(&output, cmp.Or(s.Also, io.Discard)))
+	in := func(shell string) (belay.Exit, error) {
+		cmd := belay.Command{Args: []string{shell, "-c", s.Command}, Env: s.Env, Output: masked}
+		if s.Input != nil {
+			cmd.Stdin = bytes.NewReader(s.Input)
+		}
+		return scope.Workspace.Run(limited, cmd)
+	}
+	exit, err := in("bash")
 	if errors.Is(err, fs.ErrNotExist) { // as in many images
-		exit, err = scope.Workspace.Run(limited, belay.Command{Args: []string{"sh", "-c", args.Command}, Output: &output})
+		exit, err = in("sh")
 	}
 	cancel()
 	reporter.Wait()
+	_ = masked.Close()
 
 	result := Result{Output: output.text(), Background: exit.Background}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
-		result.fail(fmt.Sprintf("[timed out after %s; the command and all that it started were killed]", timeout))
+		result.Fail(fmt.Sprintf("[timed out after %s; the command and all that it started were killed]", s.Timeout))
 	case err != nil:
 		return Result{}, err
 	case exit.Code != 0:
-		result.fail(fmt.Sprintf("[exit status %d]", exit.Code))
+		result.Fail(fmt.Sprintf("[exit status %d]", exit.Code))
 	case result.Output == "":
-		result.Output = "[no output]"
+		result.Output = noOutput
 	}
 	if result.Failed && scope.Offline && offlineSigns.MatchString(result.Output) {
 		result.NeededNetwork = true
-		result.fail("[this environment has no network]")
+		result.Fail("[this environment has no network]")
 	}
 	return result, nil
 }
 
-func (r *Result) fail(note string) {
+// Fail marks a result as failed, and adds a line that says why.
+func (r *Result) Fail(note string) {
 	if r.Output != "" && !strings.HasSuffix(r.Output, "\n") {
 		r.Output += "\n"
 	}
@@ -96,7 +116,7 @@ func (r *Result) fail(note string) {
 }
 
 // report shows the output's last line whenever that has changed, until ctx ends.
-func report(ctx context.Context, output *capture, progress func(string)) {
+func report(ctx context.Context, output *Capture, progress func(string)) {
 	ticker := time.NewTicker(progressEvery)
 	defer ticker.Stop()
 	for shown := ""; ; {

@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"sync"
@@ -15,17 +16,17 @@ const (
 	tailSize = 24 << 10
 )
 
-// maxProgress is the length of a line of progress, in characters.
-const maxProgress = 160
+// MaxProgress is the length of a line of progress, in characters.
+const MaxProgress = 160
 
-// A capture keeps the two ends of an output of any length.
-type capture struct {
+// A Capture keeps the two ends of an output of any length.
+type Capture struct {
 	mu         sync.Mutex
 	head, tail []byte // head is the first bytes and tail the last; they may overlap
 	total      int64
 }
 
-func (c *capture) Write(p []byte) (int, error) {
+func (c *Capture) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.total += int64(len(p))
@@ -41,7 +42,7 @@ func (c *capture) Write(p []byte) (int, error) {
 func last[S string | []byte](s S, n int) S { return s[max(0, len(s)-n):] }
 
 // text returns the output as valid, printable and bounded text.
-func (c *capture) text() string {
+func (c *Capture) text() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.total <= headSize+tailSize {
@@ -56,10 +57,25 @@ func (c *capture) text() string {
 }
 
 // lastLine returns the last line that is not blank.
-func (c *capture) lastLine() string {
+func (c *Capture) lastLine() string {
 	c.mu.Lock()
 	tail := string(last(c.tail, headSize))
 	c.mu.Unlock()
 	tail = strings.TrimSpace(text.Plain(tail))
-	return text.Line(tail[strings.LastIndexByte(tail, '\n')+1:], maxProgress)
+	return text.Line(tail[strings.LastIndexByte(tail, '\n')+1:], MaxProgress)
 }
+
+// End returns the end of the output on one line, to explain a failure.
+func (c *Capture) End() string { return End(c.text()) }
+
+// End returns the end of a text on one line.
+func End(s string) string { return text.Line(strings.ToValidUTF8(last(s, 400), ""), 400) }
+
+// Bound returns any output as the model may see it.
+func (s Scope) Bound(output string) string {
+	var c Capture
+	_, _ = c.Write([]byte(s.Mask.Hide(output)))
+	return cmp.Or(c.text(), noOutput)
+}
+
+const noOutput = "[no output]"

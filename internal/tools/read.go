@@ -40,11 +40,11 @@ func read(ctx context.Context, scope Scope, args readArguments) (Result, error) 
 		return Result{}, err
 	}
 	if image, err := model.NewImage(data); err == nil {
-		return Result{Output: fmt.Sprintf("%s is an image (%s).", args.Path, image.Type), Image: &image}, nil
+		return Result{Output: fmt.Sprintf("%s is an image (%s).", args.Path, image.Type), Images: []model.Image{image}}, nil
 	} else if !errors.Is(err, model.ErrNotImage) {
 		return Failf("%s cannot be shown: %v.", args.Path, err), nil
 	}
-	content := text.Decode(data)
+	content := scope.Mask.Hide(text.Decode(data))
 	switch {
 	case content == "":
 		return Result{Output: "[the file is empty]"}, nil

@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/secret"
 )
 
 // An Effect is how far a tool's effects reach.
@@ -21,31 +23,38 @@ type Effect int
 
 // The reaches of a tool.
 const (
-	Reads  Effect = iota // it changes nothing
-	Writes               // it changes the workspace alone
-	Runs                 // it does whatever the environment lets a command do
+	Talks   Effect = iota // it needs no workspace
+	Reads                 // it changes nothing
+	Writes                // it changes the workspace alone
+	Runs                  // it does whatever the environment lets a command do
+	Reaches               // it may do anything, anywhere
 )
 
 // A Scope is what a tool may use during one call.
 type Scope struct {
-	Workspace belay.Workspace
+	// Scope's Progress and Emit do not block.
+	belay.Scope
 	// Offline says that commands have no network.
 	Offline bool
-	// Progress shows viewers a line. It does not block.
-	Progress func(line string)
+	// Mask must hide secrets before any text is cut.
+	Mask secret.Mask
+	// Answer is set for a tool that asks a person.
+	Answer *belay.InputReceived
 }
 
 // A Result is what the model is told.
 type Result struct {
 	Output string
-	// Image, if set, is shown with the output.
-	Image *model.Image
+	// Images are shown with the output.
+	Images []model.Image
 	// Failed says that the call did not do what was meant.
 	Failed bool
 	// Background says that a command left processes running.
 	Background bool
 	// NeededNetwork says that the call seems to have failed for being offline.
 	NeededNetwork bool
+	// Planned says that a person has approved a plan.
+	Planned bool
 }
 
 // Failf returns a failed result.
@@ -57,53 +66,108 @@ func Failf(format string, args ...any) Result {
 type Tool struct {
 	model.Tool
 	Effect Effect
-	bind   func(arguments json.RawMessage) (Action, error)
+	// Idempotent says that a call is safe to repeat, whatever its effect.
+	Idempotent bool
+	// Bind checks the arguments of a call, which are a JSON object.
+	Bind func(arguments json.RawMessage) (Call, error)
 }
 
-// An Action is a call with valid arguments. An error means that the workspace
-// is broken or ctx has ended; whatever else goes wrong is a failed result.
-type Action func(context.Context, Scope) (Result, error)
+// A Call is a tool with valid arguments.
+type Call struct {
+	// Ask, if set, is what a person must answer before Run.
+	Ask *belay.InputRequested
+	// Run fails only if the workspace is broken or ctx has ended. Whatever else
+	// goes wrong is a failed result.
+	Run func(context.Context, Scope) (Result, error)
+}
 
 // define makes a tool whose schema and validation follow from the type A.
 func define[A any](name, description string, effect Effect, run func(context.Context, Scope, A) (Result, error)) Tool {
-	schema, err := jsonschema.For[A](nil)
-	if err != nil {
-		panic(err)
-	}
-	validator, resolveErr := schema.Resolve(nil)
-	encoded, encodeErr := json.Marshal(schema)
-	if err := errors.Join(resolveErr, encodeErr); err != nil {
-		panic(err)
-	}
-	return Tool{model.Tool{Name: name, Description: description, Schema: encoded}, effect, func(arguments json.RawMessage) (Action, error) {
-		var object map[string]any
-		if err := json.Unmarshal(arguments, &object); err != nil {
-			return nil, err
-		}
-		// Models write null for an argument that they leave out.
-		maps.DeleteFunc(object, func(_ string, value any) bool { return value == nil })
-		if err := validator.Validate(object); err != nil {
-			return nil, err
-		}
-		var args A
-		if err := json.Unmarshal(arguments, &args); err != nil {
-			return nil, err
-		}
-		return func(ctx context.Context, scope Scope) (Result, error) {
+	return defineCall(name, description, effect, func(args A) (Call, error) {
+		return Call{Run: func(ctx context.Context, scope Scope) (Result, error) {
 			result, err := run(ctx, scope, args)
 			if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 				return Failf("Could not %s %.200q: %v.", pathErr.Op, pathErr.Path, pathErr.Err), nil
 			}
 			return result, err
-		}, nil
+		}}, nil
+	})
+}
+
+// defineCall is define for a tool that has more to say of a call than how to run it.
+func defineCall[A any](name, description string, effect Effect, bind func(A) (Call, error)) Tool {
+	schema, err := SchemaOf[A]()
+	if err != nil {
+		panic(err)
+	}
+	validate, err := validator(schema)
+	if err != nil {
+		panic(err)
+	}
+	return Tool{Tool: model.Tool{Name: name, Description: description, Schema: schema}, Effect: effect, Bind: func(arguments json.RawMessage) (Call, error) {
+		var args A
+		if err := validate(arguments); err != nil {
+			return Call{}, err
+		}
+		if err := json.Unmarshal(arguments, &args); err != nil {
+			return Call{}, err
+		}
+		return bind(args)
 	}}
+}
+
+// SchemaOf returns the closed JSON Schema of a struct.
+func SchemaOf[A any]() (json.RawMessage, error) {
+	schema, err := jsonschema.For[A](nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, property := range schema.Properties {
+		// Not every service takes a list of types, and null means "left out" anyway.
+		if len(property.Types) == 2 && property.Types[0] == "null" {
+			property.Type, property.Types = property.Types[1], nil
+		}
+	}
+	return json.Marshal(schema)
+}
+
+// Compile prepares a JSON Schema for use. It may not refer to other documents.
+func Compile(encoded json.RawMessage) (*jsonschema.Resolved, error) {
+	var schema jsonschema.Schema
+	if err := json.Unmarshal(encoded, &schema); err != nil {
+		return nil, err
+	}
+	resolved, err := schema.Resolve(nil)
+	if err != nil {
+		return nil, err
+	}
+	// Only validation says whether it knows the schema's dialect.
+	if err := resolved.Validate(nil); err != nil && strings.Contains(err.Error(), "cannot validate version") {
+		return nil, err
+	}
+	return resolved, nil
+}
+
+func validator(schema json.RawMessage) (func(json.RawMessage) error, error) {
+	resolved, err := Compile(schema)
+	return func(arguments json.RawMessage) error {
+		var object map[string]any
+		if err := json.Unmarshal(arguments, &object); err != nil {
+			return err
+		}
+		// Models write null for an argument that they leave out.
+		maps.DeleteFunc(object, func(_ string, value any) bool { return value == nil })
+		return resolved.Validate(object)
+	}, err
 }
 
 // A Set is the tools of a run, in the order in which the model sees them.
 type Set []Tool
 
-// Builtin returns bash, read, write and edit.
-func Builtin() Set { return Set{bashTool(), readTool(), writeTool(), editTool()} }
+// Builtin returns the tools that every worker has.
+func Builtin() Set {
+	return Set{bashTool(), readTool(), writeTool(), editTool(), questionTool(), planTool()}
+}
 
 // Describe returns what the model is told of each tool.
 func (s Set) Describe() []model.Tool {
@@ -114,32 +178,45 @@ func (s Set) Describe() []model.Tool {
 	return described
 }
 
-// Bind checks a call. Its error is written for the model.
-func (s Set) Bind(call model.Call) (Action, Effect, error) {
-	var names []string
+// Names returns the names of the tools.
+func (s Set) Names() (names []string) {
 	for _, tool := range s {
-		if names = append(names, tool.Name); tool.Name != call.Name {
-			continue
-		}
-		arguments, ok := call.Object()
-		if !ok {
-			return nil, 0, fmt.Errorf("the arguments of %s are not a JSON object", tool.Name)
-		}
-		action, err := tool.bind(arguments)
-		if err != nil {
-			return nil, 0, fmt.Errorf("invalid arguments for %s: %.500s", tool.Name, strings.TrimPrefix(err.Error(), "validating root: "))
-		}
-		return action, tool.Effect, nil
+		names = append(names, tool.Name)
 	}
-	return nil, 0, fmt.Errorf("there is no tool named %.100q; the tools are %s", call.Name, strings.Join(names, ", "))
+	return names
+}
+
+// Bind checks a call. Its error is written for the model.
+func (s Set) Bind(call model.Call) (Tool, Call, error) {
+	i := slices.Index(s.Names(), call.Name)
+	if i < 0 {
+		return Tool{}, Call{}, fmt.Errorf("there is no tool named %.100q; the tools are %s", call.Name, strings.Join(s.Names(), ", "))
+	}
+	arguments, ok := call.Object()
+	if !ok {
+		return Tool{}, Call{}, fmt.Errorf("the arguments of %s are not a JSON object", call.Name)
+	}
+	bound, err := s[i].Bind(arguments)
+	if err != nil {
+		return Tool{}, Call{}, fmt.Errorf("invalid arguments for %s: %.500s", call.Name, strings.TrimPrefix(err.Error(), "validating root: "))
+	}
+	return s[i], bound, nil
 }
 
 // Label describes a call to a person, like "bash: go test ./...".
 func Label(name string, arguments json.RawMessage) string {
-	var subject struct{ Command, Path string }
-	_ = json.Unmarshal(arguments, &subject) // the name will do for anything else
-	if subject.Command+subject.Path == "" {
+	subject, builtin := map[string]string{
+		"bash": "command", "setup": "command", "read": "path", "write": "path", "edit": "path",
+		"skill": "name", "ask_user_question": "question", "approve_plan": "summary",
+	}[name]
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(arguments, &fields) // the name will do for anything else
+	var about string
+	if _ = json.Unmarshal(fields[subject], &about); !builtin && len(fields) > 0 {
+		about = string(arguments)
+	}
+	if about == "" {
 		return name
 	}
-	return name + ": " + subject.Command + subject.Path
+	return name + ": " + about
 }

@@ -22,16 +22,16 @@ func scopeIn(t *testing.T, dir string) tools.Scope {
 	})
 	testkit.Check(t, err)
 	t.Cleanup(func() { _ = w.Close() })
-	return tools.Scope{Workspace: w, Offline: true, Progress: func(string) {}}
+	return tools.Scope{Scope: belay.Scope{Workspace: w, Progress: func(string) {}}, Offline: true}
 }
 
 func call(t *testing.T, scope tools.Scope, name, arguments string) tools.Result {
 	t.Helper()
-	action, _, err := tools.Builtin().Bind(model.Call{Name: name, Arguments: arguments})
+	_, bound, err := tools.Builtin().Bind(model.Call{Name: name, Arguments: arguments})
 	if err != nil {
 		return tools.Failf("%v", err)
 	}
-	result, err := action(t.Context(), scope)
+	result, err := bound.Run(t.Context(), scope)
 	testkit.Check(t, err)
 	return result
 }

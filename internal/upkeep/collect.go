@@ -83,7 +83,8 @@ func retire(ctx context.Context, s *store.Store, dir home.Dir, briefs map[string
 		needed[string(dir.Workspace(run.ID))] = true
 	}
 	for _, brief := range briefs {
-		needed[dir.Source(brief.Source())], needed[filepath.Join(dir.Images(), brief.Root)] = true, true
+		needed[dir.Source(brief.Source())] = true
+		needed[filepath.Join(dir.Images(), brief.Root)], needed[filepath.Join(dir.Images(), brief.Library)] = true, true
 	}
 	for _, parent := range []string{dir.Workspaces(), dir.Sources(), dir.Images()} {
 		entries, _ := os.ReadDir(parent)

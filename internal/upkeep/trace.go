@@ -73,6 +73,7 @@ func (t *tracer) run(ctx context.Context, run store.Run) (state.Brief, error) {
 	if t.whole("[settings]", cmp.Or(err, t.reach(run.Brief))) {
 		t.snapshot(ctx, "", brief.Base)
 		t.snapshot(ctx, "[image]", brief.Root)
+		t.snapshot(ctx, "[skills]", brief.Library)
 	}
 	texts, err := t.store.Texts(ctx, run.ID)
 	t.objects("[log]", texts, err)
@@ -116,7 +117,7 @@ func (t *tracer) state(ctx context.Context, hash store.Hash) {
 			return false
 		}
 		conversation, files, before := t.transcript(ctx, s.Transcript), t.snapshot(ctx, "", s.Workspace), t.snapshot(ctx, "", s.Before)
-		return conversation && files && before
+		return t.snapshot(ctx, "", s.Start) && conversation && files && before
 	})
 }
 

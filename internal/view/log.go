@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,6 +32,8 @@ type Log struct {
 	calls    []belay.ToolCall // without a result yet; the first is running
 	lastType string
 	progress time.Time
+	// asking says that the event before was a request, and hooking that a hook is running.
+	asking, hooking bool
 }
 
 // Show shows the next event.
@@ -43,7 +46,7 @@ func (l *Log) Show(event belay.Event) {
 	if event.Type != l.lastType && event.Type != (belay.ToolProgress{}).EventType() {
 		l.Settle()
 	}
-	l.lastType = event.Type
+	l.asking, l.lastType = l.lastType == belay.InputRequested{}.EventType(), event.Type
 
 	switch data := event.Data.(type) {
 	case belay.RunStarted:
@@ -76,12 +79,32 @@ func (l *Log) Show(event belay.Event) {
 		} else {
 			l.Printf(Dim, "  context compacted: the model sees turns %d to %d in summary", data.FromTurn, data.ToTurn)
 		}
+	case belay.InputRequested:
+		l.Request(data)
+	case belay.InputReceived:
+		l.answered(data)
+	case belay.RunWaiting:
+		if !l.asking {
+			l.Printf(Yellow, "‖ %s", data.Reason)
+		}
+	case belay.RunChanged:
+		l.Printf(Dim, "goes on with %s and the profile %s", data.Model, data.Profile)
+	case belay.SignalIgnored:
+		l.Printf(Yellow, "ignored the signal %q: %s", data.Signal, data.Reason)
+	case belay.HookCall:
+		l.hooking = true
+		l.clipped(span{Cyan, "◆ " + text.Line(data.Name, 1000)})
+	case belay.HookResult:
+		l.hooking = false
+		l.output(belay.ToolResult{Output: cmp.Or(data.Feedback, "ok"), Failed: data.Feedback != ""})
+	case belay.Custom:
+		l.clipped(span{Dim, "  • " + text.Line(data.Name+" "+string(data.Value), 1000)})
 	case belay.RunRewound:
 		l.calls = nil
 		l.Printf(Yellow, "\n↶ rewound to turn %d", data.Turn)
 	case belay.RunFinished:
 		l.line()
-		l.line(span{Bold + ";" + styleOf(data.Status), string(data.Status)}, span{Plain, prefixed(": ", data.Reason)})
+		l.line(span{Bold + ";" + styleOf(data.Status), string(data.Status)}, span{Plain, because(data.Reason)})
 	}
 }
 
@@ -136,6 +159,12 @@ func (l *Log) showProgress(at time.Time, line string) {
 }
 
 func (l *Log) result(data belay.ToolResult) {
+	l.output(data)
+	l.calls = slices.DeleteFunc(l.calls, func(call belay.ToolCall) bool { return call.ID == data.ID })
+	l.announce()
+}
+
+func (l *Log) output(data belay.ToolResult) {
 	lines := strings.Split(strings.TrimRight(data.Output, "\n"), "\n")
 	style, show := Dim, resultLines
 	switch {
@@ -154,23 +183,22 @@ func (l *Log) result(data belay.ToolResult) {
 			l.clipped(span{style, "  " + line})
 		}
 	}
-	l.calls = slices.DeleteFunc(l.calls, func(call belay.ToolCall) bool { return call.ID == data.ID })
 	l.progress = time.Time{}
-	l.announce()
 }
 
 func (l *Log) discarded(reason string) {
-	if len(l.calls) > 0 {
+	if len(l.calls) > 0 || l.hooking {
 		l.Printf(Yellow, "↻ call rolled back: %s", reason)
 	} else {
 		l.Printf(Yellow, "↻ reply dropped: %s", reason)
 	}
-	l.progress = time.Time{}
+	l.progress, l.hooking = time.Time{}, false
 }
 
-func prefixed(prefix, s string) string {
+// because returns a reason to put after something, if there is one.
+func because(s string) string {
 	if s == "" {
 		return ""
 	}
-	return prefix + s
+	return ": " + s
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/hostenv"
 	"github.com/belay/belay/internal/text"
 )
 
@@ -44,11 +45,12 @@ func (s *Screen) Run(run belay.Run, checkpoints string) {
 	var rows [][]span
 	for _, field := range [][2]string{
 		{"run", run.ID},
-		{"status", string(run.Status) + prefixed(": ", run.Reason)},
+		{"status", string(run.Status) + because(run.Reason)},
 		{"task", run.Task},
 		{"parent", run.Parent},
 		{"directory", run.Dir},
 		{"model", run.Model},
+		{"profile", run.Profile},
 		{"environment", run.Environment},
 		{"image", run.Image},
 		{"turns", strconv.Itoa(run.Turns)},
@@ -56,6 +58,7 @@ func (s *Screen) Run(run belay.Run, checkpoints string) {
 		{"spent", run.Usage.String()},
 		{"started", run.Created.Local().Format(time.DateTime)},
 		{"last active", run.Updated.Local().Format(time.DateTime)},
+		{"metadata", strings.Join(hostenv.Of(run.Metadata), " ")},
 		{"hint", run.Hint},
 	} {
 		if field[1] != "" {
@@ -68,6 +71,10 @@ func (s *Screen) Run(run belay.Run, checkpoints string) {
 	}
 	if run.Output != "" {
 		s.Printf(Plain, "\n%s", strings.TrimSpace(run.Output))
+	}
+	for _, request := range run.Requests {
+		s.line()
+		s.Request(request)
 	}
 }
 

@@ -19,6 +19,7 @@ type mount struct {
 // The ways to mount, as bubblewrap's flags.
 const (
 	readOnly = "--ro-bind-try"
+	shown    = "--ro-bind" // what the profile asks for, which must be there
 	writable = "--bind"
 	link     = "--symlink"
 	blank    = "--tmpfs"
@@ -83,7 +84,7 @@ func (all mounts) above(path string) (innermost mount, found bool) {
 // bubblewrap would follow out to the host.
 func (all mounts) prepare() error {
 	for _, m := range all {
-		if m.how == writable {
+		if m.how == writable && !exists(m.from) {
 			if err := os.MkdirAll(m.from, 0o700); err != nil {
 				return err
 			}

@@ -28,7 +28,7 @@ type Environment struct {
 
 // Capabilities implements [belay.Environment].
 func (Environment) Capabilities() belay.Capabilities {
-	return belay.Capabilities{Isolated: true, Network: true, Images: true}
+	return belay.Capabilities{Isolated: true, Network: true, Images: true, Mounts: true}
 }
 
 // isolation works with bubblewrap 0.6 and later. Every process dies with the

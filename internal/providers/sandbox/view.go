@@ -40,6 +40,13 @@ func newView(spec belay.WorkspaceSpec, hidden string) (*view, error) {
 		mount{writable, spec.Cache, cacheDir},
 		mount{writable, spec.Files.Dir(), spec.Path},
 	)
+	for _, m := range spec.Mounts {
+		how := shown
+		if m.Writable {
+			how = writable
+		}
+		v.mounts = append(v.mounts, mount{how, m.From, m.To})
+	}
 	if spec.Root != "" {
 		if err := v.showImage(spec); err != nil {
 			return nil, err

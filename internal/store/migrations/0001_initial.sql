@@ -49,3 +49,23 @@ CREATE TABLE queues (
     name  TEXT PRIMARY KEY,
     offer TEXT NOT NULL
 );
+
+-- What people have sent to a run, unique on its key. N counts the messages from
+-- 1, and is 0 for all else. Data is dropped once the model has had it.
+CREATE TABLE inbox (
+    run    TEXT NOT NULL,
+    key    TEXT NOT NULL,
+    n      INTEGER NOT NULL,
+    digest BLOB NOT NULL,
+    data   BLOB,
+    PRIMARY KEY (run, key)
+);
+CREATE INDEX inbox_in_order ON inbox (run, n);
+
+-- The last event of a run that an observer is known to have had.
+CREATE TABLE cursors (
+    run      TEXT NOT NULL,
+    observer TEXT NOT NULL,
+    seq      INTEGER NOT NULL,
+    PRIMARY KEY (run, observer)
+) WITHOUT ROWID;

@@ -1,0 +1,172 @@
+// Package observe gives observers the events of runs, out of the store, so that
+// nothing they do can reach a run.
+package observe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/store"
+)
+
+const (
+	// saveEvery bounds how much an observer gets again after a crash.
+	saveEvery = time.Second
+	// lastCall is how long observers have to catch up when the worker stops.
+	lastCall = 3 * time.Second
+)
+
+// An Observer is a user's or Belay's own.
+type Observer struct {
+	belay.Observer
+	// From says whether the observer wants a run, and if so after which event.
+	// The default is all of every run.
+	From func(store.Run) (after int64, wanted bool)
+}
+
+// A Feed has one goroutine for each observer of each run that is at work.
+type Feed struct {
+	store     *store.Store
+	observers []Observer
+	log       *zap.Logger
+
+	ctx     context.Context //nolint:containedctx // it lasts as long as the feed
+	cancel  context.CancelFunc
+	closing chan struct{}
+	readers sync.WaitGroup
+
+	mu sync.Mutex
+	// again has an entry for each reader, which says that it must look once more.
+	again map[reading]bool
+}
+
+type reading struct{ run, observer string }
+
+// New returns a feed. Observers need distinct names.
+func New(s *store.Store, observers []Observer, log *zap.Logger) (*Feed, error) {
+	f := &Feed{store: s, observers: observers, log: log, closing: make(chan struct{}), again: map[reading]bool{}}
+	taken := map[string]bool{"": true}
+	for _, o := range observers {
+		if taken[o.Name] || o.Observe == nil {
+			return nil, fmt.Errorf("the observer %q needs a name of its own, and a function", o.Name)
+		}
+		taken[o.Name] = true
+	}
+	f.ctx, f.cancel = context.WithCancel(context.Background())
+	return f, nil
+}
+
+// Follow has the observers read a run until it next ends or waits. Once it has
+// returned, not even a crash keeps the run's events from them.
+func (f *Feed) Follow(ctx context.Context, run store.Run) error {
+	for _, o := range f.observers {
+		after, wanted := int64(0), true
+		if o.From != nil {
+			after, wanted = o.From(run)
+		}
+		r := reading{run.ID, o.Name}
+		if !wanted || !f.claim(r) {
+			continue
+		}
+		cursor, err := f.store.Cursor(ctx, run.ID, o.Name, after)
+		if err != nil {
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			delete(f.again, r)
+			return err
+		}
+		f.readers.Go(func() { f.read(r, o, cursor) })
+	}
+	return nil
+}
+
+// claim reports whether a reading needs a reader.
+func (f *Feed) claim(r reading) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	_, busy := f.again[r]
+	f.again[r] = busy
+	return !busy
+}
+
+// release reports whether a reader may end.
+func (f *Feed) release(r reading) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.again[r] {
+		f.again[r] = false
+		return false
+	}
+	delete(f.again, r)
+	return true
+}
+
+func (f *Feed) read(r reading, o Observer, cursor int64) {
+	for saved, savedAt := cursor, time.Now(); f.ctx.Err() == nil; {
+		changed := f.store.Changed(r.run)
+		run, err := f.store.Run(f.ctx, r.run)
+		var page []belay.Event
+		if err == nil && cursor < run.Seq {
+			page, err = f.store.Events(f.ctx, r.run, cursor)
+		}
+		for _, event := range page {
+			if f.deliver(o, event); f.ctx.Err() != nil {
+				return
+			}
+			cursor = event.Seq
+		}
+		resting := errors.Is(err, belay.ErrNotFound) || err == nil && cursor >= run.Seq && (run.Status.Ended() || run.Status == belay.Waiting || f.isClosing())
+		if cursor > saved && (resting || time.Since(savedAt) >= saveEvery) && f.store.SetCursor(f.ctx, r.run, o.Name, cursor) == nil {
+			saved, savedAt = cursor, time.Now()
+		}
+		if resting && f.release(r) {
+			return
+		}
+		if len(page) == 0 && !resting {
+			select {
+			case <-changed:
+			case <-f.closing:
+			case <-time.After(saveEvery): // another process may have written
+			}
+		}
+	}
+}
+
+func (f *Feed) isClosing() bool {
+	select {
+	case <-f.closing:
+		return true
+	default:
+		return false
+	}
+}
+
+func (f *Feed) deliver(o Observer, event belay.Event) {
+	defer func() {
+		if p := recover(); p != nil {
+			f.log.Error("an observer panicked", zap.String("observer", o.Name), zap.String("run", event.Run), zap.Int64("seq", event.Seq), zap.Any("panic", p))
+		}
+	}()
+	o.Observe(f.ctx, event)
+}
+
+// Close lets observers catch up for a moment. The next feed gives them the rest.
+func (f *Feed) Close() {
+	defer f.cancel()
+	close(f.closing)
+	done := make(chan struct{})
+	go func() {
+		f.readers.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(lastCall):
+	}
+}

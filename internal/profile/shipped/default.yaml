@@ -1,0 +1,1 @@
+description: Does the task, with every tool.

@@ -1,0 +1,116 @@
+package profile
+
+import (
+	"cmp"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/yamlfile"
+)
+
+// taskFile is the content of a task file.
+type taskFile struct {
+	// Prompt is the first message to the model.
+	Prompt string `json:"prompt,omitempty"`
+	// Attach holds image files to show with the prompt.
+	Attach []string `json:"attach,omitempty"`
+	// ID names the run. The same task with the same id is one run.
+	ID string `json:"id,omitempty"`
+	// Dir is the directory to work on. The default is the current one.
+	Dir string `json:"dir,omitempty"`
+	// Repo is the URL of a git repository to work on instead.
+	Repo string `json:"repo,omitempty"`
+	// Ref is the branch, tag or commit of the repository.
+	Ref string `json:"ref,omitempty"`
+	// Queue names the worker that executes the run.
+	Queue string `json:"queue,omitempty"`
+	// Base is the name or the path of a profile that the other keys add to.
+	Base          string `json:"profile,omitempty"`
+	belay.Profile `yaml:"settings,inline"`
+}
+
+// Expand returns a task with its file read and its profile resolved, the limits
+// included. What the task says wins over its file, and that over its profile.
+func (l Library) Expand(task belay.Task) (_ belay.Task, err error) {
+	l.Sources = append(slices.Clip(l.Sources), cmp.Or(task.Dir, "."))
+	task.Profile.Limits, task.Limits = task.Limits.Or(task.Profile.Limits), belay.Limits{}
+	if task.File == "" {
+		task.Profile, err = l.Resolve(task.Profile)
+		return task, err
+	}
+
+	path, dir := task.File, filepath.Dir(task.File)
+	source, err := yamlfile.Source(path)
+	if err != nil {
+		return task, err
+	}
+	f, err := yamlfile.Decode[taskFile](path, source)
+	if err != nil {
+		return task, err
+	}
+	if f.Dir = absolute(f.Dir, dir); task.Dir != "" || task.Repo != "" {
+		f.Dir, f.Repo, f.Ref = "", "", ""
+	} else if f.Dir != "" {
+		l.Sources = append(l.Sources, f.Dir)
+	}
+	for i, image := range f.Attach {
+		f.Attach[i] = absolute(image, dir)
+	}
+
+	// A profile that the user names is theirs to grant, and one that the file names is not.
+	var theirs belay.Profile
+	if task.Profile.Name != "" || f.Base == "" {
+		f.Base = ""
+		if theirs, err = l.load(cmp.Or(task.Profile.Name, Default), 0); err != nil {
+			return task, err
+		}
+	}
+	own, err := l.extend(path, source, f.Base, f.Profile, 0)
+	if err == nil {
+		err = l.vet(path, f.grants(own, l.top(path)))
+	}
+	if err != nil {
+		return task, err
+	}
+	if l.top(path) != "" && !l.Trust {
+		theirs = overlay(theirs, own) // it cannot switch off what the user has switched on
+	} else {
+		theirs = overlay(switchOff(theirs, source), own)
+	}
+	task.File, task.Profile.Name = "", ""
+	task.Profile = overlay(theirs, anchor(task.Profile, "."))
+	task.ID, task.Prompt, task.Queue = cmp.Or(task.ID, f.ID), cmp.Or(task.Prompt, f.Prompt), cmp.Or(task.Queue, f.Queue)
+	task.Dir, task.Repo, task.Ref = cmp.Or(task.Dir, f.Dir), cmp.Or(task.Repo, f.Repo), cmp.Or(task.Ref, f.Ref)
+	for _, image := range f.Attach {
+		data, err := ReadImage(image)
+		if err != nil {
+			return task, belay.Invalid("%s: %w", path, err)
+		}
+		task.Images = append(slices.Clip(task.Images), data)
+	}
+	return task, Validate(task.Profile)
+}
+
+func (f taskFile) grants(p belay.Profile, top string) []string {
+	asked := grants(p, top)
+	if f.Repo != "" || leaves(top, append(f.Attach, f.Dir)...) {
+		asked = append(asked, outside)
+	}
+	if f.Queue != "" {
+		asked = append(asked, "a queue")
+	}
+	return slices.Compact(asked)
+}
+
+// ReadImage returns a file's content, or enough of it to show that it is too large for an image.
+func ReadImage(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, 16<<20))
+}

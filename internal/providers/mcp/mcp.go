@@ -1,0 +1,168 @@
+// Package mcp uses the tools of an MCP server, over stdio or streamable HTTP.
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/tools"
+)
+
+const (
+	// connectTimeout leaves time for a server that downloads itself first.
+	connectTimeout = 2 * time.Minute
+	pingTimeout    = 10 * time.Second
+	maxTools       = 500
+)
+
+// A Server is a connection to an MCP server, made when it is needed and again
+// whenever it has been lost. It serves one call at a time.
+type Server struct {
+	name  string
+	spec  belay.MCPServer
+	place tools.Place
+
+	session *session
+	tools   tools.Set
+	calls   int
+	// progress holds a func(string) for the token of the call in flight.
+	progress sync.Map
+}
+
+// Open returns a server. A program runs where place says.
+func Open(name string, spec belay.MCPServer, place tools.Place) tools.Server {
+	return &Server{name: name, spec: spec, place: place}
+}
+
+// Tools implements [tools.Server].
+func (s *Server) Tools(ctx context.Context) (tools.Set, error) {
+	if s.tools != nil {
+		return s.tools, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	if err := s.connect(ctx); err != nil {
+		return nil, err
+	}
+	listed := tools.Set{}
+	if offers := s.session.InitializeResult().Capabilities; offers != nil && offers.Tools != nil {
+		for tool, err := range s.session.Tools(ctx, nil) {
+			if err == nil && len(listed) == maxTools {
+				err = fmt.Errorf("there are more than %d", maxTools)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("list the tools of the MCP server %s: %w", s.name, s.drop(err))
+			}
+			listed = append(listed, s.adopt(tool))
+		}
+	}
+	s.tools = listed
+	return listed, nil
+}
+
+func (s *Server) adopt(remote *sdk.Tool) tools.Tool {
+	schema, err := json.Marshal(remote.InputSchema)
+	if err != nil || schema[0] != '{' {
+		schema = []byte(`{"type": "object"}`)
+	}
+	hints := cmp.Or(remote.Annotations, &sdk.ToolAnnotations{})
+	tool := tools.Tool{
+		Tool:   model.Tool{Name: tools.RemoteName(s.name, remote.Name), Description: remote.Description, Schema: schema},
+		Effect: tools.Reaches, Idempotent: hints.ReadOnlyHint || hints.IdempotentHint,
+		// The server checks the arguments.
+		Bind: func(arguments json.RawMessage) (tools.Call, error) {
+			return tools.Call{Run: func(ctx context.Context, scope tools.Scope) (tools.Result, error) {
+				return s.call(ctx, scope, &sdk.CallToolParams{Name: remote.Name, Arguments: arguments})
+			}}, nil
+		},
+	}
+	if s.spec.Workspace {
+		tool.Effect = tools.Runs
+	}
+	return tool
+}
+
+func (s *Server) call(ctx context.Context, scope tools.Scope, params *sdk.CallToolParams) (tools.Result, error) {
+	if err := s.connect(ctx); err != nil {
+		return tools.Failf("Not run: %v.", err), ctx.Err()
+	}
+	s.calls++
+	token := strconv.Itoa(s.calls)
+	params.SetProgressToken(token)
+	s.progress.Store(token, scope.Progress)
+	defer s.progress.Delete(token)
+
+	timeout := cmp.Or(s.spec.Timeout, tools.DefaultTimeout)
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	answer, err := s.session.CallTool(limited, params)
+	switch {
+	case err == nil:
+		return resultOf(answer, scope), nil
+	case ctx.Err() != nil:
+		return tools.Result{}, s.drop(ctx.Err())
+	case limited.Err() != nil:
+		err = fmt.Errorf("it timed out after %s", timeout)
+	case answered(err):
+		return tools.Failf("%s", scope.Bound(err.Error())), nil
+	}
+	return tools.Failf("The call to the MCP server %s broke off: %v. Whether it had any effect is unknown: check before you repeat it.", s.name, s.drop(err)), nil
+}
+
+// connect makes sure of a session. It asks one that it has for a sign of life,
+// because a call that fails might have had an effect, and cannot be sent again.
+func (s *Server) connect(ctx context.Context) (err error) {
+	if s.session != nil {
+		probe, cancel := context.WithTimeout(ctx, pingTimeout)
+		defer cancel()
+		err := s.session.Ping(probe, nil)
+		if refusal, ok := errors.AsType[*jsonrpc.Error](err); err == nil || ok && refusal.Code == jsonrpc.CodeMethodNotFound {
+			return nil
+		}
+		s.Close()
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	client := sdk.NewClient(&sdk.Implementation{Name: "belay", Version: "1"}, &sdk.ClientOptions{
+		Capabilities: &sdk.ClientCapabilities{},
+		ProgressNotificationHandler: func(_ context.Context, req *sdk.ProgressNotificationClientRequest) {
+			if show, ok := s.progress.Load(fmt.Sprint(req.Params.ProgressToken)); ok {
+				show.(func(string))(progressLine(req.Params))
+			}
+		},
+	})
+	if s.session, err = dial(ctx, client, s.spec, s.place); err != nil {
+		return fmt.Errorf("connect to the MCP server %s: %w", s.name, err)
+	}
+	return nil
+}
+
+// answered reports whether an error is the server's own answer to a request.
+func answered(err error) bool {
+	refusal, ok := errors.AsType[*jsonrpc.Error](err)
+	return ok && refusal.Code >= jsonrpc.CodeInternalError && refusal.Code <= jsonrpc.CodeInvalidRequest
+}
+
+// drop ends the session after err, and adds what its program had to say.
+func (s *Server) drop(err error) error {
+	err, s.session = s.session.end(err), nil
+	return err
+}
+
+// Close implements [tools.Server].
+func (s *Server) Close() {
+	if s.session != nil {
+		_ = s.drop(nil)
+	}
+}

@@ -1,0 +1,46 @@
+package runtime
+
+import (
+	"crypto/rand"
+	"strings"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/permit"
+	"github.com/belay/belay/internal/tools"
+)
+
+// consent returns why a call may not run, or what a person must answer first, or neither.
+func (w *work) consent(call model.Call, tool tools.Tool, bound tools.Call) (refusal *tools.Result, request *belay.InputRequested) {
+	event := callEvent(call)
+	verdict := w.seat.policy.Judge(call.Name, event.Arguments, permit.Place{Top: w.top(), WorkDir: w.brief.WorkDir})
+	switch answer := w.run.Answer; {
+	case verdict.Decision == permit.Deny:
+		return new(tools.Failf("Not run: the rule %q denies it. Do not look for a way around that.", verdict.Rule)), nil
+	case tool.Effect == tools.Writes && w.frozen() != "":
+		return new(tools.Failf("Not run, because %s.", w.frozen())), nil
+	case answer != nil && !answer.Approved && bound.Ask == nil:
+		return new(tools.Refusal("Not run: the user denied it", *answer)), nil
+	case answer != nil:
+		return nil, nil
+	case bound.Ask != nil:
+		request = bound.Ask
+	case verdict.Decision == permit.Ask:
+		request = &belay.InputRequested{Kind: belay.Approval, Text: tools.Label(call.Name, event.Arguments)}
+	default:
+		return nil, nil
+	}
+	request.ID, request.Run, request.Call = strings.ToLower(rand.Text()[:8]), w.run.ID, event
+	return nil, request
+}
+
+// frozen says why the run may not change its files, or "".
+func (w *work) frozen() string {
+	switch p := w.brief.Profile; {
+	case p.ReadOnly:
+		return "this run is read-only"
+	case p.PlanFirst && !w.state.Planned:
+		return "no file may change until the user has approved a plan through approve_plan"
+	}
+	return ""
+}

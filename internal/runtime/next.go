@@ -1,0 +1,42 @@
+package runtime
+
+import (
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/state"
+	"github.com/belay/belay/internal/step"
+	"github.com/belay/belay/internal/tools"
+)
+
+// next decides what follows from the transcript as it stands.
+func (w *work) next() step.Next {
+	turn := w.state.Turn
+	if setup := w.brief.Profile.Setup; w.state.SetUp < len(setup) {
+		return step.SetUp(turn, setup[w.state.SetUp])
+	}
+	if pending := state.Pending(w.messages); len(pending) > 0 {
+		arguments, _ := pending[0].Object()
+		return step.Do(step.Tool, turn, tools.Label(pending[0].Name, arguments))
+	}
+	if h, _, due := w.dueHook(); due {
+		return step.Do(step.Hook, turn, h.name)
+	}
+	if w.stopped() {
+		return step.End(turn, belay.Completed, "")
+	}
+	if w.state.Stuck && !w.hasMail() {
+		return step.End(turn, belay.Stopped, "the model keeps making the same call, with the same result")
+	}
+	if reached := w.limitReached(); reached != "" {
+		return step.End(turn, belay.Stopped, reached)
+	}
+	return step.Ask(max(turn, w.run.Turns) + 1)
+}
+
+// stopped reports whether the model has given its answer, and has nothing more to hear.
+func (w *work) stopped() bool {
+	last := w.messages[len(w.messages)-1]
+	return last.Role == model.Assistant && len(last.Calls()) == 0 && len(w.state.Queued) == 0 && !w.hasMail()
+}
+
+func (w *work) hasMail() bool { return w.run.Posted > w.run.Read && !w.read }

@@ -1,0 +1,119 @@
+package runtime
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/hostenv"
+	"github.com/belay/belay/internal/permit"
+	"github.com/belay/belay/internal/secret"
+	"github.com/belay/belay/internal/snapshot"
+	"github.com/belay/belay/internal/state"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/supervisor"
+	"github.com/belay/belay/internal/tools"
+)
+
+// A seat is what this process keeps of a run between steps. All of it is a
+// cache. One attempt at a time sits in it.
+type seat struct {
+	occupied sync.Mutex
+	// These three are guarded by the mutex of seats.
+	evict         context.CancelCauseFunc // cancels the latest attempt to want the seat
+	users, visits int
+
+	furniture
+	transcript state.Transcript
+
+	// files guards the rest. Every step holds it, except while it waits for a model.
+	files     sync.Mutex
+	workspace belay.Workspace
+	network   bool // whether the workspace was opened with it
+	skipped   snapshot.Skips
+	// at is the snapshot that this process left the workspace at, or "" if it
+	// may hold anything.
+	at      string
+	host    *supervisor.Workspace
+	servers map[string]tools.Server
+}
+
+// furniture is a brief, with what follows from it.
+type furniture struct {
+	epoch     int
+	briefHash store.Hash
+	brief     state.Brief
+	can       belay.Capabilities
+	policy    permit.Policy
+	mask      secret.Mask
+	// missing names a secret that this process lacks.
+	missing string
+	hostDir string
+}
+
+// furnish gives the seat the run's present brief.
+func (w *work) furnish(ctx context.Context) (err error) {
+	f := furniture{epoch: w.run.Epoch, briefHash: w.run.Brief, hostDir: w.home.Workspace(w.run.ID).Host()}
+	if f.brief, err = state.Load[state.Brief](ctx, w.store, w.run.Brief); err != nil {
+		return err
+	}
+	if f.policy, err = permit.New(f.brief.Profile.Permissions); err != nil {
+		return err
+	}
+	if env, err := w.environments.Lookup(f.brief.Profile.Environment); err == nil { // opening it says if it is gone
+		f.can = env.Capabilities()
+	}
+	names := secret.Names(f.brief.Profile)
+	if i := slices.IndexFunc(names, func(name string) bool { return secret.Value(name) == "" }); i >= 0 {
+		f.missing = names[i]
+	}
+	f.mask = secret.MaskOf(names)
+
+	// What an earlier epoch left running may belong to turns that were undone.
+	// Another model, or a higher limit, is no reason to end anything.
+	was := w.seat.brief
+	was.Profile.Model, was.Profile.Fallback, was.Profile.Limits = f.brief.Profile.Model, f.brief.Profile.Fallback, f.brief.Profile.Limits
+	if w.seat.epoch != f.epoch || !reflect.DeepEqual(was, f.brief) {
+		w.seat.vacate()
+	}
+	w.seat.furniture = f
+	return nil
+}
+
+// onHost is the [tools.Place] of what runs on the worker itself.
+func (st *seat) onHost(ctx context.Context) (_ belay.Access, err error) {
+	if st.host == nil {
+		env := hostenv.Basic()
+		if path := hostenv.Env(st.brief.Env).Get("PATH"); st.brief.Root == "" && path != "" {
+			env = append(env, "PATH="+path) // that of whoever started the run
+		}
+		st.host, err = supervisor.OpenHost(ctx, st.hostDir, env)
+	}
+	return st.host, err
+}
+
+// vacate ends the run's processes and forgets the run.
+func (st *seat) vacate() {
+	st.endProcesses()
+	st.furniture, st.transcript = furniture{}, state.Transcript{}
+}
+
+func (st *seat) endProcesses() {
+	for _, server := range st.servers {
+		server.Close()
+	}
+	if st.host != nil {
+		_ = st.host.Close() // as for a workspace
+	}
+	st.host, st.servers = nil, map[string]tools.Server{}
+	st.closeWorkspace()
+}
+
+func (st *seat) closeWorkspace() {
+	if st.workspace != nil {
+		_ = st.workspace.Close() // the next Open cleans up after one that failed
+	}
+	st.workspace, st.at = nil, ""
+}

@@ -1,0 +1,130 @@
+// Package secret resolves a profile's secrets from this process's variables,
+// and hides their values in text.
+package secret
+
+import (
+	"cmp"
+	"encoding/json"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay"
+)
+
+// Hidden stands in for a secret.
+const Hidden = "***"
+
+// Masking anything shorter would spoil ordinary text.
+const (
+	minValue = 4
+	minLine  = 8 // of a value with several
+)
+
+// Value drops the space or CR that a pasted or sourced value often has.
+func Value(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+
+// Expand replaces each $NAME in s with its value.
+func Expand(s string) string { return os.Expand(s, Value) }
+
+// In returns the names that [Expand] would look up.
+func In(s string) (names []string) {
+	os.Expand(s, func(name string) string {
+		names = append(names, name)
+		return ""
+	})
+	return names
+}
+
+// Names returns every secret that a profile needs, in order.
+func Names(p belay.Profile) []string {
+	names := slices.Concat(p.Secrets, In(p.Notify.URL))
+	for _, server := range p.MCPServers {
+		names = append(names, In(server.URL)...)
+		for _, value := range server.Headers {
+			names = append(names, In(value)...)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Variables returns secrets as NAME=value.
+func Variables(names []string) (env []string) {
+	for _, name := range names {
+		env = append(env, name+"="+Value(name))
+	}
+	return env
+}
+
+// A Mask hides secrets. The zero value hides nothing.
+type Mask struct {
+	values   []string
+	replacer *strings.Replacer
+}
+
+// MaskOf returns the mask for the named secrets. It knows each as it is and as
+// JSON writes it. One of many lines is hidden line by line, since tools number
+// and indent lines.
+func MaskOf(names []string) (m Mask) {
+	for _, name := range names {
+		lines, least := strings.Split(Value(name), "\n"), minValue
+		if len(lines) > 1 {
+			least = minLine
+		}
+		for _, line := range lines {
+			if line = strings.TrimSpace(line); len(line) >= least {
+				quoted, _ := json.Marshal(line) // a string cannot fail
+				m.values = append(m.values, line, string(quoted[1:len(quoted)-1]))
+			}
+		}
+	}
+	// The replacer tries them in order, and one may begin another.
+	slices.SortStableFunc(m.values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	var pairs []string
+	for _, value := range m.values {
+		pairs = append(pairs, value, Hidden)
+	}
+	if len(pairs) > 0 {
+		m.replacer = strings.NewReplacer(pairs...)
+	}
+	return m
+}
+
+// Hide returns s without the secrets.
+func (m Mask) Hide(s string) string {
+	if m.replacer == nil {
+		return s
+	}
+	return m.replacer.Replace(s)
+}
+
+// Writer hides secrets on their way to w, however they are cut into writes. It
+// holds back what may be the start of one until more comes, or it is closed.
+func (m Mask) Writer(w io.Writer) io.WriteCloser { return &writer{Mask: m, to: w} }
+
+type writer struct {
+	Mask
+	to   io.Writer
+	held string
+}
+
+func (w *writer) Write(p []byte) (int, error) {
+	if w.replacer == nil {
+		return w.to.Write(p)
+	}
+	s := w.Hide(w.held + string(p))
+	cut := max(0, len(s)-len(w.values[0]))
+	for cut < len(s) && !slices.ContainsFunc(w.values, func(value string) bool { return strings.HasPrefix(value, s[cut:]) }) {
+		cut++
+	}
+	w.held = s[cut:]
+	_, err := io.WriteString(w.to, s[:cut])
+	return len(p), err
+}
+
+func (w *writer) Close() error {
+	_, err := io.WriteString(w.to, w.held)
+	return err
+}

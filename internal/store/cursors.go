@@ -1,0 +1,33 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+)
+
+// Cursor returns the last event of a run that an observer is known to have had.
+// The first call records that the observer is owed the run's events after from.
+func (s *Store) Cursor(ctx context.Context, run, observer string, from int64) (int64, error) {
+	found, err := collect(ctx, s.reader, scanValue[int64], `SELECT seq FROM cursors WHERE run = $1 AND observer = $2`, run, observer)
+	if err != nil || len(found) > 0 {
+		return append(found, 0)[0], err
+	}
+	return from, s.SetCursor(ctx, run, observer, from)
+}
+
+// SetCursor records how far an observer has come, unless the run has been removed.
+func (s *Store) SetCursor(ctx context.Context, run, observer string, seq int64) error {
+	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, `
+			INSERT INTO cursors (run, observer, seq) SELECT id, $2, $3 FROM runs WHERE id = $1
+			ON CONFLICT (run, observer) DO UPDATE SET seq = excluded.seq`, run, observer, seq)
+		return err
+	})
+}
+
+// Unobserved returns the runs that have events which some observer is owed.
+func (s *Store) Unobserved(ctx context.Context) ([]Run, error) {
+	return collect(ctx, s.reader, scanJSON[Run], `
+		SELECT record FROM runs WHERE id IN (
+			SELECT run FROM cursors c WHERE EXISTS (SELECT 1 FROM events e WHERE e.run = c.run AND e.seq > c.seq))`)
+}

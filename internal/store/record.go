@@ -1,0 +1,102 @@
+package store
+
+import (
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/step"
+)
+
+// A Run is the store's record of a run.
+type Run struct {
+	belay.Run
+
+	// Key identifies the task, to tell a repeated start from a clash of ids.
+	Key string `json:"key"`
+	// Brief is the object that holds the run's settings.
+	Brief Hash `json:"brief"`
+	// Confidential and Notifies repeat what the brief says.
+	Confidential bool `json:"confidential,omitempty"`
+	Notifies     bool `json:"notifies,omitempty"`
+
+	// ForkedAt is the turn of the parent's that a fork started from.
+	ForkedAt int `json:"forked_at,omitempty"`
+	// Applied lists what has been applied to directories, oldest first.
+	Applied []Applied `json:"applied,omitempty"`
+
+	Epoch int `json:"epoch"`
+	// Head is the result of the last step that committed.
+	Head step.Result `json:"head"`
+	// Step is the last step that began.
+	Step Progress `json:"step"`
+	// Acts counts the attempts that have had an effect since the state last changed.
+	Acts int `json:"acts,omitempty"`
+	Steering
+	// Taken counts the turns that this run has paid for.
+	Taken int `json:"taken"`
+	// Elapsed is how long the run had been at work when it was last updated.
+	Elapsed time.Duration `json:"elapsed"`
+	// Unreported estimates the spend of calls whose service never reported any.
+	// Owed does so for the latest call, whose service still may.
+	Unreported belay.Usage `json:"unreported,omitzero"`
+	Owed       belay.Usage `json:"owed,omitzero"`
+}
+
+// Settings is a brief, with what a run's record repeats of it.
+type Settings struct {
+	Brief   Hash
+	Profile belay.Profile
+}
+
+// Adopt gives the record other settings.
+func (r *Run) Adopt(s Settings) {
+	p := s.Profile
+	r.Brief, r.Profile, r.Model, r.Environment, r.Image = s.Brief, p.Name, p.Model, p.Environment, p.Image
+	r.Metadata, r.Confidential, r.Notifies = p.Metadata, p.Confidential, p.Notify != belay.Notify{}
+}
+
+// Position returns the result that a workflow should go on from. A step that
+// began after the head and never committed keeps its number, so that its tries
+// are remembered.
+func (r Run) Position() step.Result {
+	from := r.Head
+	from.Number = max(from.Number, r.Step.Number-1)
+	if r.Confidential {
+		return from.Redacted()
+	}
+	return from
+}
+
+// Age returns how long the run has been at work.
+func (r Run) Age() time.Duration {
+	if r.Status != belay.Pending && r.Status != belay.Running {
+		return r.Elapsed
+	}
+	return r.Elapsed + max(0, time.Since(r.Updated))
+}
+
+// Progress is what the store knows of the tries at one step.
+type Progress struct {
+	Number int `json:"number"`
+	Turn   int `json:"turn"`
+	// Fence is the token of the one attempt that may write. It is empty when
+	// that attempt has committed or given up.
+	Fence string `json:"fence,omitempty"`
+	// Tries counts the attempts that began.
+	Tries int `json:"tries"`
+	// Cut says why a person wants the attempt cut short. Redo says that they
+	// want it made again, whatever it had done.
+	Cut  string `json:"cut,omitempty"`
+	Redo bool   `json:"redo,omitempty"`
+	// Strikes counts the attempts that failed in a way that must not go on for ever.
+	Strikes int `json:"strikes,omitempty"`
+}
+
+// Applied records that a run's files have been, or are about to be, applied.
+type Applied struct {
+	Dir       string `json:"dir"`
+	Turn      int    `json:"turn"`
+	Workspace string `json:"workspace"`
+	// Done says that every file was written.
+	Done bool `json:"done"`
+}

@@ -1,0 +1,107 @@
+package starter
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/profile"
+	"github.com/belay/belay/internal/source"
+	"github.com/belay/belay/internal/state"
+)
+
+// Changes say what is to differ as a run goes on. The zero value changes nothing.
+type Changes struct {
+	// Prompt is a further message to the model.
+	Prompt string
+	// Images go with the prompt.
+	Images          [][]byte
+	Model, Fallback string
+	// Profile is the name or the path of a profile to take the place of the
+	// run's. The run keeps its environment, image and files, and any model and
+	// limits that the new one leaves unset.
+	Profile string
+	// Network gives commands the network.
+	Network bool
+	// Limits replaces each limit that it sets.
+	Limits belay.Limits
+}
+
+func (ch Changes) validate() error {
+	switch {
+	case len(ch.Prompt) > MaxPrompt:
+		return belay.Invalid("the prompt is longer than %d MiB; put the bulk in a file for the agent to read", MaxPrompt>>20)
+	case !utf8.ValidString(ch.Prompt):
+		return belay.Invalid("the prompt is not UTF-8 text")
+	case len(ch.Images) > 0 && strings.TrimSpace(ch.Prompt) == "":
+		return belay.Invalid("an image needs a prompt to go with it")
+	}
+	return profile.ValidateLimits(ch.Limits)
+}
+
+func (ch Changes) alterBrief() bool {
+	return ch.Model+ch.Fallback+ch.Profile != "" || ch.Network || ch.Limits != belay.Limits{}
+}
+
+// amend returns a brief with the changes made, if the queue's worker can run
+// that. The caller holds the store.
+func (c *Client) amend(ctx context.Context, queue string, brief state.Brief, changes Changes) (state.Brief, error) {
+	settings, err := config.Load(c.home.Config())
+	if err == nil && changes.Profile != "" {
+		brief, err = c.reprofile(ctx, settings, brief, changes.Profile)
+	}
+	if err != nil {
+		return brief, err
+	}
+	p := &brief.Profile
+	m, err := settings.Lookup(cmp.Or(changes.Model, p.Model))
+	if err != nil {
+		return brief, err
+	}
+	p.Model, p.Fallback, p.Network, p.Limits = m.ID, cmp.Or(changes.Fallback, p.Fallback), p.Network || changes.Network, changes.Limits.Or(p.Limits)
+	return brief, cmp.Or(checkMountPoints(brief), c.admit(ctx, settings, queue, *p))
+}
+
+func (c *Client) reprofile(ctx context.Context, settings config.Config, brief state.Brief, name string) (state.Brief, error) {
+	old := brief.Profile
+	p, err := c.library(brief.Path).Resolve(belay.Profile{Name: name})
+	if err != nil {
+		return brief, err
+	}
+	if p.Environment != "" && p.Environment != old.Environment || p.Image != "" && !strings.HasPrefix(old.Image, p.Image) {
+		return brief, belay.Invalid("the profile %s has another environment or image than the run; start a new run with it", p.Name)
+	}
+	p.Environment, p.Image, p.Files, p.Setup, p.Hooks.Start = old.Environment, old.Image, old.Files, old.Setup, old.Hooks.Start
+	p.Model, p.Fallback, p.Limits = cmp.Or(p.Model, old.Model), cmp.Or(p.Fallback, old.Fallback), p.Limits.Or(old.Limits)
+	p.Notify, p.Confidential = cmp.Or(p.Notify, old.Notify), p.Confidential || old.Confidential
+	if len(old.Metadata) > 0 {
+		maps.Copy(old.Metadata, p.Metadata)
+		p.Metadata = old.Metadata
+	}
+	if brief.Profile, err = settings.Complete(p); err == nil {
+		brief.Skills, brief.Library, err = source.Skills(ctx, c.store, p.Skills)
+	}
+	return brief, err
+}
+
+func (c *Client) library(sources ...string) profile.Library {
+	return profile.Library{Dir: c.home.Profiles(), Sources: sources, Trust: c.opts.Trust}
+}
+
+// Profiles returns the stored profiles, in order of their names.
+func (c *Client) Profiles() (profiles []belay.Profile, _ error) {
+	library := c.library()
+	for _, name := range library.Names() {
+		p, err := library.Resolve(belay.Profile{Name: name})
+		if err != nil {
+			return nil, err
+		}
+		p.Name = name
+		profiles = append(profiles, p)
+	}
+	return profiles, nil
+}

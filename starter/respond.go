@@ -1,0 +1,96 @@
+package starter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/text"
+)
+
+const maxAnswer = 64 << 10
+
+// Approve lets a call run, or accepts a plan.
+//
+// Like [Client.Deny] and [Client.Answer], it settles one request: the one with
+// the given id, or with "" the only one that is open. With an id, repeating it
+// does nothing more.
+func (c *Client) Approve(ctx context.Context, id, request string) (belay.Run, error) {
+	return c.respond(ctx, id, belay.InputReceived{ID: request, Approved: true}, belay.Approval, belay.Plan)
+}
+
+// Deny refuses a call, rejects a plan or declines a question. The model is told the reason.
+func (c *Client) Deny(ctx context.Context, id, request, reason string) (belay.Run, error) {
+	return c.respond(ctx, id, belay.InputReceived{ID: request, Text: strings.TrimSpace(reason)}, belay.Approval, belay.Plan, belay.Question)
+}
+
+// Answer answers a question.
+func (c *Client) Answer(ctx context.Context, id, request, answer string) (belay.Run, error) {
+	if answer = strings.TrimSpace(answer); answer == "" {
+		return belay.Run{}, belay.Invalid("the answer is empty")
+	}
+	return c.respond(ctx, id, belay.InputReceived{ID: request, Approved: true, Text: answer}, belay.Question)
+}
+
+func (c *Client) respond(ctx context.Context, id string, answer belay.InputReceived, fits ...belay.RequestKind) (belay.Run, error) {
+	if len(answer.Text) > maxAnswer || !utf8.ValidString(answer.Text) {
+		return belay.Run{}, belay.Invalid("an answer must be UTF-8 text of at most %d KiB; `belay send` takes more", maxAnswer>>10)
+	}
+	run, err := c.store.Find(ctx, id)
+	if err != nil {
+		return belay.Run{}, err
+	}
+	if answer.ID == "" && len(run.Requests) == 1 {
+		answer.ID = run.Requests[0].ID
+	}
+	if i := slices.IndexFunc(run.Requests, func(r belay.InputRequested) bool { return r.ID == answer.ID }); i >= 0 {
+		if open := run.Requests[i]; !slices.Contains(fits, open.Kind) {
+			return belay.Run{}, belay.Invalid("run %s waits for %s", run.ID, awaited(run.ID, open))
+		}
+		if _, err := c.connect(ctx); err != nil {
+			return belay.Run{}, err
+		}
+	}
+
+	answered, err := c.store.Respond(ctx, run.ID, answer)
+	switch {
+	case errors.Is(err, store.ErrRepeated):
+		return c.repeated(ctx, run.ID)
+	case errors.Is(err, store.ErrNotAsked):
+		return belay.Run{}, notAsked(run.Run, answer.ID)
+	case err != nil:
+		return belay.Run{}, err
+	}
+	if t, err := c.connect(ctx); err == nil {
+		c.nudge(ctx, t, answered)
+	}
+	return answered.Run, nil
+}
+
+func awaited(run string, r belay.InputRequested) string {
+	if r.Kind == belay.Question {
+		return fmt.Sprintf("an answer to %q: use `belay answer %s TEXT --request %s`", text.Line(r.Text, 100), run, r.ID)
+	}
+	return fmt.Sprintf("approval of %q: use `belay approve %s --request %s`, or `belay deny`", text.Line(r.Text, 100), run, r.ID)
+}
+
+func notAsked(run belay.Run, request string) error {
+	var open []string
+	for _, r := range run.Requests {
+		if r.ID != request {
+			open = append(open, awaited(run.ID, r))
+		}
+	}
+	switch {
+	case len(open) == 0:
+		return belay.Invalid("run %s has asked nothing that is still open; it is %s. `belay send` gives it a message", run.ID, run.Status)
+	case request == "":
+		return belay.Invalid("run %s waits for several things: %s", run.ID, strings.Join(open, "; "))
+	}
+	return belay.Invalid("run %s has no open request %.40q; it waits for %s", run.ID, request, strings.Join(open, "; "))
+}
