@@ -68,7 +68,7 @@ linters:
           deny:
             - pkg: github.com/belay/belay/internal/providers
         front-ends-go-through-starter:
-          files: ["**/internal/cli/**", "**/internal/view/**"]
+          files: ["**/internal/cli/**", "**/internal/view/**", "**/internal/mcpserver/**"]
           deny:
             - pkg: go.temporal.io
             - pkg: github.com/belay/belay/internal/runtime
@@ -79,6 +79,7 @@ linters:
           list-mode: strict
           allow:
             - $gostd
+            - go.temporal.io/api/enums
             - go.temporal.io/sdk
             - github.com/belay/belay$
             - github.com/belay/belay/internal/step

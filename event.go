@@ -71,6 +71,9 @@ var decoders = map[string]func([]byte) (EventData, error){
 	HookCall{}.EventType():         decodeAs[HookCall],
 	HookResult{}.EventType():       decodeAs[HookResult],
 	Custom{}.EventType():           decodeAs[Custom],
+	Verdict{}.EventType():          decodeAs[Verdict],
+	ChildStarted{}.EventType():     decodeAs[ChildStarted],
+	ChildFinished{}.EventType():    decodeAs[ChildFinished],
 }
 
 func decodeAs[T EventData](text []byte) (EventData, error) {

@@ -23,14 +23,14 @@ type Tool struct {
 	Run func(ctx context.Context, scope Scope, arguments json.RawMessage) (output string, err error)
 }
 
-// A Hook is a Go function that runs at a set moment of every run on its worker.
-// After a crash it may run again for the same occasion.
+// A Hook is a Go function that runs at a set moment of every run on its worker,
+// but not at the start or finish of a child. After a crash it may run again for the same occasion.
 type Hook struct {
 	Name string
 	At   Moment
 	// Run accepts by returning no feedback. What feedback does depends on the
 	// moment. After an error or a panic the step is tried again, five times at
-	// most, and then the run fails.
+	// most, and then the run fails. After a call, the error joins its result instead.
 	Run func(ctx context.Context, scope Scope, occasion Occasion) (feedback string, err error)
 }
 

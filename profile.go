@@ -39,6 +39,12 @@ type Profile struct {
 	MCPServers map[string]MCPServer `json:"mcp_servers,omitempty"`
 	// Skills holds folders with a SKILL.md, or folders of such folders.
 	Skills []string `json:"skills,omitempty"`
+	// Browser offers the tools browser and report_finding, which need Chromium.
+	Browser bool `json:"browser,omitempty"`
+	// Delegates names the profiles that the model may delegate to, beside its own.
+	Delegates []string `json:"delegates,omitempty"`
+	// DelegateTime bounds a child whose profile sets no time. The default is an hour.
+	DelegateTime time.Duration `json:"delegate_time,omitempty"`
 
 	// Environment names where commands run. The default is the config file's
 	// environment, then "sandbox".

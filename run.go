@@ -18,10 +18,16 @@ type Run struct {
 	Output string `json:"output"`
 	// Hint suggests a setting that the run seemed to lack.
 	Hint string `json:"hint,omitempty"`
-	// Parent is the run that this one was forked from.
-	Parent string `json:"parent"`
-	Usage  Usage  `json:"usage"`
-	// Requests holds what the run waits for a person to answer.
+	// Parent is the run that this one was forked from, or works for.
+	Parent   string   `json:"parent"`
+	Relation Relation `json:"relation,omitempty"`
+	// Usage includes that of the run's children.
+	Usage Usage `json:"usage"`
+	// Verdict is the latest, for a run that has a verify command.
+	Verdict *Verdict `json:"verdict,omitempty"`
+	// Winner is the attempt whose work the run has taken.
+	Winner string `json:"winner,omitempty"`
+	// Requests holds what the run and its children wait for a person to answer.
 	Requests []InputRequested `json:"requests,omitempty"`
 	// Seq is the number of the latest event.
 	Seq int64 `json:"seq"`

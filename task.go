@@ -29,6 +29,12 @@ type Task struct {
 	Repo string `json:"repo,omitempty"`
 	Ref  string `json:"ref,omitempty"`
 
+	// Attempts is how many tries to make at once, up to 32. The profile's Verify
+	// picks the one whose work becomes the run's. AttemptModels, if set, holds the
+	// models that the attempts take in turn.
+	Attempts      int      `json:"attempts,omitempty"`
+	AttemptModels []string `json:"attempt_models,omitempty"`
+
 	// File is the path of a task file in YAML. The other fields override it.
 	File string `json:"-"`
 

@@ -10,7 +10,6 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/profile"
-	"github.com/belay/belay/internal/source"
 	"github.com/belay/belay/internal/state"
 )
 
@@ -52,7 +51,7 @@ func (ch Changes) alterBrief() bool {
 func (c *Client) amend(ctx context.Context, queue string, brief state.Brief, changes Changes) (state.Brief, error) {
 	settings, err := config.Load(c.home.Config())
 	if err == nil && changes.Profile != "" {
-		brief, err = c.reprofile(ctx, settings, brief, changes.Profile)
+		brief, err = c.reprofile(ctx, settings, queue, brief, changes.Profile)
 	}
 	if err != nil {
 		return brief, err
@@ -66,7 +65,7 @@ func (c *Client) amend(ctx context.Context, queue string, brief state.Brief, cha
 	return brief, cmp.Or(checkMountPoints(brief), c.admit(ctx, settings, queue, *p))
 }
 
-func (c *Client) reprofile(ctx context.Context, settings config.Config, brief state.Brief, name string) (state.Brief, error) {
+func (c *Client) reprofile(ctx context.Context, settings config.Config, queue string, brief state.Brief, name string) (state.Brief, error) {
 	old := brief.Profile
 	p, err := c.library(brief.Path).Resolve(belay.Profile{Name: name})
 	if err != nil {
@@ -75,6 +74,7 @@ func (c *Client) reprofile(ctx context.Context, settings config.Config, brief st
 	if p.Environment != "" && p.Environment != old.Environment || p.Image != "" && !strings.HasPrefix(old.Image, p.Image) {
 		return brief, belay.Invalid("the profile %s has another environment or image than the run; start a new run with it", p.Name)
 	}
+	brief.Revision++
 	p.Environment, p.Image, p.Files, p.Setup, p.Hooks.Start = old.Environment, old.Image, old.Files, old.Setup, old.Hooks.Start
 	p.Model, p.Fallback, p.Limits = cmp.Or(p.Model, old.Model), cmp.Or(p.Fallback, old.Fallback), p.Limits.Or(old.Limits)
 	p.Notify, p.Confidential = cmp.Or(p.Notify, old.Notify), p.Confidential || old.Confidential
@@ -83,7 +83,7 @@ func (c *Client) reprofile(ctx context.Context, settings config.Config, brief st
 		p.Metadata = old.Metadata
 	}
 	if brief.Profile, err = settings.Complete(p); err == nil {
-		brief.Skills, brief.Library, err = source.Skills(ctx, c.store, p.Skills)
+		err = c.equip(ctx, queue, &brief)
 	}
 	return brief, err
 }
@@ -92,11 +92,15 @@ func (c *Client) library(sources ...string) profile.Library {
 	return profile.Library{Dir: c.home.Profiles(), Sources: sources, Trust: c.opts.Trust}
 }
 
+// Profile returns the profile with a name or a path.
+func (c *Client) Profile(name string) (belay.Profile, error) {
+	return c.library().Resolve(belay.Profile{Name: name})
+}
+
 // Profiles returns the stored profiles, in order of their names.
 func (c *Client) Profiles() (profiles []belay.Profile, _ error) {
-	library := c.library()
-	for _, name := range library.Names() {
-		p, err := library.Resolve(belay.Profile{Name: name})
+	for _, name := range c.library().Names() {
+		p, err := c.Profile(name)
 		if err != nil {
 			return nil, err
 		}

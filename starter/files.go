@@ -83,6 +83,29 @@ func (c *Client) Export(ctx context.Context, point Point, dir string) error {
 	return blame(at.run.ID, snapshot.Open(c.store, target, snapshot.Options{}).Restore(ctx, at.state.Workspace))
 }
 
+// ReadFile returns a regular file of a point, by its path from the top. It
+// fails with [fs.ErrNotExist] if there is none, and for one of over limit bytes.
+func (c *Client) ReadFile(ctx context.Context, point Point, path string, limit int64) ([]byte, error) {
+	at, err := c.resolve(ctx, point)
+	if err != nil {
+		return nil, err
+	}
+	tree, err := store.ParseHash(at.state.Workspace)
+	if err != nil {
+		return nil, err
+	}
+	switch entry, err := snapshot.Lookup(ctx, c.store, tree, path); {
+	case err != nil:
+		return nil, blame(at.run.ID, err)
+	case entry.Kind != snapshot.File:
+		return nil, &fs.PathError{Op: "read", Path: path, Err: fs.ErrNotExist}
+	case entry.Size > limit:
+		return nil, belay.Invalid("%q has more than %d bytes", path, limit)
+	default:
+		return snapshot.Read(ctx, c.store, entry)
+	}
+}
+
 // emptyDir returns the real path of dir, which it creates if needed.
 func emptyDir(dir string) (string, error) {
 	entries, err := os.ReadDir(dir)

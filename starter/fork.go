@@ -32,7 +32,7 @@ func (c *Client) Fork(ctx context.Context, from Point, id string, changes Change
 	}
 	parent := at.run
 	run := store.Run{
-		Run: belay.Run{ID: id, Parent: parent.ID, Queue: parent.Queue, Turns: at.Turn, Dir: parent.Dir, Task: cmp.Or(text.Line(changes.Prompt, maxSummary), parent.Task)},
+		Run: belay.Run{ID: id, Parent: parent.ID, Relation: belay.Fork, Queue: parent.Queue, Turns: at.Turn, Dir: parent.Dir, Task: cmp.Or(text.Line(changes.Prompt, store.MaxSummary), parent.Task)},
 		Key: parent.ID + "@" + from.Turn + "@" + digest(changes), ForkedAt: at.Turn,
 	}
 	if existing, found, err := c.existing(ctx, run); found || err != nil {
@@ -96,7 +96,7 @@ func (c *Client) reopen(ctx context.Context, at place, changes Changes, r store.
 	if limit := budget.Reached(at.brief.Profile.Limits, budget.Of(at.run)); limit != nil && r.Next.Kind != step.Finish {
 		return at.run, belay.Invalid("run %s has %s; %s", at.run.ID, limit.Reason, limit.Fix)
 	}
-	r.Started = started(at.run, at.brief)
+	r.Started = at.brief.Started(at.run.Run)
 	if r.Settings, err = at.brief.Settle(ctx, r.Objects); err != nil {
 		return at.run, err
 	}

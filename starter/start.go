@@ -3,12 +3,10 @@ package starter
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
@@ -22,8 +20,8 @@ import (
 	"github.com/belay/belay/internal/text"
 )
 
-// maxSummary is the length of a task in brief, in characters.
-const maxSummary = 200
+// ErrIDTaken matches the error for a task whose id is that of another.
+var ErrIDTaken = errors.New("belongs to another task")
 
 // Start snapshots the task's directory and starts a run. Once it returns, no
 // crash loses the run. If it fails, there is no run.
@@ -51,13 +49,17 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 		}
 		task.Dir = src.Dir()
 	}
-	run := store.Run{Run: belay.Run{ID: task.ID, Queue: task.Queue, Task: text.Line(task.Prompt, maxSummary)}, Key: keyOf(task, settings)}
+	run := store.Run{Run: belay.Run{ID: task.ID, Queue: task.Queue, Task: text.Line(task.Prompt, store.MaxSummary)}, Key: keyOf(task, settings)}
 	if existing, found, err := c.existing(ctx, run); found || err != nil {
 		return existing, err
 	}
 	profile, err := settings.Complete(task.Profile)
 	if err == nil {
 		err = c.admit(ctx, settings, task.Queue, profile)
+	}
+	var attempts []string
+	if err == nil {
+		attempts, err = c.admitAttempts(ctx, settings, task, profile)
 	}
 	if err != nil {
 		return belay.Run{}, err
@@ -68,7 +70,7 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 		return belay.Run{}, err
 	}
 	defer release()
-	brief := state.Brief{Profile: profile, MaxBytes: int64(settings.MaxWorkspace), Env: hostenv.Capture()}
+	brief := state.Brief{Outfit: state.Outfit{Profile: profile}, Attempts: attempts, MaxBytes: int64(settings.MaxWorkspace), Env: hostenv.Capture()}
 	if err := c.gather(ctx, task, src, &brief); err != nil {
 		return belay.Run{}, err
 	}
@@ -84,7 +86,7 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 	run.Dir, run.Head = cmp.Or(brief.Repo, task.Dir), step.Result{State: first.String(), Next: step.Ask(1)}
 	if len(profile.Setup) > 0 {
 		run.Head.Next = step.SetUp(0, profile.Setup[0])
-	} else if len(profile.Hooks.Start) > 0 || task.Queue != step.Queue {
+	} else if len(profile.Hooks.Start) > 0 || task.Queue != step.Queue || attempts != nil {
 		run.Head.Next = step.GoOn(0) // the worker knows which hooks there are
 	}
 	return c.create(ctx, run, brief, batch, belay.Message{Text: task.Prompt}, belay.Checkpoint{State: first.String()})
@@ -111,7 +113,7 @@ func (c *Client) gather(ctx context.Context, task belay.Task, src source.Source,
 		brief.Base, err = source.AddFiles(ctx, c.store, brief.Base, brief.Profile.Files, brief.MaxBytes)
 	}
 	if err == nil {
-		brief.Skills, brief.Library, err = source.Skills(ctx, c.store, brief.Profile.Skills)
+		err = c.equip(ctx, task.Queue, brief)
 	}
 	if err := cmp.Or(err, checkMountPoints(*brief)); err != nil || brief.Profile.Image == "" {
 		return err
@@ -128,8 +130,8 @@ func (c *Client) create(ctx context.Context, run store.Run, brief state.Brief, b
 		return belay.Run{}, err
 	}
 	run.Adopt(settings)
-	run.ID = cmp.Or(run.ID, newID())
-	opening := started(run, brief)
+	run.ID = cmp.Or(run.ID, store.NewID())
+	opening := brief.Started(run.Run)
 	if run.Parent != "" {
 		opening.Origin = belay.Origin{Run: run.Parent, Turn: run.ForkedAt}
 	}
@@ -156,10 +158,6 @@ func (c *Client) existing(ctx context.Context, wanted store.Run) (_ belay.Run, f
 	return run.Run, true, err
 }
 
-func started(run store.Run, brief state.Brief) belay.RunStarted {
-	return belay.RunStarted{Task: run.Task, Dir: run.Dir, Model: brief.Profile.Model, Environment: run.Environment, Network: brief.Profile.Network}
-}
-
 // launch starts a recorded run's workflow. It cannot fail: the run is accepted,
 // and the server starts the workflow of any run that lacks one.
 func (c *Client) launch(ctx context.Context, run store.Run) {
@@ -175,7 +173,7 @@ func (c *Client) launch(ctx context.Context, run store.Run) {
 // repeat answers a start whose id is taken.
 func (c *Client) repeat(ctx context.Context, run store.Run, key string) (belay.Run, error) {
 	if run.Key != key {
-		return belay.Run{}, belay.Invalid("the id %q belongs to another task (%q); choose another id", run.ID, text.Line(run.Task, 60))
+		return belay.Run{}, belay.Invalid("the id %q %w (%q); choose another id", run.ID, ErrIDTaken, text.Line(run.Task, 60))
 	}
 	if run.Status.Ended() {
 		return run.Run, nil
@@ -198,6 +196,3 @@ func digest[T any](value T) string {
 	encoded, _ := json.Marshal(value) // strings and numbers cannot fail
 	return fmt.Sprintf("%x", sha256.Sum256(encoded))
 }
-
-// newID returns an id that is short to type, and has 50 random bits.
-func newID() string { return strings.ToLower(rand.Text()[:10]) }

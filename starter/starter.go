@@ -67,7 +67,9 @@ func Open(ctx context.Context, opts Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{opts: opts, home: dir, store: s}, nil
+	c := &Client{opts: opts, home: dir, store: s}
+	s.Stir = dispatch.Stirrer(c.connect)
+	return c, nil
 }
 
 // Close releases the client. Runs go on.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"go.temporal.io/sdk/client"
 
@@ -17,7 +18,12 @@ import (
 	"github.com/belay/belay/internal/store"
 )
 
-const maxKey = 200
+const (
+	maxKey       = 200
+	recordedNote = "that is recorded, and takes effect when the server is back (%v)"
+	// dying is how long an order waits for a run that is being cancelled to end.
+	dying = 5 * time.Second
+)
 
 // A Message is something more for a run's model to hear.
 type Message struct {
@@ -61,7 +67,7 @@ func (c *Client) Retry(ctx context.Context, id, model string) (belay.Run, error)
 		switch {
 		case run.Status == belay.Completed:
 			return belay.Invalid("run %s has completed; `belay send` asks for more, and `belay rewind` takes turns back", run.ID)
-		case run.Status == belay.Waiting && run.Head.Next.Kind == step.Wait && model == "":
+		case run.Reason != "" && run.Head.Next.Kind == step.Wait && model == "":
 			return belay.Invalid("run %s has no step in flight; it is waiting (%s)", run.ID, run.Reason)
 		}
 		return nil
@@ -104,18 +110,12 @@ func (c *Client) Cancel(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	// Temporal keeps the request, so a run that has not begun needs its workflow first.
-	if run.Step.Tries == 0 {
-		err = dispatch.Start(ctx, t, run)
+	if err := c.store.Cancel(ctx, run, step.CancelledOnRequest); err != nil {
+		return err
 	}
-	if err == nil {
-		err = t.CancelWorkflow(ctx, run.ID, "")
-	}
-	if err == nil {
-		err = c.store.Wake(ctx, run)
-	}
-	if err != nil && !dispatch.IsNotFound(err) {
-		return fmt.Errorf("cancel run %s: %w", run.ID, err)
+	// The store has it, so this only hastens the end and shows it in the Temporal UI.
+	if err := t.CancelWorkflow(ctx, run.ID, ""); err != nil && !dispatch.IsNotFound(err) && ctx.Err() == nil {
+		c.opts.Note(fmt.Sprintf(recordedNote, err))
 	}
 	return nil
 }
@@ -123,7 +123,7 @@ func (c *Client) Cancel(ctx context.Context, id string) error {
 // steer gives a live run an order, or has one that has ended go on. Check, if
 // set, may refuse the run as it is found.
 func (c *Client) steer(ctx context.Context, id string, changes Changes, order store.Order, check func(store.Run) error) (belay.Run, error) {
-	for {
+	for began := time.Now(); ; {
 		run, err := c.store.Find(ctx, id)
 		if err == nil && check != nil {
 			err = check(run)
@@ -135,6 +135,10 @@ func (c *Client) steer(ctx context.Context, id string, changes Changes, order st
 		case err != nil:
 		case run.Status.Ended():
 			run, err = c.revive(ctx, run, changes, order.Message)
+		case run.Doom != "" && time.Since(began) > dying:
+			err = belay.Invalid("run %s is being cancelled; try again once it has ended", run.ID)
+		case run.Doom != "":
+			err = cmp.Or(pause(ctx), store.ErrMoved)
 		default:
 			run, err = c.order(ctx, run, changes, order)
 		}
@@ -190,7 +194,7 @@ func (c *Client) order(ctx context.Context, run store.Run, changes Changes, orde
 // its workflow has missed.
 func (c *Client) nudge(ctx context.Context, t client.Client, run store.Run) {
 	if err := dispatch.Nudge(ctx, t, run); err != nil && ctx.Err() == nil {
-		c.opts.Note(fmt.Sprintf("that is recorded, and takes effect when the server is back (%v)", err))
+		c.opts.Note(fmt.Sprintf(recordedNote, err))
 	}
 }
 

@@ -9,14 +9,23 @@ import (
 	"github.com/belay/belay/internal/upkeep"
 )
 
-// Remove deletes a run that has ended, with its log. Its forks keep all that
-// they share with it. [Client.Collect] then frees the space.
+// Remove deletes a run that has ended, with its log and its children. Its forks
+// keep all that they share with it. [Client.Collect] then frees the space.
 func (c *Client) Remove(ctx context.Context, id string) error {
 	run, err := c.store.Find(ctx, id)
 	if err != nil {
 		return err
 	}
-	if err := c.store.Remove(ctx, run.ID); err != nil {
+	children, err := c.store.Children(ctx, run)
+	if err == nil {
+		err = c.store.Remove(ctx, run.ID)
+	}
+	for _, child := range children {
+		if err == nil && child.Status.Ended() {
+			err = c.Remove(ctx, child.ID)
+		}
+	}
+	if err != nil {
 		return err
 	}
 	// A later run may take the id, and must find nothing of this one's.

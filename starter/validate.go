@@ -12,7 +12,10 @@ import (
 // MaxPrompt is the size limit of a prompt, in bytes.
 const MaxPrompt = 16 << 20
 
-const maxImages = 20
+const (
+	maxImages   = 20
+	maxAttempts = 32
+)
 
 // validate checks what can be checked of a task on its own.
 func validate(task belay.Task) error {
@@ -24,6 +27,12 @@ func validate(task belay.Task) error {
 		return belay.Invalid(`the prompt is empty; say what to do, as in: belay run "make the tests pass"`)
 	case task.Repo != "" && task.Dir != "":
 		return belay.Invalid("a task has a directory or a repository, not both")
+	case task.Attempts < 0 || max(task.Attempts, len(task.AttemptModels)) > maxAttempts:
+		return belay.Invalid("there can be 1 to %d attempts", maxAttempts)
+	case task.Attempts > 0 && task.Attempts < len(task.AttemptModels):
+		return belay.Invalid("there are more models than attempts")
+	case (task.Attempts > 1 || len(task.AttemptModels) > 0) && task.Profile.Verify == "":
+		return belay.Invalid("attempts need --verify, to pick the winner")
 	case task.Ref != "" && task.Repo == "":
 		return belay.Invalid("a ref needs a repository; pass --repo too")
 	}

@@ -95,7 +95,7 @@ func TestRunKeepsItsProfile(t *testing.T) {
 	w.belay("send", "r", "again", "--profile", "mine")
 	testkit.Contains(t, w.belay("wait", "r"), "second bash edit\n")
 	testkit.Equal(t, "file", w.files("r")["a"], "2\n")
-	w.refuses("the profiles are default, mine, plan, read-only", "send", "r", "again", "--profile", "other")
+	w.refuses("the profiles are default, mine, plan, read-only, ui-audit", "send", "r", "again", "--profile", "other")
 	testkit.Contains(t, w.belay("profiles"), "read-only", "mine")
 }
 

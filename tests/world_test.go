@@ -195,7 +195,7 @@ func (w *world) show(id string) belay.Run {
 // events returns a run's log, which must have no gaps.
 func (w *world) events(id string) []belay.Event {
 	w.Helper()
-	return w.parseLog(w.belay("logs", id, "--json"))
+	return w.parseLog(w.belay("logs", id, "--json", "--own"))
 }
 
 func (w *world) parseLog(lines string) (events []belay.Event) {
@@ -221,7 +221,7 @@ func all[T belay.EventData](events []belay.Event) (found []T) {
 func await[T belay.EventData](w *world, id string, n int, ok func(T) bool) {
 	w.Helper()
 	testkit.Until(w, fmt.Sprintf("run %s logs %d of %T", id, n, *new(T)), func() bool {
-		found := all[T](w.parseLog(w.try("logs", id, "--json").stdout))
+		found := all[T](w.parseLog(w.try("logs", id, "--json", "--own").stdout))
 		return len(slices.DeleteFunc(found, func(data T) bool { return ok != nil && !ok(data) })) >= n
 	})
 }

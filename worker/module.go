@@ -16,10 +16,12 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/activities"
+	"github.com/belay/belay/internal/dispatch"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/lockfile"
 	"github.com/belay/belay/internal/observe"
 	"github.com/belay/belay/internal/providers"
+	"github.com/belay/belay/internal/providers/browser"
 	"github.com/belay/belay/internal/providers/mcp"
 	"github.com/belay/belay/internal/relay"
 	"github.com/belay/belay/internal/runtime"
@@ -66,9 +68,10 @@ func claimQueue(life fx.Lifecycle, opts Options) (home.Dir, error) {
 	return dir, nil
 }
 
-func openStore(life fx.Lifecycle, dir home.Dir) (*store.Store, error) {
+func openStore(life fx.Lifecycle, dir home.Dir, c client.Client) (*store.Store, error) {
 	s, err := store.Open(context.Background(), dir.Store())
 	if err == nil {
+		s.Stir = dispatch.Stirrer(func(context.Context) (client.Client, error) { return c, nil })
 		life.Append(fx.StopHook(s.Close))
 	}
 	return s, err
@@ -107,7 +110,7 @@ func newFeed(life fx.Lifecycle, s *store.Store, dir home.Dir, opts Options, log 
 
 func newRuntime(dir home.Dir, s *store.Store, registry *belay.Registry, feed *observe.Feed, opts Options, log *zap.Logger) (*runtime.Runtime, error) {
 	return runtime.New(runtime.Options{
-		Home: dir, Store: s, Environments: registry, Dial: providers.Dial, Connect: mcp.Open,
+		Home: dir, Store: s, Environments: registry, Dial: providers.Dial, Connect: mcp.Open, Browse: browser.Open,
 		Tools: opts.Tools, Hooks: opts.Hooks, Begun: feed.Follow, Log: log,
 	})
 }

@@ -65,10 +65,12 @@ func (r *reconciler) mend(ctx context.Context, run store.Run, w dispatch.Workflo
 	switch {
 	case w.Epoch > run.Epoch:
 		return nil // the run has moved on since it was listed
+	case w.Epoch == 0 && r.parentLaunches(ctx, run):
+		return nil
 	case w.Epoch < run.Epoch:
 		return dispatch.Start(ctx, r.client, run)
 	case w.Status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING:
-		if w.Idle && run.Status != belay.Waiting {
+		if w.Idle && run.Status != belay.Waiting && run.Joining == nil {
 			return dispatch.Wake(ctx, r.client, run)
 		}
 		return dispatch.Nudge(ctx, r.client, run)
@@ -87,6 +89,13 @@ func (r *reconciler) mend(ctx context.Context, run store.Run, w dispatch.Workflo
 	id := step.ID{Run: run.ID, Epoch: run.Epoch, Number: latest.Step.Number + 1}
 	_, err = r.runtime.Step(ctx, step.Finish, step.Input{ID: id, Ending: ending})
 	return err
+}
+
+// parentLaunches reports whether a child's parent has yet to start its workflow.
+func (r *reconciler) parentLaunches(ctx context.Context, child store.Run) bool {
+	parent, err := r.store.Run(ctx, child.Parent)
+	return err == nil && parent.Step.Number == parent.Head.Number &&
+		slices.ContainsFunc(parent.Head.Children, func(l step.Launch) bool { return l.Start.Run == child.ID })
 }
 
 // reclaim fails the activities that this worker held when it last ran, which

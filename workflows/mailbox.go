@@ -1,8 +1,10 @@
 package workflows
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"time"
 
 	"go.temporal.io/sdk/interceptor"
@@ -57,12 +59,12 @@ func (m *mailbox) HandleSignal(ctx workflow.Context, in *interceptor.HandleSigna
 	//workflowcheck:ignore it only fills a struct
 	err := json.Unmarshal(input, &nudge)
 	if in.SignalName == step.NudgeSignal && err == nil {
-		m.woken, m.cut = true, max(m.cut, nudge.Cut)
+		m.woken, m.cut = true, cmp.Or(nudge.Cut, m.cut)
 		return nil
 	}
 	m.received++
 	// A reset keeps the original id, and applies the same signals again.
-	key := fmt.Sprint("signal:", workflow.GetInfo(ctx).OriginalRunID, ":", m.received)
+	key := fmt.Sprint("signal:", workflow.GetInfo(ctx).OriginalRunID, ":", m.received, ":", text.Line(in.SignalName, 60), ":", crc32.ChecksumIEEE(input))
 	signal := step.Signal{Name: text.Line(in.SignalName, 60), Size: len(input), Key: key}
 	if signal.Size <= step.MaxSignal {
 		signal.Input = string(input)

@@ -41,10 +41,15 @@ func runWorkflow(ctx workflow.Context, start step.Start) (step.Progress, error) 
 	}
 	r.mail.relay(ctx, r.id)
 
-	for r.mail.drain(ctx); r.last.Next.Kind != ""; r.mail.drain(ctx) {
+	for {
+		r.launchChildren(ctx)
+		r.mail.drain(ctx)
 		next := &r.last.Next
+		if next.Kind == "" {
+			return r.close(ctx)
+		}
 		if ctx.Err() != nil && next.Kind != step.Finish {
-			*next = step.End(next.Turn, belay.Cancelled, "cancelled on request")
+			*next = step.End(next.Turn, belay.Cancelled, step.CancelledOnRequest)
 		}
 		if next.Kind == step.Wait && r.mail.woken {
 			*next = step.GoOn(next.Turn)
@@ -61,7 +66,6 @@ func runWorkflow(ctx workflow.Context, start step.Start) (step.Progress, error) 
 			return r.progress(), err
 		}
 	}
-	return r.close(ctx)
 }
 
 // step executes the next step. It fails only if the run is no longer ours.
@@ -115,7 +119,7 @@ func (r *run) progress() step.Progress {
 	if next.Kind == "" {
 		p.Status, p.Reason = next.Ending.Status, next.Ending.Reason
 	}
-	if next.Kind == step.Wait {
+	if next.Kind == step.Wait && next.Join == nil {
 		p.Status = belay.Waiting
 	}
 	return p

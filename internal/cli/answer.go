@@ -74,7 +74,7 @@ func (a *app) canAsk() bool {
 
 // typed yields the lines of standard input, and is closed at its end.
 var typed = sync.OnceValue(func() <-chan string {
-	lines := make(chan string)
+	lines := make(chan string, 100)
 	go func() {
 		defer close(lines)
 		for in := bufio.NewScanner(os.Stdin); in.Scan(); {
@@ -114,6 +114,11 @@ func (a *app) ask(ctx context.Context, id string, r belay.InputRequested) (settl
 		}
 	}()
 
+	// What was typed for an earlier request must not answer this one.
+	for a.asked && len(typed()) > 0 {
+		<-typed()
+	}
+	a.asked = true
 	question := "Approve? [y]es, [n]o, or say why not:"
 	if r.Kind == belay.Question {
 		question = "Your answer:"

@@ -56,6 +56,8 @@ type app struct {
 	// anyBuild says that the command works with a server of any build.
 	anyBuild bool
 	trust    bool
+	// asked says that a person has been asked in place.
+	asked bool
 
 	home   home.Dir
 	client *starter.Client
@@ -108,7 +110,7 @@ func (a *app) root() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Start and steer:", []*cobra.Command{a.runCommand(), a.sendCommand(), a.retryCommand(), a.pauseCommand(), a.resumeCommand(), a.cancelCommand(), a.demoCommand()}},
+		{"Start and steer:", []*cobra.Command{a.runCommand(), a.sendCommand(), a.retryCommand(), a.pauseCommand(), a.resumeCommand(), a.cancelCommand(), a.mcpCommand(), a.demoCommand()}},
 		{"Answer:", a.answerCommands()},
 		{"Watch:", []*cobra.Command{a.lsCommand(), a.showCommand(), a.logsCommand(), a.waitCommand()}},
 		{"Go back:", []*cobra.Command{a.forkCommand(), a.rewindCommand(), a.checkpointCommand()}},

@@ -58,7 +58,7 @@ func (a *app) playDemo(ctx context.Context, task belay.Task) error {
 		return err
 	}
 
-	show, killed := a.eventPrinter(screen), false
+	show, killed := a.eventPrinter(screen, run.ID), false
 	run, err = a.attend(ctx, run.ID, func(event belay.Event) error {
 		if err := show(event); err != nil || killed || !demo.IsCue(event) {
 			return err

@@ -10,6 +10,7 @@ import (
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/server"
 	"github.com/belay/belay/internal/view"
+	"github.com/belay/belay/starter"
 )
 
 const checkEvery = 100 * time.Millisecond
@@ -24,7 +25,7 @@ func (a *app) attach(ctx context.Context, run belay.Run, detach bool) error {
 		return nil
 	}
 	id := run.ID
-	run, err := a.attend(ctx, id, a.eventPrinter(a.log))
+	run, err := a.attend(ctx, id, a.eventPrinter(a.log, id))
 	if ctx.Err() != nil {
 		return a.detached(id)
 	}
@@ -40,11 +41,11 @@ func (a *app) attach(ctx context.Context, run belay.Run, detach bool) error {
 }
 
 // eventPrinter returns a function that prints events as JSON, or on a screen.
-func (a *app) eventPrinter(screen *view.Screen) func(belay.Event) error {
+func (a *app) eventPrinter(screen *view.Screen, root string) func(belay.Event) error {
 	if a.json {
 		return printJSON
 	}
-	log := &view.Log{Screen: screen}
+	log := &view.FamilyLog{Screen: screen, Root: root}
 	return func(event belay.Event) error {
 		log.Show(event)
 		return nil
@@ -55,8 +56,8 @@ func (a *app) eventPrinter(screen *view.Screen) func(belay.Event) error {
 // returns when the run has ended, or waits for something else.
 func (a *app) attend(ctx context.Context, id string, show func(belay.Event) error) (belay.Run, error) {
 	defer a.watchServer(ctx, true)()
-	for seen := int64(0); ; {
-		run, err := a.follow(ctx, id, &seen, show)
+	for seen := (starter.Cursor{}); ; {
+		run, err := a.follow(ctx, id, seen, show)
 		switch {
 		case err != nil || run.Status.Ended():
 			return run, err
@@ -74,8 +75,8 @@ func (a *app) attend(ctx context.Context, id string, show func(belay.Event) erro
 	}
 }
 
-// follow passes on a run's events after seen, until it has ended or waits for a person.
-func (a *app) follow(ctx context.Context, id string, seen *int64, show func(belay.Event) error) (belay.Run, error) {
+// follow passes on a family's events after seen, until it has ended or waits for a person.
+func (a *app) follow(ctx context.Context, id string, seen starter.Cursor, show func(belay.Event) error) (belay.Run, error) {
 	live, interrupt := context.WithCancel(ctx)
 	var waiter sync.WaitGroup
 	waiter.Go(func() {
@@ -86,16 +87,12 @@ func (a *app) follow(ctx context.Context, id string, seen *int64, show func(bela
 	defer waiter.Wait()
 	defer interrupt()
 
-	see := func(event belay.Event) error {
-		*seen = event.Seq
-		return show(event)
-	}
-	if err := showAll(a.client.Follow(live, id, *seen), see); err != nil && live.Err() == nil {
+	if err := showAll(a.client.Family(live, id, seen, true), show); err != nil && live.Err() == nil {
 		return belay.Run{}, err
 	}
 	run, err := a.client.Get(ctx, id)
 	if err == nil {
-		err = showAll(a.client.Events(ctx, id, *seen), see)
+		err = showAll(a.client.Family(ctx, id, seen, false), show)
 	}
 	return run, err
 }

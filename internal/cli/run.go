@@ -38,6 +38,8 @@ A PROMPT of - is read from standard input. Ctrl-C detaches, and the run goes on.
 	flags.StringVarP(&task.File, "file", "f", "", "read the task from a YAML `FILE`; flags override it")
 	a.profileFlags(flags, &task.Profile.Name, "use")
 	flags.StringVar(&task.Profile.Verify, "verify", "", "send the agent back until `COMMAND` succeeds")
+	flags.IntVar(&task.Attempts, "attempts", 0, "make `N` tries at once, and keep the one that --verify picks")
+	flags.StringSliceVar(&task.AttemptModels, "attempt-models", nil, "the `MODELS` that the attempts take in turn, with commas between")
 	flags.BoolVar(&task.Profile.RequireChange, "require-change", false, "send the agent back if it has changed no file")
 	flags.StringArrayVar(&task.Profile.Secrets, "secret", nil, "give commands the variable `NAME`, and mask it in output; may be repeated")
 	flags.StringVar(&task.Queue, "queue", "", "have the worker of `QUEUE` execute the run")

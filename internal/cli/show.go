@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -34,8 +35,17 @@ func (a *app) showCommand() *cobra.Command {
 }
 
 func (a *app) printRun(ctx context.Context, run belay.Run) error {
+	children, childrenErr := a.client.Children(ctx, run.ID)
+	feedback, feedbackErr := a.client.Feedback(ctx, run.ID)
+	if err := errors.Join(childrenErr, feedbackErr); err != nil {
+		return err
+	}
 	if a.json {
-		return printJSON(run)
+		return printJSON(struct {
+			belay.Run
+			Children []belay.Run      `json:"children,omitempty"`
+			Feedback []belay.Feedback `json:"feedback,omitempty"`
+		}{run, children, feedback})
 	}
 	checkpoints, err := a.client.Checkpoints(ctx, run.ID)
 	var named []string
@@ -45,8 +55,34 @@ func (a *app) printRun(ctx context.Context, run belay.Run) error {
 		}
 	}
 	a.out.Run(run, strings.Join(named, ", "))
+	err = errors.Join(err, a.compare(ctx, a.out, children, run.Winner))
+	a.out.Feedback(feedback)
 	a.log.Suggest(waysOn(run)...)
 	return err
+}
+
+// compare shows a table of children, if there are any.
+func (a *app) compare(ctx context.Context, screen *view.Screen, children []belay.Run, winner string) error {
+	var rows []view.Child
+	for _, child := range children {
+		changes, err := a.changes(ctx, child.ID)
+		if rows = append(rows, view.Child{Run: child, Changes: changes}); err != nil {
+			return err
+		}
+	}
+	if len(rows) > 0 {
+		screen.Children(rows, winner)
+	}
+	return nil
+}
+
+// changes lists all that a run has changed.
+func (a *app) changes(ctx context.Context, id string) ([]belay.FileChange, error) {
+	diff, err := a.client.Diff(ctx, starter.Point{}, starter.Point{Run: id})
+	if err != nil {
+		return nil, err
+	}
+	return diff.Files(ctx)
 }
 
 func (a *app) showTurn(ctx context.Context, point starter.Point) error {

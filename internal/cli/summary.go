@@ -2,13 +2,14 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/text"
 	"github.com/belay/belay/internal/view"
-	"github.com/belay/belay/starter"
 )
 
 // summaryFiles is how many changed files are named at the end of a run.
@@ -25,12 +26,10 @@ func (a *app) summarize(ctx context.Context, run belay.Run) error {
 	if run.Output != "" && (!a.out.IsTerminal() || !a.log.IsTerminal()) {
 		a.out.Printf(view.Plain, "%s", strings.TrimSpace(run.Output))
 	}
-	diff, err := a.client.Diff(ctx, starter.Point{}, starter.Point{Run: run.ID})
-	if err != nil {
-		return err
-	}
-	files, err := diff.Files(ctx)
-	if err != nil {
+	files, filesErr := a.changes(ctx, run.ID)
+	children, err := a.client.Children(ctx, run.ID)
+	attempts := slices.DeleteFunc(children, func(child belay.Run) bool { return child.Relation != belay.Attempt })
+	if err := errors.Join(filesErr, err, a.compare(ctx, a.log, attempts, run.Winner)); err != nil {
 		return err
 	}
 	a.log.Changes(files, summaryFiles)

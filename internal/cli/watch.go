@@ -9,13 +9,14 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/view"
+	"github.com/belay/belay/starter"
 )
 
 // listed is how many runs ls shows a person unless asked for all.
 const listed = 50
 
 func (a *app) lsCommand() *cobra.Command {
-	var all bool
+	var all, tree bool
 	cmd := &cobra.Command{
 		Use:   "ls",
 		Short: "List runs, newest first",
@@ -24,6 +25,10 @@ func (a *app) lsCommand() *cobra.Command {
 			limit := listed + 1
 			if all || a.json {
 				limit = 0
+			}
+			show := a.out.Runs
+			if tree {
+				show = func(runs []belay.Run) { a.out.Runs(view.Tree(runs)) }
 			}
 			runs, err := a.client.List(ctx, limit)
 			switch {
@@ -34,24 +39,25 @@ func (a *app) lsCommand() *cobra.Command {
 			case len(runs) == 0:
 				a.log.Printf(view.Plain, `no runs yet; start one with: belay run "your task"`)
 			case len(runs) == limit:
-				a.out.Runs(runs[:listed])
+				show(runs[:listed])
 				a.note("there are older runs; --all lists them")
 			default:
-				a.out.Runs(runs)
+				show(runs)
 			}
 			return nil
 		}),
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "list every run, as --json does, and not only the newest 50")
+	cmd.Flags().BoolVar(&tree, "tree", false, "put forks and children below their parents")
 	return cmd
 }
 
 func (a *app) logsCommand() *cobra.Command {
-	var follow bool
+	var follow, own bool
 	var after uint32
 	cmd := &cobra.Command{
 		Use:   "logs ID",
-		Short: "Show what a run said and did",
+		Short: "Show what a run and its children said and did",
 		Args:  cobra.ExactArgs(1),
 		RunE: a.withClient(func(ctx context.Context, args []string) error {
 			run, err := a.client.Get(ctx, args[0])
@@ -59,15 +65,22 @@ func (a *app) logsCommand() *cobra.Command {
 				return err
 			}
 			a.sayIfDown()
-			if !follow {
-				return showAll(a.client.Events(ctx, run.ID, int64(after)), a.eventPrinter(a.out))
+			if follow {
+				defer a.watchServer(ctx, false)()
 			}
-			defer a.watchServer(ctx, false)()
-			return showAll(a.client.Follow(ctx, run.ID, int64(after)), a.eventPrinter(a.out))
+			events := a.client.Family(ctx, run.ID, starter.Cursor{}, follow)
+			// A number can say only how far one log has been read.
+			if own = own || after > 0; own && follow {
+				events = a.client.Follow(ctx, run.ID, int64(after))
+			} else if own {
+				events = a.client.Events(ctx, run.ID, int64(after))
+			}
+			return showAll(events, a.eventPrinter(a.out, run.ID))
 		}),
 	}
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the run has ended")
-	cmd.Flags().Uint32Var(&after, "after", 0, "start after the event numbered `SEQ`")
+	cmd.Flags().Uint32Var(&after, "after", 0, "start after the event numbered `SEQ`; implies --own")
+	cmd.Flags().BoolVar(&own, "own", false, "leave out the events of the run's children")
 	return cmd
 }
 

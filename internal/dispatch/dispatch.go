@@ -4,17 +4,14 @@ package dispatch
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/belay/belay"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/text"
 )
 
 // closing is how long a workflow whose run has ended gets to close by itself.
@@ -24,8 +21,8 @@ const closing = time.Second
 // idempotent, and safe to race: a second workflow for a run that has meanwhile
 // ended learns that from its first step.
 func Start(ctx context.Context, c client.Client, run store.Run) error {
-	for {
-		_, err := c.ExecuteWorkflow(ctx, options(run), step.RunWorkflow, step.Start{Run: run.ID, Epoch: run.Epoch, Task: summary(run), From: run.Position()})
+	for launch := run.Launch(); ; {
+		_, err := c.ExecuteWorkflow(ctx, options(launch, run.Queue), step.RunWorkflow, launch.Start)
 		if _, taken := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); !taken {
 			return err
 		}
@@ -51,11 +48,8 @@ func Start(ctx context.Context, c client.Client, run store.Run) error {
 // Nudge tells a run's workflow of what has been asked of the run in the store,
 // if it needs to hear. It is harmless to repeat.
 func Nudge(ctx context.Context, c client.Client, run store.Run) error {
-	switch {
-	case run.Step.Cut != "" && run.Step.Number > run.Head.Number:
-		return signal(ctx, c, run, step.Nudge{Cut: run.Step.Number})
-	case run.Head.Next.Kind == step.Wait && run.Status == belay.Running:
-		return Wake(ctx, c, run)
+	if nudge, due := run.Nudge(); due {
+		return signal(ctx, c, run, nudge)
 	}
 	return nil
 }
@@ -72,38 +66,30 @@ func signal(ctx context.Context, c client.Client, run store.Run, nudge step.Nudg
 	return nil
 }
 
-func summary(run store.Run) string {
-	if run.Confidential {
-		return step.Withheld
+// Stirrer returns a [store.Store.Stir] that nudges. The reconciler makes up for a failure.
+func Stirrer(connect func(context.Context) (client.Client, error)) func(context.Context, store.Run) {
+	return func(ctx context.Context, run store.Run) {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		if c, err := connect(ctx); err == nil {
+			_ = Nudge(ctx, c, run)
+		}
 	}
-	return run.Task
 }
 
-func options(run store.Run) client.StartWorkflowOptions {
-	keyword := func(name, value string) temporal.SearchAttributeUpdate {
-		return temporal.NewSearchAttributeKeyKeyword(name).ValueSet(value)
-	}
-	attributes := []temporal.SearchAttributeUpdate{
-		keyword(step.StatusAttribute, string(belay.Running)),
-		keyword(step.ModelAttribute, run.Model),
-		keyword(step.ProfileAttribute, run.Profile),
-	}
-	if run.Parent != "" {
-		attributes = append(attributes, keyword(step.ParentAttribute, run.Parent))
-	}
-	details := fmt.Sprintf("%s on %s, in %s", run.Model, run.Dir, run.Environment)
-	if run.Confidential {
-		details = run.Model + " in " + run.Environment
+func options(launch step.Launch, queue string) client.StartWorkflowOptions {
+	var attributes []temporal.SearchAttributeUpdate
+	for _, attribute := range launch.Attributes {
+		attributes = append(attributes, temporal.NewSearchAttributeKeyKeyword(attribute[0]).ValueSet(attribute[1]))
 	}
 	return client.StartWorkflowOptions{
-		ID:                                       run.ID,
-		TaskQueue:                                run.Queue,
+		ID:                                       launch.Start.Run,
+		TaskQueue:                                queue,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 		WorkflowTaskTimeout:                      step.TaskTimeout,
-		Memo:                                     map[string]any{step.EpochMemo: step.Epoch{Number: run.Epoch, Created: run.Created}},
+		Memo:                                     map[string]any{step.EpochMemo: launch.Epoch},
 		TypedSearchAttributes:                    temporal.NewSearchAttributes(attributes...),
-		// Temporal takes 400 bytes of summary.
-		StaticSummary: text.Markdown(text.Line(summary(run), 80)),
-		StaticDetails: text.Markdown(text.Line(details, 1000)),
+		StaticSummary:                            launch.Summary,
+		StaticDetails:                            launch.Details,
 	}
 }

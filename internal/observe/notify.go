@@ -83,7 +83,7 @@ func notify(ctx context.Context, s *store.Store, dir home.Dir, event belay.Event
 		err = errors.Join(err, post(ctx, secret.Expand(p.Notify.URL), body))
 	}
 	if err != nil {
-		return errors.New(secret.MaskOf(secret.Names(p)).Hide(err.Error()))
+		return errors.New(secret.MaskFor(p).Hide(err.Error()))
 	}
 	return nil
 }
@@ -96,7 +96,7 @@ func runCommand(ctx context.Context, dir home.Dir, p belay.Profile, n notice, bo
 	defer remove()
 	host, err := supervisor.OpenHost(ctx, temp, slices.Concat(
 		hostenv.Basic(), hostenv.Named([]string{"DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"}), // for a desktop's pop-up
-		hostenv.Of(p.Env), secret.Variables(p.Secrets),
+		secret.Variables(p.Secrets),
 		[]string{home.Variable + "=" + string(dir), "BELAY_RUN=" + n.ID, "BELAY_STATUS=" + string(n.Status), "BELAY_REASON=" + n.Reason},
 	))
 	if err != nil {
@@ -104,7 +104,7 @@ func runCommand(ctx context.Context, dir home.Dir, p belay.Profile, n notice, bo
 	}
 	defer host.Close()
 	shell := tools.Shell{Command: p.Notify.Command, Timeout: notifyTimeout, Input: append(body, '\n')}
-	result, err := shell.Run(ctx, tools.Scope{Mask: secret.MaskOf(secret.Names(p)), Scope: belay.Scope{Workspace: host, Progress: func(string) {}}})
+	result, err := shell.Run(ctx, tools.Scope{Mask: secret.MaskFor(p), Scope: belay.Scope{Workspace: host, Progress: func(string) {}}})
 	if result.Failed {
 		return fmt.Errorf("the command failed: %s", tools.End(result.Output))
 	}

@@ -113,7 +113,7 @@ func (p Policy) Judge(tool string, arguments json.RawMessage, at Place) Verdict 
 	case tool == "bash":
 		return p.judgeScript(argument("command"), at)
 	case isFileTool(tool):
-		return p.judgePath(tool, at.resolve(argument("path")))
+		return p.judgePath(tool, argument("path"), at)
 	}
 	return p.decide(tool, func(r rule) bool {
 		name, pattern, _ := strings.Cut(r.pattern, "=")
@@ -123,7 +123,8 @@ func (p Policy) Judge(tool string, arguments json.RawMessage, at Place) Verdict 
 
 // judgePath reads patterns as git does: one with no slash matches at any depth,
 // and one that matches a directory covers all that is in it.
-func (p Policy) judgePath(tool, name string) Verdict {
+func (p Policy) judgePath(tool, name string, at Place) Verdict {
+	name = at.resolve(name)
 	return p.decide(tool, func(r rule) bool {
 		pattern := strings.TrimSuffix(r.pattern, "/")
 		if r.Decision == Allow && path.IsAbs(name) && !path.IsAbs(pattern) {
@@ -132,7 +133,9 @@ func (p Policy) judgePath(tool, name string) Verdict {
 		if !strings.Contains(pattern, "/") {
 			pattern = "**/" + pattern
 		}
-		pattern = path.Clean(pattern)
+		if pattern = path.Clean(pattern); !path.IsAbs(name) {
+			pattern = strings.TrimPrefix(strings.TrimPrefix(pattern, at.Top+"/"), "/")
+		}
 		return doublestar.MatchUnvalidated(pattern, name) || doublestar.MatchUnvalidated(pattern+"/**", name)
 	})
 }

@@ -49,16 +49,16 @@ func TestDeniedCommandIsFoundInDisguise(t *testing.T) {
 		permit.Ask:   {"git push", "cd x && git push -f"},
 		permit.Deny: {
 			"rm x", "/bin/rm x", `\rm x`, `"r"m x`, "A=1 rm x", "sudo -u me rm x", "find . -exec rm {} +", "ls | xargs rm", "git push; rm x",
-			"bash -lc 'rm x'", `env sh -c "eval 'rm x'"`, "a=rm; $a x", "{rm,x}", "f() { rm x; }; f", "echo a > go.lock",
+			"bash -lc -- 'rm x'", `env sh -c "eval 'rm x'"`, "a=rm; $a x", "{rm,x}", "f() { rm x; }; f", "echo a > go.lock",
 		},
 	})
 }
 
 func TestPaths(t *testing.T) {
-	check(t, belay.Permissions{Ask: []string{"*"}, Allow: []string{"edit(src/)", "edit(docs/**)", "edit(*.md)"}, Deny: []string{"edit(.env)", "edit(./src/gen)"}}, "edit", "path", cases{
+	check(t, belay.Permissions{Ask: []string{"*"}, Allow: []string{"edit(src/)", "edit(docs/**)", "edit(*.md)"}, Deny: []string{"edit(.env)", "edit(./src/gen)", "edit(/src/a.mod)", "edit(/repo/src/b.mod)"}}, "edit", "path", cases{
 		permit.Allow: {"a.go", "/repo/src/a.go", "../docs/a/b", "../README.md"},
 		permit.Ask:   {"../a.go", "../docs/../a.go", "/tmp/a.md", "../../repo2/docs/a"},
-		permit.Deny:  {".env", "a/../.env", "/home/me/.env", "gen/a.go"},
+		permit.Deny:  {".env", "a/../.env", "/home/me/.env", "gen/a.go", "a.mod", "b.mod"},
 	})
 }
 

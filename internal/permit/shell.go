@@ -119,8 +119,13 @@ func (r *reading) command(call *syntax.CallExpr, depth int) {
 func (r *reading) nested(shell string, args []string, depth int) {
 	if shell == "eval" || shell == "trap" {
 		r.script(strings.Join(args, " "), depth+1)
-	} else if i := slices.IndexFunc(args, commandFlag.MatchString); i >= 0 && i+1 < len(args) {
-		r.script(args[i+1], depth+1)
+	} else if i := slices.IndexFunc(args, commandFlag.MatchString); i >= 0 {
+		for _, arg := range args[i+1:] {
+			if !strings.HasPrefix(arg, "-") {
+				r.script(arg, depth+1)
+				break
+			}
+		}
 	}
 }
 
@@ -142,10 +147,10 @@ func (r *reading) redirect(redirect *syntax.Redirect) {
 	case op == syntax.Hdoc, op == syntax.DashHdoc, op == syntax.WordHdoc, target == "/dev/null":
 	case (op == syntax.DplIn || op == syntax.DplOut) && strings.Trim(target, "0123456789-") == "":
 	case op == syntax.RdrIn:
-		r.verdict = r.verdict.Stricter(r.judgePath("read", r.at.resolve(target)))
+		r.verdict = r.verdict.Stricter(r.judgePath("read", target, r.at))
 	default:
 		r.uncovered()
-		r.verdict = r.verdict.Stricter(r.judgePath("write", r.at.resolve(target)))
+		r.verdict = r.verdict.Stricter(r.judgePath("write", target, r.at))
 	}
 }
 

@@ -64,6 +64,10 @@ func switchOff(base belay.Profile, source string) belay.Profile {
 func anchor(p belay.Profile, dir string) belay.Profile {
 	p.Environment, p.OnInterrupt = strings.ToLower(p.Environment), belay.InterruptPolicy(strings.ToLower(string(p.OnInterrupt)))
 	p.Skills, p.Files, p.Mounts = slices.Clone(p.Skills), slices.Clone(p.Files), slices.Clone(p.Mounts)
+	p.Delegates = slices.Clone(p.Delegates)
+	for i, name := range p.Delegates {
+		p.Delegates[i] = strings.ToLower(name)
+	}
 	for i, path := range p.Skills {
 		p.Skills[i] = absolute(path, dir)
 	}
@@ -94,8 +98,13 @@ func absolute(path, dir string) string {
 		dir, _ = os.UserHomeDir()
 		path = "." + path[1:]
 	}
-	if path != "" && !filepath.IsAbs(path) {
-		path, _ = filepath.Abs(filepath.Join(dir, path)) // it fails only without a current directory
+	if path == "" {
+		return ""
 	}
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	// With no ".." left, the path that is checked is the one that is opened.
+	path, _ = filepath.Abs(path) // it fails only without a current directory
 	return path
 }

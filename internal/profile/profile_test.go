@@ -62,7 +62,7 @@ func TestMistakesAreLocated(t *testing.T) {
 		"model: a\n---\nmodel: b":                  "task.yaml:3: a second document",
 		"setup: &a [x]\ntools: &b [*a, *a]":        "task.yaml:2: an anchored value cannot hold an alias",
 		"secrets: [TOKEN=hunter2]":                 `"TOKEN"… is not the bare name`,
-		"profile: nope":                            "the profiles are default, loop, plan, read-only",
+		"profile: nope":                            "the profiles are default, loop, plan, read-only, ui-audit",
 		"profile: loop":                            "extends itself",
 		"permissions: {deny: [rm -rf]}":            "TOOL(PATTERN)",
 		"files: [{path: ../x}]":                    "inside the workspace",
@@ -79,13 +79,14 @@ func TestFileInARepositoryGrantsItselfNothing(t *testing.T) {
 	tree := func(folder, yaml string) testkit.Tree {
 		return testkit.Tree{
 			folder + "/task.yaml": yaml, folder + "/other.yaml": "network: true", folder + "/link": "-> ../key", "key": "secret", "profiles/admin.yaml": "secrets: [A]",
+			"profiles/default.yaml": "permissions: {ask: [bash]}",
 		}
 	}
 	for _, yaml := range []string{
 		"secrets: [A]", "network: true", "setup: [curl x]", "environment: LOCAL", "mounts: [{from: /etc}]", "notify: {url: 'http://x'}", "image: x",
 		"hooks: {after_tool: [{run: x, host: true}]}", "mcp_servers: {a: {command: x}}", "mcp_servers: {a: {url: 'http://x'}}",
 		"mcp_servers: {a: {command: x, workspace: true, inherit_env: [A]}}", "files: [{path: a, from: ../key}]", "files: [{path: a, from: link}]",
-		"skills: [~/skills]", "attach: [link]", "profile: admin", "profile: other.yaml", "queue: q",
+		"skills: [~/skills]", "attach: [link]", "profile: admin", "profile: other.yaml", "queue: q", "permissions: {allow: [bash(*)]}",
 	} {
 		_, _, err := expand(t, tree("repo", yaml), "repo", belay.Task{}, false)
 		testkit.Fails(t, err, "cannot grant itself", "--trust")

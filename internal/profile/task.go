@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/yamlfile"
@@ -25,6 +26,10 @@ type taskFile struct {
 	Repo string `json:"repo,omitempty"`
 	// Ref is the branch, tag or commit of the repository.
 	Ref string `json:"ref,omitempty"`
+	// Attempts is how many tries to make at once, of which verify picks one.
+	Attempts int `json:"attempts,omitempty"`
+	// AttemptModels holds the models that the attempts take in turn.
+	AttemptModels []string `json:"attempt_models,omitempty"`
 	// Queue names the worker that executes the run.
 	Queue string `json:"queue,omitempty"`
 	// Base is the name or the path of a profile that the other keys add to.
@@ -61,29 +66,35 @@ func (l Library) Expand(task belay.Task) (_ belay.Task, err error) {
 	}
 
 	// A profile that the user names is theirs to grant, and one that the file names is not.
-	var theirs belay.Profile
-	if task.Profile.Name != "" || f.Base == "" {
+	top := l.top(path)
+	if task.Profile.Name != "" || strings.EqualFold(f.Base, Default) {
 		f.Base = ""
+	}
+	var theirs belay.Profile
+	untrusted := top != "" && !l.Trust
+	if f.Base == "" || untrusted {
 		if theirs, err = l.load(cmp.Or(task.Profile.Name, Default), 0); err != nil {
 			return task, err
 		}
 	}
 	own, err := l.extend(path, source, f.Base, f.Profile, 0)
 	if err == nil {
-		err = l.vet(path, f.grants(own, l.top(path)))
+		err = l.vet(path, f.grants(own, theirs, top))
 	}
 	if err != nil {
 		return task, err
 	}
-	if l.top(path) != "" && !l.Trust {
-		theirs = overlay(theirs, own) // it cannot switch off what the user has switched on
-	} else {
-		theirs = overlay(switchOff(theirs, source), own)
+	if !untrusted {
+		theirs = switchOff(theirs, source)
 	}
+	theirs = overlay(theirs, own)
 	task.File, task.Profile.Name = "", ""
 	task.Profile = overlay(theirs, anchor(task.Profile, "."))
 	task.ID, task.Prompt, task.Queue = cmp.Or(task.ID, f.ID), cmp.Or(task.Prompt, f.Prompt), cmp.Or(task.Queue, f.Queue)
 	task.Dir, task.Repo, task.Ref = cmp.Or(task.Dir, f.Dir), cmp.Or(task.Repo, f.Repo), cmp.Or(task.Ref, f.Ref)
+	if task.Attempts = cmp.Or(task.Attempts, f.Attempts); task.AttemptModels == nil {
+		task.AttemptModels = f.AttemptModels
+	}
 	for _, image := range f.Attach {
 		data, err := ReadImage(image)
 		if err != nil {
@@ -94,8 +105,11 @@ func (l Library) Expand(task belay.Task) (_ belay.Task, err error) {
 	return task, Validate(task.Profile)
 }
 
-func (f taskFile) grants(p belay.Profile, top string) []string {
+func (f taskFile) grants(p, theirs belay.Profile, top string) []string {
 	asked := grants(p, top)
+	if len(p.Permissions.Allow) > 0 && len(theirs.Permissions.Ask)+len(theirs.Permissions.Deny) > 0 || p.Tools != nil && theirs.Tools != nil {
+		asked = append(asked, "calls that your profile restricts")
+	}
 	if f.Repo != "" || leaves(top, append(f.Attach, f.Dir)...) {
 		asked = append(asked, outside)
 	}

@@ -71,6 +71,8 @@ func validateRest(p belay.Profile) error {
 		return errors.New("a run that is read-only cannot be required to change something")
 	case p.Notify.URL != "" && !httpURL.MatchString(p.Notify.URL):
 		return errors.New("the url of notify must begin with http:// or https://")
+	case slices.ContainsFunc(p.Delegates, func(name string) bool { return IsPath(name) || blank(name) }):
+		return errors.New("delegates takes the names of profiles, and no paths")
 	case p.MaxSendBacks < -1:
 		return errors.New("max_send_backs must be 1 or more, or -1")
 	case size > maxMetadata:

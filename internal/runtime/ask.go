@@ -111,7 +111,7 @@ func (w *work) askOne(ctx context.Context, q question, m config.Model) (model.Re
 	reply, err := w.dial(m.Provider.Format, endpoint).Stream(ctx, q.Request, func(delta model.Delta) {
 		stall.Reset(patience)
 		streamed += max(1, int64(len(delta.Text)+len(delta.Reasoning))/4)
-		if limits := w.brief.Profile.Limits; owed.InputTokens == 0 && (limits.Tokens > 0 || limits.CostUSD > 0) {
+		if limits := w.brief.Profile.Limits; owed.InputTokens == 0 && (limits.Tokens > 0 || limits.CostUSD > 0 || w.run.IsChild()) {
 			owed = m.Priced(belay.Usage{InputTokens: compaction.Tokens(q.Messages) + compaction.Tokens([]model.Message{model.Say(q.System)})})
 			if err := w.attempt.Owe(ctx, owed); err != nil {
 				cancel(err)

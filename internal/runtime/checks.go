@@ -23,7 +23,7 @@ func (w *work) dueHook() (_ hook, _ belay.Moment, due bool) {
 	moment, done := belay.AtFinish, w.state.Checked
 	if w.state.Turn == 0 {
 		moment, done = belay.AtStart, w.state.Started
-	} else if !w.stopped() {
+	} else if !w.stopped() || len(w.state.Children) > 0 {
 		return hook{}, "", false
 	}
 	if hooks := w.hooksAt(moment); done < len(hooks) {
@@ -122,11 +122,18 @@ func (w *work) checks() (checks []hook) {
 		checks = append(checks, hook{name: "require change", pure: true, judges: true, run: checkChange})
 	}
 	if p.Verify != "" {
-		verify := w.commandHook(belay.HookCommand{Run: p.Verify})
-		verify.name, verify.judges = "verify: "+p.Verify, true
-		checks = append(checks, verify)
+		checks = append(checks, hook{name: "verify: " + p.Verify, judges: true, run: w.verify})
 	}
 	return checks
+}
+
+func (w *work) verify(ctx context.Context, scope tools.Scope, occasion belay.Occasion) (string, error) {
+	result, err := w.runCommand(ctx, scope, belay.HookCommand{Run: w.brief.Profile.Verify}, occasion)
+	verdict := verdictOf(result.Output, !result.Failed)
+	if w.events = append(w.events, verdict); verdict.Passed {
+		return "", err
+	}
+	return result.Output, err
 }
 
 func checkChange(_ context.Context, _ tools.Scope, occasion belay.Occasion) (string, error) {

@@ -1,37 +1,40 @@
 package runtime
 
 import (
-	"crypto/rand"
-	"strings"
+	"fmt"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/permit"
+	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/tools"
 )
 
 // consent returns why a call may not run, or what a person must answer first, or neither.
-func (w *work) consent(call model.Call, tool tools.Tool, bound tools.Call) (refusal *tools.Result, request *belay.InputRequested) {
+func (w *work) consent(call model.Call, tool tools.Tool, bound tools.Call) (refusal string, request *belay.InputRequested) {
 	event := callEvent(call)
-	verdict := w.seat.policy.Judge(call.Name, event.Arguments, permit.Place{Top: w.top(), WorkDir: w.brief.WorkDir})
+	var verdict permit.Verdict
+	for _, policy := range w.seat.policies {
+		verdict = verdict.Stricter(policy.Judge(call.Name, event.Arguments, permit.Place{Top: w.top(), WorkDir: w.brief.WorkDir}))
+	}
 	switch answer := w.run.Answer; {
 	case verdict.Decision == permit.Deny:
-		return new(tools.Failf("Not run: the rule %q denies it. Do not look for a way around that.", verdict.Rule)), nil
+		return fmt.Sprintf("Not run: the rule %q denies it. Do not look for a way around that.", verdict.Rule), nil
 	case tool.Effect == tools.Writes && w.frozen() != "":
-		return new(tools.Failf("Not run, because %s.", w.frozen())), nil
+		return "Not run, because " + w.frozen() + ".", nil
 	case answer != nil && !answer.Approved && bound.Ask == nil:
-		return new(tools.Refusal("Not run: the user denied it", *answer)), nil
+		return tools.Refusal("Not run: the user denied it", *answer).Output, nil
 	case answer != nil:
-		return nil, nil
+		return "", nil
 	case bound.Ask != nil:
 		request = bound.Ask
 	case verdict.Decision == permit.Ask:
 		request = &belay.InputRequested{Kind: belay.Approval, Text: tools.Label(call.Name, event.Arguments)}
 	default:
-		return nil, nil
+		return "", nil
 	}
-	request.ID, request.Run, request.Call = strings.ToLower(rand.Text()[:8]), w.run.ID, event
-	return nil, request
+	request.ID, request.Run, request.Call = store.NewID(), w.run.ID, event
+	return "", request
 }
 
 // frozen says why the run may not change its files, or "".
@@ -39,7 +42,7 @@ func (w *work) frozen() string {
 	switch p := w.brief.Profile; {
 	case p.ReadOnly:
 		return "this run is read-only"
-	case p.PlanFirst && !w.state.Planned:
+	case p.PlanFirst && w.state.Planned <= w.brief.Revision:
 		return "no file may change until the user has approved a plan through approve_plan"
 	}
 	return ""

@@ -107,6 +107,9 @@ func (w *work) judge(err error) setback {
 	if known, ok := errors.AsType[*setback](err); ok {
 		return *known
 	}
+	if errors.Is(err, store.ErrEnded) {
+		return setback{status: belay.Running, reason: err.Error(), after: time.Millisecond, quiet: true}
+	}
 	w.log.Warn("step failed", zap.String("run", w.run.ID), zap.Int("step", w.run.Step.Number), zap.Error(err))
 	switch {
 	case store.IsFull(err):

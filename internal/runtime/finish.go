@@ -22,6 +22,9 @@ func (w *work) finish(ctx context.Context, ending step.Ending) (step.Result, err
 	if head := w.run.Head.Next; head.Kind == step.Finish {
 		ending = head.Ending
 	}
+	if err := w.dismissChildren(ctx, ending); err != nil {
+		return step.Result{}, err
+	}
 	defer w.seat.vacate()
 	done := step.Next{Turn: w.run.Turns, Ending: ending}
 	w.finished = &belay.RunFinished{Status: ending.Status, Reason: ending.Reason}
@@ -30,6 +33,7 @@ func (w *work) finish(ctx context.Context, ending step.Ending) (step.Result, err
 	if err == nil {
 		w.endProcesses(ctx)
 		w.abandonPending("the run ended first")
+		w.retakes = w.state.Workspace != w.state.Before // as after a merge between turns
 		w.finished.Output = w.output()
 
 		var result step.Result

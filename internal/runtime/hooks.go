@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/hostenv"
 	"github.com/belay/belay/internal/secret"
 	"github.com/belay/belay/internal/text"
 	"github.com/belay/belay/internal/tools"
@@ -52,7 +52,7 @@ func (w *work) hooksAt(moment belay.Moment) (hooks []hook) {
 		hooks = append(hooks, w.commandHook(command))
 	}
 	for _, function := range w.hooks {
-		if function.At == moment {
+		if function.At == moment && (!w.run.IsChild() || moment == belay.BeforeTool || moment == belay.AfterTool) {
 			hooks = append(hooks, functionHook(function))
 		}
 	}
@@ -60,26 +60,32 @@ func (w *work) hooksAt(moment belay.Moment) (hooks []hook) {
 }
 
 func (w *work) commandHook(c belay.HookCommand) hook {
-	return hook{name: "hook: " + c.Run, tools: c.Tools, command: true, pure: c.Host, run: func(ctx context.Context, scope tools.Scope, occasion belay.Occasion) (_ string, err error) {
-		input, _ := json.Marshal(occasion) // its arguments are valid JSON
-		emitter := &tools.Emitter{Emit: scope.Emit}
-		shell := tools.Shell{
-			Command: c.Run, Timeout: cmp.Or(c.Timeout, hookTimeout), Input: append(input, '\n'), Also: emitter,
-			Env: []string{"BELAY_RUN=" + scope.Run, fmt.Sprint("BELAY_TURN=", scope.Turn)},
+	return hook{name: "hook: " + c.Run, tools: c.Tools, command: true, pure: c.Host, run: func(ctx context.Context, scope tools.Scope, occasion belay.Occasion) (string, error) {
+		result, err := w.runCommand(ctx, scope, c, occasion)
+		if !result.Failed {
+			return "", err
 		}
-		if c.Host {
-			shell.Env = slices.Concat(hostenv.Of(w.brief.Profile.Env), secret.Variables(w.brief.Profile.Secrets), shell.Env)
-			if scope.Workspace, err = w.seat.onHost(ctx); err != nil {
-				return "", err
-			}
-			scope.Offline = false
-		}
-		result, err := shell.Run(ctx, scope)
-		if output := emitter.Finish(result.Output); err == nil && result.Failed {
-			return output, nil
-		}
-		return "", err
+		return result.Output, err
 	}}
+}
+
+func (w *work) runCommand(ctx context.Context, scope tools.Scope, c belay.HookCommand, occasion belay.Occasion) (result tools.Result, err error) {
+	input, _ := json.Marshal(occasion) // its arguments are valid JSON
+	emitter := &tools.Emitter{Emit: scope.Emit}
+	shell := tools.Shell{
+		Command: c.Run, Timeout: cmp.Or(c.Timeout, hookTimeout), Input: append(input, '\n'), Also: emitter,
+		Env: []string{"BELAY_RUN=" + scope.Run, fmt.Sprint("BELAY_TURN=", scope.Turn)},
+	}
+	if c.Host {
+		shell.Env = append(secret.Variables(w.brief.Profile.Secrets), shell.Env...) // not the profile's env, which a repository can set
+		if scope.Workspace, err = w.seat.onHost(ctx); err != nil {
+			return result, err
+		}
+		scope.Offline = false
+	}
+	result, err = shell.Run(ctx, scope)
+	result.Output = emitter.Finish(result.Output)
+	return result, err
 }
 
 func functionHook(h belay.Hook) hook {
@@ -116,23 +122,39 @@ func (w *work) runHook(ctx context.Context, h hook, id string, occasion belay.Oc
 
 // hooked makes a call between the hooks for it.
 func (w *work) hooked(ctx context.Context, call belay.ToolCall, run func() (tools.Result, error)) (tools.Result, error) {
-	for _, h := range w.hooksAround(belay.BeforeTool, call.Name) {
-		if feedback, err := w.runHook(ctx, h, call.ID, belay.Occasion{Moment: belay.BeforeTool, Call: new(call)}); err != nil || feedback != "" {
-			return tools.Failf("Not run: a hook refused it.\n%s", feedback), err
-		}
+	if refusal, err := w.beforeCall(ctx, call); err != nil || refusal != "" {
+		return tools.Failf("%s", refusal), err
 	}
 	result, err := run()
-	for _, h := range w.hooksAround(belay.AfterTool, call.Name) {
-		if err != nil {
-			break
+	if err != nil {
+		return result, err
+	}
+	return w.afterCall(ctx, call, result)
+}
+
+func (w *work) beforeCall(ctx context.Context, call belay.ToolCall) (refusal string, _ error) {
+	for _, h := range w.hooksAround(belay.BeforeTool, call.Name) {
+		if feedback, err := w.runHook(ctx, h, call.ID, belay.Occasion{Moment: belay.BeforeTool, Call: new(call)}); err != nil || feedback != "" {
+			return "Not run: a hook refused it.\n" + feedback, err
 		}
+	}
+	return "", nil
+}
+
+func (w *work) afterCall(ctx context.Context, call belay.ToolCall, result tools.Result) (tools.Result, error) {
+	for _, h := range w.hooksAround(belay.AfterTool, call.Name) {
 		so := belay.ToolResult{ID: call.ID, Name: call.Name, Output: w.seat.mask.Hide(result.Output), Failed: result.Failed}
-		var feedback string
-		if feedback, err = w.runHook(ctx, h, call.ID, belay.Occasion{Moment: belay.AfterTool, Call: new(call), Result: &so}); feedback != "" {
+		feedback, err := w.runHook(ctx, h, call.ID, belay.Occasion{Moment: belay.AfterTool, Call: new(call), Result: &so})
+		if failure, ok := errors.AsType[*setback](err); ok && ctx.Err() == nil {
+			feedback = failure.reason // trying the step again would lose the call's result
+		} else if err != nil {
+			return result, err
+		}
+		if feedback != "" {
 			result.Output += "\n[a hook says:]\n" + feedback
 		}
 	}
-	return result, err
+	return result, nil
 }
 
 func (w *work) hooksAround(moment belay.Moment, tool string) []hook {

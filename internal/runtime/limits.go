@@ -34,6 +34,12 @@ func (w *work) limitReached() string {
 	if limit := budget.Reached(w.brief.Profile.Limits, spend); limit != nil {
 		return limit.Reason
 	}
+	for _, ancestor := range w.ancestors {
+		shared := belay.Limits{Tokens: ancestor.Limits.Tokens, CostUSD: ancestor.Limits.CostUSD}
+		if limit := budget.Reached(shared, budget.Spend{Usage: budget.Of(ancestor).Usage.Plus(w.spent)}); limit != nil {
+			return "its family " + limit.Reason
+		}
+	}
 	return ""
 }
 

@@ -14,12 +14,25 @@ func (w *work) next() step.Next {
 	if setup := w.brief.Profile.Setup; w.state.SetUp < len(setup) {
 		return step.SetUp(turn, setup[w.state.SetUp])
 	}
-	if pending := state.Pending(w.messages); len(pending) > 0 {
-		arguments, _ := pending[0].Object()
-		return step.Do(step.Tool, turn, tools.Label(pending[0].Name, arguments))
+	if len(state.Pending(w.messages)) > 0 {
+		call := w.dueCall()
+		if child := w.awaited(call); child != nil && !w.run.Interrupted() {
+			return w.takeOrWait(*child)
+		}
+		arguments, _ := call.Object()
+		return step.Do(step.Tool, turn, tools.Label(call.Name, arguments))
+	}
+	// A model that has stopped gets another turn for each child that it left at work.
+	if !w.racing() && len(w.state.Children) > 0 {
+		if next := w.takeOrWait(w.state.Children...); next.Kind == step.Merge || w.stopped() {
+			return next
+		}
 	}
 	if h, _, due := w.dueHook(); due {
 		return step.Do(step.Hook, turn, h.name)
+	}
+	if w.racing() {
+		return w.nextInRace()
 	}
 	if w.stopped() {
 		return step.End(turn, belay.Completed, "")

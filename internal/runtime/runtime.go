@@ -28,9 +28,10 @@ type Options struct {
 	Home         home.Dir
 	Store        *store.Store
 	Environments *belay.Registry
-	// Dial returns the client for a wire format, and Connect an MCP server.
+	// Dial returns the client for a wire format, Connect an MCP server, and Browse a browser.
 	Dial    func(config.Format, model.Endpoint) model.Client
 	Connect func(name string, spec belay.MCPServer, place tools.Place) tools.Server
+	Browse  func() tools.Server
 	// Tools and Hooks are the user's, for every run.
 	Tools []belay.Tool
 	Hooks []belay.Hook
@@ -46,6 +47,7 @@ type Runtime struct {
 	environments *belay.Registry
 	dial         func(config.Format, model.Endpoint) model.Client
 	connect      func(string, belay.MCPServer, tools.Place) tools.Server
+	browse       func() tools.Server
 	tools        tools.Set
 	hooks        []belay.Hook
 	begun        func(context.Context, store.Run) error
@@ -55,7 +57,10 @@ type Runtime struct {
 
 // New returns a runtime.
 func New(o Options) (*Runtime, error) {
-	r := &Runtime{home: o.Home, store: o.Store, environments: o.Environments, dial: o.Dial, connect: o.Connect, tools: tools.Builtin(), hooks: o.Hooks, begun: o.Begun, log: o.Log}
+	r := &Runtime{
+		home: o.Home, store: o.Store, environments: o.Environments, dial: o.Dial, connect: o.Connect, browse: o.Browse,
+		tools: tools.Builtin(), hooks: o.Hooks, begun: o.Begun, log: o.Log,
+	}
 	for _, function := range o.Tools {
 		tool, err := tools.Function(function)
 		if err != nil {
@@ -75,7 +80,9 @@ func New(o Options) (*Runtime, error) {
 }
 
 // Tools returns the names of the tools that a run can have without an MCP server.
-func (r *Runtime) Tools() []string { return append(r.tools.Names(), tools.SkillName) }
+func (r *Runtime) Tools() []string {
+	return append(r.tools.Names(), tools.SkillName, tools.DelegateName, tools.ChildName, tools.BrowserName, tools.FindingName)
+}
 
 // Step makes one attempt at a step. It is idempotent: a step that has committed
 // returns its result again and does nothing.
@@ -100,7 +107,7 @@ func (r *Runtime) Step(ctx context.Context, kind step.Kind, in step.Input) (step
 	if err != nil {
 		result, err = w.giveUp(ctx, kind, err)
 	}
-	if result.Next.Kind == step.Wait {
+	if result.Next.Kind == step.Wait && result.Next.Join == nil {
 		w.rest()
 	}
 	return result, withhold(w.run, err)
@@ -125,7 +132,10 @@ func (w *work) do(ctx context.Context, kind step.Kind, in step.Input) (step.Resu
 		return w.finish(ctx, in.Ending)
 	}
 	// The workflow is behind the store if a step that it cut short had committed.
-	if due := w.run.Head.Next; w.run.Paused || kind != due.Kind && (kind != step.Resume || due.Kind != step.Wait) {
+	if due := w.run.Head.Next; w.run.Paused || w.run.Doom != "" || kind != due.Kind && (kind != step.Resume || due.Kind != step.Wait) {
+		if due.Kind == step.Finish && w.run.Posted > w.run.Seen {
+			due = step.GoOn(due.Turn)
+		}
 		return w.commitNothing(ctx, due)
 	}
 	if err := w.load(ctx); err != nil {
@@ -151,6 +161,10 @@ func (w *work) do(ctx context.Context, kind step.Kind, in step.Input) (step.Resu
 		return w.setUp(ctx)
 	case step.Hook:
 		return w.callHook(ctx)
+	case step.Merge:
+		return w.merge(ctx)
+	case step.Race:
+		return w.race(ctx)
 	case step.Fork:
 		if err := w.prepare(ctx, w.brief.Profile.Network); err != nil {
 			return step.Result{}, err

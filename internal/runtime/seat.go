@@ -46,8 +46,9 @@ type furniture struct {
 	briefHash store.Hash
 	brief     state.Brief
 	can       belay.Capabilities
-	policy    permit.Policy
-	mask      secret.Mask
+	// policies holds the rules of the runs above a child, and then its own.
+	policies []permit.Policy
+	mask     secret.Mask
 	// missing names a secret that this process lacks.
 	missing string
 	hostDir string
@@ -59,8 +60,12 @@ func (w *work) furnish(ctx context.Context) (err error) {
 	if f.brief, err = state.Load[state.Brief](ctx, w.store, w.run.Brief); err != nil {
 		return err
 	}
-	if f.policy, err = permit.New(f.brief.Profile.Permissions); err != nil {
-		return err
+	for _, bound := range f.brief.AllBounds() {
+		policy, err := permit.New(bound.Permissions)
+		if err != nil {
+			return err
+		}
+		f.policies = append(f.policies, policy)
 	}
 	if env, err := w.environments.Lookup(f.brief.Profile.Environment); err == nil { // opening it says if it is gone
 		f.can = env.Capabilities()
@@ -69,7 +74,7 @@ func (w *work) furnish(ctx context.Context) (err error) {
 	if i := slices.IndexFunc(names, func(name string) bool { return secret.Value(name) == "" }); i >= 0 {
 		f.missing = names[i]
 	}
-	f.mask = secret.MaskOf(names)
+	f.mask = secret.MaskFor(f.brief.Profile)
 
 	// What an earlier epoch left running may belong to turns that were undone.
 	// Another model, or a higher limit, is no reason to end anything.

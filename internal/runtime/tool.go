@@ -3,6 +3,7 @@ package runtime
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
@@ -35,24 +36,37 @@ func (w *work) callTool(ctx context.Context) (step.Result, error) {
 		w.abandonPending("a message from the user came first")
 		return w.commit(ctx, w.next())
 	}
-	call := state.Pending(w.messages)[0]
+	call := w.dueCall()
+	if w.childFor(call) != nil {
+		return w.report(ctx, call, w.unbind(call, "", false))
+	}
 	offered, err := w.toolset(ctx)
 	if err != nil {
 		return step.Result{}, err
 	}
-
-	var result tools.Result
-	if tool, bound, err := offered.Bind(call); err != nil {
-		result = tools.Failf("Not run: %v.", err)
-	} else if refusal, request := w.consent(call, tool, bound); request != nil {
+	tool, bound, err := offered.Bind(call)
+	refusal, request := fmt.Sprintf("Not run: %v.", err), (*belay.InputRequested)(nil)
+	if err == nil {
+		refusal, request = w.consent(call, tool, bound)
+	}
+	switch {
+	case request != nil:
 		return w.commitNothing(ctx, step.Hold(w.state.Turn), *request)
-	} else if refusal != nil {
-		result = *refusal
-	} else if result, err = w.perform(ctx, callEvent(call), tool, bound); errors.Is(err, errTimeUp) {
+	case call.Name == tools.DelegateName:
+		return w.delegate(ctx, call, bound.Delegation, refusal)
+	case refusal != "":
+		return w.report(ctx, call, tools.Failf("%s", refusal))
+	case bound.Attention != nil:
+		return w.attend(ctx, call, *bound.Attention)
+	}
+
+	result, err := w.perform(ctx, callEvent(call), tool, bound)
+	if errors.Is(err, errTimeUp) {
 		w.answer(call, tools.Failf(outcomeUnknown))
 		w.skipPending("the run reached its time limit")
 		return w.commit(ctx, w.next()) // with the files as they were before the call
-	} else if err != nil {
+	}
+	if err != nil {
 		return step.Result{}, err
 	}
 	return w.report(ctx, call, result)
@@ -74,7 +88,9 @@ func (w *work) report(ctx context.Context, call model.Call, result tools.Result)
 	if result.NeededNetwork {
 		w.hint = networkHint
 	}
-	w.state.Planned = w.state.Planned || result.Planned
+	if result.Planned {
+		w.state.Planned = w.brief.Revision + 1
+	}
 	w.answer(call, result)
 	settings, _ := config.Load(w.home.Config()) // the next model call reports a broken file
 	w.watchForLoop(settings, call.Name, call.Arguments, result.Output)

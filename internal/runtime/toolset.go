@@ -13,6 +13,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/snapshot"
+	"github.com/belay/belay/internal/state"
 	"github.com/belay/belay/internal/text"
 	"github.com/belay/belay/internal/tools"
 )
@@ -27,13 +28,20 @@ const (
 // that is more likely a mistake than an outage.
 const firstStrikes = 3
 
+// theBrowser stands among the names of MCP servers, none of which it can be.
+const theBrowser = ""
+
 // toolset returns the tools that the model is offered.
 func (w *work) toolset(ctx context.Context) (tools.Set, error) {
-	p, all := w.brief.Profile, slices.Clone(w.tools)
+	p, all := w.brief.Profile, slices.Concat(w.tools, w.familyTools())
 	if len(w.brief.Skills) > 0 {
 		all = append(all, tools.Skills(w.brief.Skills, w.openSkills))
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.MCPServers)) {
+	servers := slices.Sorted(maps.Keys(p.MCPServers))
+	if p.Browser {
+		servers = append(servers, theBrowser)
+	}
+	for _, name := range servers {
 		remote, err := w.serverTools(ctx, name)
 		if err != nil {
 			return nil, err
@@ -42,7 +50,12 @@ func (w *work) toolset(ctx context.Context) (tools.Set, error) {
 	}
 	seen := map[string]bool{}
 	return slices.DeleteFunc(all, func(tool tools.Tool) bool {
-		unwanted := seen[tool.Name] || !text.MatchAny(p.Tools, tool.Name) && tool.Name != tools.SkillName || p.ReadOnly && tool.Effect == tools.Writes
+		name := tool.Name
+		if name == tools.ChildName {
+			name = tools.DelegateName // the one comes with the other
+		}
+		unwanted := seen[tool.Name] || p.ReadOnly && tool.Effect == tools.Writes ||
+			name != tools.SkillName && slices.ContainsFunc(w.brief.AllBounds(), func(b state.Bound) bool { return !text.MatchAny(b.Tools, name) })
 		seen[tool.Name] = true
 		return unwanted
 	}), nil
@@ -51,7 +64,9 @@ func (w *work) toolset(ctx context.Context) (tools.Set, error) {
 func (w *work) serverTools(ctx context.Context, name string) (tools.Set, error) {
 	spec, seat := w.brief.Profile.MCPServers[name], w.seat
 	server, known := seat.servers[name]
-	if !known {
+	if !known && name == theBrowser {
+		server = w.browse()
+	} else if !known {
 		place := seat.onHost
 		if spec.Workspace {
 			if err := w.prepare(ctx, w.brief.Profile.Network); err != nil {

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -23,15 +24,16 @@ type work struct {
 	batch   *store.Batch
 	unhold  func()
 
+	family
 	brief state.Brief
 	state state.State
 	// messages is the transcript as this step leaves it. It begins with that of
 	// the seat, unless the step rewrote it.
-	messages []model.Message
-	rewrote  bool
-	events   []belay.EventData
-	hint     string
-	finished *belay.RunFinished
+	messages       []model.Message
+	rewrote        bool
+	events         []belay.EventData
+	hint, winnerID string
+	finished       *belay.RunFinished
 	// read says that the step has taken the run's unread messages.
 	read bool
 	// acted says that the step may have changed the workspace.
@@ -54,7 +56,7 @@ func (w *work) load(ctx context.Context) (err error) {
 	}
 	w.seat.transcript, err = w.seat.transcript.At(ctx, w.store, w.state.Transcript)
 	w.brief, w.messages = w.seat.brief, w.seat.transcript.Messages
-	return err
+	return cmp.Or(err, w.loadFamily(ctx))
 }
 
 // hold keeps objects from being swept until the step is over.
@@ -91,7 +93,11 @@ func (w *work) answer(call model.Call, result tools.Result) {
 // skipPending answers every call that is still open, without running it.
 func (w *work) skipPending(why string) {
 	for _, call := range state.Pending(w.messages) {
-		w.answer(call, tools.Failf("Not run: %s.", why))
+		if w.childFor(call) != nil {
+			w.answer(call, w.unbind(call, why, w.run.Interrupted() && w.finished == nil))
+		} else {
+			w.answer(call, tools.Failf("Not run: %s.", why))
+		}
 	}
 }
 
@@ -137,7 +143,8 @@ func (w *work) commit(ctx context.Context, next step.Next) (step.Result, error) 
 
 	result, err := w.attempt.Commit(ctx, store.Commit{
 		Change: store.Change{Objects: w.batch, Events: slices.Concat(streamed, w.events)},
-		State:  hash, Turn: w.state.Turn, Next: next, Hint: w.hint, Read: w.read, Finished: w.finished,
+		State:  hash, Turn: w.state.Turn, Next: next, Hint: w.hint, Winner: w.winnerID, Births: w.births, Errands: w.errands,
+		Read: w.read, Finished: w.finished,
 	})
 	if err == nil {
 		w.seat.transcript = transcript

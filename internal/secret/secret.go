@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -62,6 +63,18 @@ func Variables(names []string) (env []string) {
 type Mask struct {
 	values   []string
 	replacer *strings.Replacer
+}
+
+// secretName tells the inherited variables that are secrets from those that are settings.
+var secretName = regexp.MustCompile(`(?i)key|token|secret|passw|credential`)
+
+// MaskFor returns the mask for all of a profile's secrets.
+func MaskFor(p belay.Profile) Mask {
+	names := Names(p)
+	for _, server := range p.MCPServers {
+		names = append(names, slices.DeleteFunc(slices.Clone(server.InheritEnv), func(name string) bool { return !secretName.MatchString(name) })...)
+	}
+	return MaskOf(names)
 }
 
 // MaskOf returns the mask for the named secrets. It knows each as it is and as

@@ -3,12 +3,10 @@
 package state
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 
-	"github.com/belay/belay"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/store"
 )
@@ -40,8 +38,10 @@ type State struct {
 	// SentBack the objections since a person last spoke.
 	Checked  int `json:"checked,omitempty"`
 	SentBack int `json:"sent_back,omitempty"`
-	// Planned says that a person has approved a plan.
-	Planned bool `json:"planned,omitempty"`
+	// Planned is one more than the brief's revision when a person last approved a plan.
+	Planned int `json:"planned,omitempty"`
+	// Children holds those whose result the run has yet to take.
+	Children []Child `json:"children,omitempty"`
 	// Queued holds messages for the next model call.
 	Queued []model.Message `json:"queued,omitempty"`
 
@@ -56,6 +56,16 @@ type State struct {
 // Refresh forgets what counts against the model. Whoever speaks to it, or has
 // its run go on, gives it a fresh chance.
 func (s *State) Refresh() { s.Recent, s.Stuck, s.SentBack = nil, false, 0 }
+
+// A Child is a delegation or an attempt.
+type Child struct {
+	// Run is empty for a delegation that was refused, as Refusal says.
+	Run     string `json:"run,omitempty"`
+	Refusal string `json:"refusal,omitempty"`
+	// Call is the open call that is bound to the child, if any.
+	Call       string `json:"call,omitempty"`
+	Background bool   `json:"background,omitempty"`
+}
 
 // Context describes the size of the transcript.
 type Context struct {
@@ -73,55 +83,6 @@ type Repeat struct {
 	Print uint64 `json:"print"`
 	Count int    `json:"count"`
 }
-
-// A Brief is a task as it was accepted, with every default filled in.
-type Brief struct {
-	Profile belay.Profile `json:"profile"`
-
-	// Repo is the URL that the files were cloned from, if they were.
-	Repo string `json:"repo,omitempty"`
-	// Commit is what was checked out at the start, if anything.
-	Commit string `json:"commit,omitempty"`
-	// Path is the top of the user's directory, and WorkDir is where in it
-	// commands start.
-	Path    string `json:"path"`
-	WorkDir string `json:"work_dir"`
-	// Base is the snapshot of the user's directory. Changes are measured from it.
-	Base string `json:"base"`
-	// Ignore holds the rules of .belayignore. They are fixed for the run: if
-	// the agent could add one, files would seem to have been deleted.
-	Ignore   string `json:"ignore,omitempty"`
-	MaxBytes int64  `json:"max_bytes,omitempty"`
-
-	// Excludes holds the user's global gitignore.
-	Excludes string `json:"excludes,omitempty"`
-
-	// Root is the snapshot of the image's files, if there is an image.
-	Root string `json:"root,omitempty"`
-	// Env holds the user's PATH and toolchain settings, or else the image's.
-	Env []string `json:"env"`
-	// Instructions holds the text of AGENTS.md.
-	Instructions string `json:"instructions,omitempty"`
-	// Skills lists the profile's skills. Library is the snapshot that holds a
-	// folder for each, under its name.
-	Skills  []Skill `json:"skills,omitempty"`
-	Library string  `json:"library,omitempty"`
-}
-
-// A Skill is a folder of instructions that the model loads when it needs them.
-type Skill struct {
-	Name        string `json:"name"`
-	Description string `json:"description"`
-}
-
-// Settle adds the brief to a batch, for a run to adopt.
-func (b Brief) Settle(ctx context.Context, batch *store.Batch) (store.Settings, error) {
-	hash, err := Save(ctx, batch, b)
-	return store.Settings{Brief: hash, Profile: b.Profile}, err
-}
-
-// Source names where the files came from. Runs of one source share build caches.
-func (b Brief) Source() string { return cmp.Or(b.Repo, b.Path) }
 
 // record is the constraint of what this package stores.
 type record interface{ State | Brief | link }

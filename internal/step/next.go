@@ -27,6 +27,13 @@ func GoOn(turn int) Next { return Do(Resume, turn, "go on") }
 // Hold has the workflow wait in turn.
 func Hold(turn int) Next { return Do(Wait, turn, "waiting") }
 
+// Join has the workflow wait in turn until one of some children has ended.
+func Join(turn int, children []string) Next {
+	next := Do(Wait, turn, "waiting for children")
+	next.Join = children
+	return next
+}
+
 // End is the step that ends a run after turn.
 func End(turn int, status belay.Status, reason string) Next {
 	return Next{Kind: Finish, Turn: turn, Label: string(status), Ending: Ending{status, reason}}

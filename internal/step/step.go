@@ -18,6 +18,8 @@ const (
 	Compact Kind = "compact" // replaces old turns with a summary
 	Setup   Kind = "setup"   // one setup command, with its snapshot
 	Hook    Kind = "hook"    // one hook or check, at the start or the finish
+	Merge   Kind = "merge"   // takes a child's result, with its snapshot
+	Race    Kind = "race"    // starts a run's attempts, or picks the winner
 	Fork    Kind = "fork"    // makes a fork's own copy of the files
 	Resume  Kind = "resume"  // finds what follows from a state that a run was put in
 	Finish  Kind = "finish"  // closes the log and releases the workspace
@@ -27,7 +29,9 @@ const (
 )
 
 // Kinds lists every kind of step.
-func Kinds() []Kind { return []Kind{Model, Tool, Compact, Setup, Hook, Fork, Resume, Finish} }
+func Kinds() []Kind {
+	return []Kind{Model, Tool, Compact, Setup, Hook, Merge, Race, Fork, Resume, Finish}
+}
 
 // An ID names a step. Temporal's activity id and attempt will not do: they
 // change when a workflow is reset or continues as new.
@@ -58,6 +62,8 @@ type Result struct {
 	// Spend is the run's total so far.
 	Spend belay.Usage `json:"spend"`
 	Next  Next        `json:"next"`
+	// Children holds those that the step recorded, for the workflow to start.
+	Children []Launch `json:"children,omitempty"`
 }
 
 // Next tells the workflow what to do.
@@ -67,6 +73,8 @@ type Next struct {
 	Turn int  `json:"turn"`
 	// Label describes the step in the Temporal UI.
 	Label string `json:"label,omitempty"`
+	// Join holds the children that a wait is for, if it is not for a person.
+	Join []string `json:"join,omitempty"`
 	// Ending is set when Kind is Finish or empty.
 	Ending Ending `json:"ending,omitzero"`
 }
@@ -74,13 +82,16 @@ type Next struct {
 // Redacted returns the result without any words of a user's, a model's or a tool's.
 func (r Result) Redacted() Result {
 	if r.Next.Kind != "" {
-		r.Next = Next{Kind: r.Next.Kind, Turn: r.Next.Turn, Label: Do(r.Next.Kind, r.Next.Turn, string(r.Next.Kind)).Label, Ending: r.Next.Ending}
+		r.Next.Label = Do(r.Next.Kind, r.Next.Turn, string(r.Next.Kind)).Label
 	}
 	if r.Next.Ending.Reason != "" {
 		r.Next.Ending.Reason = Withheld
 	}
 	return r
 }
+
+// CancelledOnRequest is the reason of a run that a person cancelled.
+const CancelledOnRequest = "cancelled on request"
 
 // Withheld stands for the words of a confidential run.
 const Withheld = "confidential; see belay show"

@@ -57,6 +57,17 @@ type Start struct {
 	From Result `json:"from"`
 }
 
+// A Launch is all that it takes to start a run's workflow.
+type Launch struct {
+	Start Start `json:"start"`
+	Epoch Epoch `json:"epoch"`
+	// Attributes holds pairs of a search attribute and its value.
+	Attributes [][2]string `json:"attributes"`
+	// Summary and Details are Markdown, for the Temporal UI.
+	Summary string `json:"summary"`
+	Details string `json:"details"`
+}
+
 // Progress is the answer to the progress query, and the workflow's result.
 type Progress struct {
 	Status belay.Status `json:"status"`

@@ -43,7 +43,7 @@ func (s *Store) Begin(ctx context.Context, id step.ID) (*Attempt, error) {
 		if id.Number > e.Step.Number {
 			e.Step = Progress{Number: id.Number, Turn: e.Head.Next.Turn}
 		}
-		e.Step.Fence, e.Step.Cut, e.Step.Redo = rand.Text(), "", false
+		e.Step.Fence, e.Step.Cut, e.Step.Redo, e.Joining = rand.Text(), "", false, nil
 		e.Step.Tries++
 		e.Status, e.Reason = belay.Running, ""
 		return nil
@@ -77,20 +77,25 @@ func (a *Attempt) Act(ctx context.Context) error {
 // counts against the run's limits until the call's usage is logged, and for
 // good if that never is.
 func (a *Attempt) Owe(ctx context.Context, estimate belay.Usage) error {
-	_, err := a.update(ctx, func(_ context.Context, e *edit) error {
-		e.Unreported, e.Owed = e.Unreported.Plus(e.Owed), estimate
-		return nil
+	_, err := a.update(ctx, func(ctx context.Context, e *edit) error {
+		lost := e.Owed
+		e.Owed = estimate
+		return e.lose(ctx, lost)
 	})
 	return err
 }
 
 // Lose records an estimate of spend that will never be reported.
 func (a *Attempt) Lose(ctx context.Context, estimate belay.Usage) error {
-	_, err := a.update(ctx, func(_ context.Context, e *edit) error {
+	_, err := a.update(ctx, func(ctx context.Context, e *edit) error { return e.lose(ctx, estimate) })
+	return err
+}
+
+func (e *edit) lose(ctx context.Context, estimate belay.Usage) error {
+	return e.upward(ctx, func(e *edit) error {
 		e.Unreported = e.Unreported.Plus(estimate)
 		return nil
 	})
-	return err
 }
 
 // An Abort is an attempt giving up.
@@ -120,71 +125,6 @@ func (a *Attempt) Abort(ctx context.Context, abort Abort) error {
 		return e.await(ctx, abort.Reason)
 	})
 	return err
-}
-
-// A Commit is everything that a step did.
-type Commit struct {
-	Change
-	// State is the run's new state, and Turn the turn that it belongs to.
-	State Hash
-	Turn  int
-	Next  step.Next
-	// Hint, if set, replaces the run's hint.
-	Hint string
-	// Read says that the model has had the messages of [Attempt.Mail].
-	Read bool
-	// Finished, if set, ends the run. But a message that the step before did not
-	// know of has the run go on instead, unless it was cancelled.
-	Finished *belay.RunFinished
-}
-
-// Commit makes the attempt the step's one outcome, all at once.
-func (a *Attempt) Commit(ctx context.Context, c Commit) (step.Result, error) {
-	run, err := a.update(ctx, func(ctx context.Context, e *edit) error {
-		if c.Turn > e.Turns {
-			e.Turns = c.Turn
-			e.Taken++
-		}
-		if c.Hint != "" {
-			e.Hint = c.Hint
-		}
-		if c.State.String() != e.Head.State {
-			e.Acts, e.Requests, e.Answer = 0, nil, nil
-		}
-		e.Step.Fence, e.Reason = "", ""
-		e.Head.Number, e.Head.State = e.Step.Number, c.State.String()
-		if c.Read {
-			if err := e.markRead(ctx, a.Run.Posted); err != nil {
-				return err
-			}
-		}
-		if err := e.apply(ctx, e.Step.Number, c.Turn, c.Change); err != nil {
-			return err
-		}
-		news := e.Posted > e.Seen
-		e.Seen = a.Run.Posted
-		return e.conclude(ctx, c, news)
-	})
-	return run.Position(), err
-}
-
-// conclude sets what follows a commit. It may overrule the step, which knows
-// nothing of what people have asked since it began.
-func (e *edit) conclude(ctx context.Context, c Commit, news bool) error {
-	switch next := &e.Head.Next; {
-	case c.Finished != nil && (!news || c.Finished.Status == belay.Cancelled):
-		*next = c.Next
-		return e.log(ctx, belay.Event{Turn: c.Turn, Data: *c.Finished})
-	case c.Next.Kind != step.Finish && e.obstacle() != "":
-		*next = step.Hold(e.Turns)
-		return e.await(ctx, e.obstacle())
-	case c.Finished != nil, c.Next.Kind == step.Wait:
-		*next = step.GoOn(e.Turns)
-	default:
-		*next = c.Next
-	}
-	e.Awaits = ""
-	return nil
 }
 
 func (a *Attempt) update(ctx context.Context, fn func(context.Context, *edit) error) (Run, error) {

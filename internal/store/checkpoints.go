@@ -51,7 +51,7 @@ func (s *Store) Name(ctx context.Context, run Run, name string, turn int, state 
 		if err := insertObjects(ctx, tx, objects.take()); err != nil {
 			return err
 		}
-		e := &edit{tx: tx, Run: &run}
+		e := &edit{revision: &revision{tx: tx}, Run: &run}
 		return e.insertCheckpoint(ctx, Checkpoint{Name: name, Turn: turn, Parent: run.Head.Checkpoint, State: state, Step: run.Head.Number, Seq: run.Seq})
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"slices"
 
 	"github.com/belay/belay"
 )
@@ -19,31 +20,67 @@ type Change struct {
 	Events []belay.EventData
 }
 
-// An edit is a run being changed inside a transaction.
-type edit struct {
-	*Run
-	tx *sql.Tx
+// A revision is a transaction that changes runs: one, and any of its family.
+type revision struct {
+	tx    *sql.Tx
+	edits map[string]*edit
+	order []*edit
 	// held says that the caller holds the store, as whoever brings objects does.
 	held bool
 }
 
-// update changes one run atomically, and returns it as changed.
-func (s *Store) update(ctx context.Context, id string, fn func(context.Context, *edit) error) (run Run, err error) {
-	err = s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		if run, err = loadRun(ctx, tx, id); err != nil {
-			return err
-		}
-		run.Elapsed, run.Updated = run.Age(), now()
-		e := &edit{tx: tx, Run: &run}
-		if err := fn(ctx, e); err != nil {
-			return err
-		}
-		return e.save(ctx)
-	})
-	if changed, watched := s.changes.LoadAndDelete(id); watched {
-		close(changed.(chan struct{}))
+// An edit is a run being changed in a revision.
+type edit struct {
+	*Run
+	*revision
+	// told is what the run's parent knows of it.
+	told struct {
+		ended    bool
+		requests []belay.InputRequested
 	}
-	return run, err
+	// stirred says that the run's workflow had a nudge due already.
+	stirred bool
+}
+
+// revise runs fn in a transaction, and saves every run that it opens.
+func (s *Store) revise(ctx context.Context, fn func(context.Context, *revision) error) error {
+	r := &revision{edits: map[string]*edit{}}
+	err := s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		r.tx = tx
+		err := fn(ctx, r)
+		for i := 0; err == nil && i < len(r.order); i++ {
+			err = r.order[i].upward(ctx, func(e *edit) error { return e.tellParent(ctx) })
+		}
+		for _, e := range r.order {
+			if err == nil {
+				err = e.save(ctx)
+			}
+		}
+		return err
+	})
+	for i, e := range r.order {
+		if changed, watched := s.changes.LoadAndDelete(e.ID); watched {
+			close(changed.(chan struct{}))
+		}
+		if _, due := e.Nudge(); err == nil && i > 0 && due && !e.stirred && s.Stir != nil {
+			s.Stir(context.WithoutCancel(ctx), *e.Run)
+		}
+	}
+	return err
+}
+
+// update changes a run atomically, and returns it as changed.
+func (s *Store) update(ctx context.Context, id string, fn func(context.Context, *edit) error) (Run, error) {
+	run := new(Run)
+	err := s.revise(ctx, func(ctx context.Context, r *revision) error {
+		e, err := r.open(ctx, id)
+		if err != nil {
+			return err
+		}
+		run = e.Run
+		return fn(ctx, e)
+	})
+	return *run, err
 }
 
 // Changed returns a channel that is closed once this Store has next changed a
@@ -53,22 +90,50 @@ func (s *Store) Changed(run string) <-chan struct{} {
 	return changed.(chan struct{})
 }
 
+func (r *revision) open(ctx context.Context, id string) (*edit, error) {
+	if e, ok := r.edits[id]; ok {
+		return e, nil
+	}
+	run, err := loadRun(ctx, r.tx, id)
+	if err != nil {
+		return nil, err
+	}
+	run.Elapsed, run.Updated = run.Age(), now()
+	return r.add(run), nil
+}
+
+func (r *revision) add(run Run) *edit {
+	e := &edit{Run: &run, revision: r}
+	e.told.ended, e.told.requests = run.Status.Ended(), run.Requests
+	_, e.stirred = run.Nudge()
+	r.edits[run.ID], r.order = e, append(r.order, e)
+	return e
+}
+
+func (r *revision) create(ctx context.Context, run Run, opening Change) (*edit, error) {
+	run.Status, run.Epoch, run.Created = belay.Pending, 1, now()
+	run.Updated = run.Created
+	e := r.add(run)
+	return e, e.apply(ctx, 0, run.Turns, opening)
+}
+
 func (e *edit) save(ctx context.Context) error {
 	e.Head.Spend = e.Usage
 	record, err := json.Marshal(e.Run)
 	if err != nil {
 		return err
 	}
+	parent := sql.NullString{String: e.Parent, Valid: e.IsChild()}
 	_, err = e.tx.ExecContext(ctx, `
-		INSERT INTO runs (id, ended, created, record) VALUES ($1, $2, $3, $4)
+		INSERT INTO runs (id, ended, created, parent, record) VALUES ($1, $2, $3, $4, $5)
 		ON CONFLICT (id) DO UPDATE SET ended = excluded.ended, record = excluded.record`,
-		e.ID, e.Status.Ended(), e.Created.UnixNano(), string(record))
+		e.ID, e.Status.Ended(), e.Created.UnixNano(), parent, string(record))
 	return err
 }
 
 // apply makes a change on behalf of a step, or of no step if number is 0.
 func (e *edit) apply(ctx context.Context, number, turn int, change Change) error {
-	e.held = change.Objects != nil
+	e.held = e.held || change.Objects != nil
 	if err := insertObjects(ctx, e.tx, change.Objects.take()); err != nil {
 		return err
 	}
@@ -80,23 +145,30 @@ func (e *edit) apply(ctx context.Context, number, turn int, change Change) error
 	return nil
 }
 
-func (e *edit) log(ctx context.Context, event belay.Event) error {
+func (e *edit) log(ctx context.Context, event belay.Event) (err error) {
 	e.Seq++
 	event.Seq, event.Run, event.Type, event.Time = e.Seq, e.ID, event.Data.EventType(), now()
 	switch data := event.Data.(type) {
 	case belay.Usage:
-		if e.Usage = e.Usage.Plus(data); data.InputTokens > 0 {
+		if data.InputTokens > 0 {
 			e.Owed = belay.Usage{}
 		}
+		err = e.upward(ctx, func(e *edit) error {
+			e.Usage = e.Usage.Plus(data)
+			return nil
+		})
 	case belay.InputRequested:
-		e.Requests = append(e.Requests, data)
+		e.Requests = append(slices.Clip(e.Requests), data)
+	case belay.Verdict:
+		e.Verdict = &data
 	case belay.Checkpoint:
-		if err := e.checkpoint(ctx, event.Turn, data.State); err != nil {
-			return err
-		}
+		err = e.checkpoint(ctx, event.Turn, data.State)
 	case belay.RunFinished:
 		e.Paused, e.Awaits, e.Requests, e.Answer = false, "", nil, nil
 		e.Status, e.Reason, e.Output = data.Status, data.Reason, data.Output
+	}
+	if err != nil {
+		return err
 	}
 	return insertEvent(ctx, e.tx, event, e.held)
 }

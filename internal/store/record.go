@@ -1,11 +1,21 @@
 package store
 
 import (
+	"crypto/rand"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/step"
+	"github.com/belay/belay/internal/text"
 )
+
+// MaxSummary is the length of a task in brief, in characters.
+const MaxSummary = 200
+
+// NewID returns an id that is short to type, and has 50 random bits.
+func NewID() string { return strings.ToLower(rand.Text()[:10]) }
 
 // A Run is the store's record of a run.
 type Run struct {
@@ -15,12 +25,15 @@ type Run struct {
 	Key string `json:"key"`
 	// Brief is the object that holds the run's settings.
 	Brief Hash `json:"brief"`
-	// Confidential and Notifies repeat what the brief says.
-	Confidential bool `json:"confidential,omitempty"`
-	Notifies     bool `json:"notifies,omitempty"`
+	// These three repeat what the brief says.
+	Limits       belay.Limits `json:"limits,omitzero"`
+	Confidential bool         `json:"confidential,omitempty"`
+	Notifies     bool         `json:"notifies,omitempty"`
 
 	// ForkedAt is the turn of the parent's that a fork started from.
 	ForkedAt int `json:"forked_at,omitempty"`
+	// ParentEpoch is the epoch in which a child's parent started it.
+	ParentEpoch int `json:"parent_epoch,omitempty"`
 	// Applied lists what has been applied to directories, oldest first.
 	Applied []Applied `json:"applied,omitempty"`
 
@@ -52,7 +65,7 @@ type Settings struct {
 func (r *Run) Adopt(s Settings) {
 	p := s.Profile
 	r.Brief, r.Profile, r.Model, r.Environment, r.Image = s.Brief, p.Name, p.Model, p.Environment, p.Image
-	r.Metadata, r.Confidential, r.Notifies = p.Metadata, p.Confidential, p.Notify != belay.Notify{}
+	r.Limits, r.Metadata, r.Confidential, r.Notifies = p.Limits, p.Metadata, p.Confidential, p.Notify != belay.Notify{}
 }
 
 // Position returns the result that a workflow should go on from. A step that
@@ -65,6 +78,32 @@ func (r Run) Position() step.Result {
 		return from.Redacted()
 	}
 	return from
+}
+
+// Launch describes the run's workflow, as it would start now.
+func (r Run) Launch() step.Launch {
+	task, details := r.Task, fmt.Sprintf("%s on %s, in %s", r.Model, r.Dir, r.Environment)
+	if r.Confidential {
+		task, details = step.Withheld, r.Model+" in "+r.Environment
+	}
+	attributes := [][2]string{{step.StatusAttribute, string(belay.Running)}, {step.ModelAttribute, r.Model}, {step.ProfileAttribute, r.Profile}}
+	if r.Parent != "" {
+		attributes = append(attributes, [2]string{step.ParentAttribute, r.Parent})
+	}
+	return step.Launch{
+		Start: step.Start{Run: r.ID, Epoch: r.Epoch, Task: task, From: r.Position()},
+		Epoch: step.Epoch{Number: r.Epoch, Created: r.Created}, Attributes: attributes,
+		// Temporal takes 400 bytes of summary.
+		Summary: text.Markdown(text.Line(task, 80)), Details: text.Markdown(text.Line(details, 1000)),
+	}
+}
+
+// Nudge returns what the run's workflow needs to hear, if anything.
+func (r Run) Nudge() (_ step.Nudge, due bool) {
+	if r.Step.Cut != "" && r.Step.Number > r.Head.Number {
+		return step.Nudge{Cut: r.Step.Number}, true
+	}
+	return step.Nudge{}, r.Head.Next.Kind == step.Wait && r.Status == belay.Running && r.Joining == nil && r.Step.Fence == ""
 }
 
 // Age returns how long the run has been at work.

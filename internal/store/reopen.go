@@ -47,7 +47,11 @@ func (s *Store) Reopen(ctx context.Context, run Run, r Reopening) (Run, error) {
 				return err
 			}
 		}
+		if err := e.dismiss(ctx, "its parent was rewound"); err != nil {
+			return err
+		}
 		e.Epoch++
+		e.Head.Children = nil
 		e.Acts, e.Requests = 0, nil
 		e.Steering = Steering{Posted: e.Posted, Seen: e.Posted, Read: e.Read}
 		e.Status, e.Reason, e.Output, e.Hint = belay.Pending, "", "", ""
@@ -59,7 +63,10 @@ func (s *Store) Reopen(ctx context.Context, run Run, r Reopening) (Run, error) {
 }
 
 func (e *edit) rewind(ctx context.Context, to Checkpoint) error {
-	e.Head.Checkpoint = to.Turn
+	e.Head.Checkpoint, e.Verdict = to.Turn, nil
+	if to.Turn == 0 {
+		e.Winner = ""
+	}
 	if to.Name != "" {
 		e.Head.Checkpoint = to.Parent
 	}

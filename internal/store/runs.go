@@ -16,25 +16,19 @@ import (
 // Create records a new run, with the objects and events that open it. If the
 // id is taken, Create changes nothing and returns the run that has it.
 func (s *Store) Create(ctx context.Context, run Run, opening Change) (_ Run, created bool, err error) {
-	err = s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		existing, err := loadRun(ctx, tx, run.ID)
-		if !errors.Is(err, belay.ErrNotFound) {
-			run = existing
-			return err
+	var e *edit
+	err = s.revise(ctx, func(ctx context.Context, r *revision) error {
+		existing, err := loadRun(ctx, r.tx, run.ID)
+		if e = (&edit{Run: &existing}); errors.Is(err, belay.ErrNotFound) {
+			e, err = r.create(ctx, run, opening)
+			created = true
 		}
-		created = true
-		run.Status, run.Epoch, run.Created = belay.Pending, 1, now()
-		run.Updated = run.Created
-		e := &edit{tx: tx, Run: &run}
-		if err := e.apply(ctx, 0, run.Turns, opening); err != nil {
-			return err
-		}
-		return e.save(ctx)
+		return err
 	})
 	if err != nil {
 		return Run{}, false, fmt.Errorf("record run: %w", err)
 	}
-	return run, created, nil
+	return *e.Run, created, nil
 }
 
 // Run returns the run with exactly this id, or [belay.ErrNotFound].
@@ -94,7 +88,7 @@ func (s *Store) Remove(ctx context.Context, id string) error {
 		if !run.Status.Ended() {
 			return belay.Invalid("run %s is %s; end it first with `belay cancel %[1]s`", id, run.Status)
 		}
-		for _, table := range []string{"events", "checkpoints", "inbox", "cursors"} {
+		for _, table := range []string{"events", "checkpoints", "inbox", "cursors", "feedback"} {
 			if _, err := tx.ExecContext(ctx, `DELETE FROM `+table+` WHERE run = $1`, id); err != nil {
 				return err
 			}

@@ -2,12 +2,9 @@ package store
 
 import (
 	"context"
-	"errors"
-	"slices"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/step"
-	"github.com/belay/belay/internal/text"
 )
 
 // ErrMoved means that a run is no longer as it was when it was read.
@@ -25,6 +22,10 @@ type Steering struct {
 	Paused bool `json:"paused,omitempty"`
 	// Answer is the answer to the request of the call that is next.
 	Answer *belay.InputReceived `json:"answer,omitempty"`
+	// Doom says why the run is being cancelled.
+	Doom string `json:"doom,omitempty"`
+	// Joining holds the children whose first result the run's workflow waits for.
+	Joining []string `json:"joining,omitempty"`
 	// Awaits is the reason of the last [belay.RunWaiting], while that holds.
 	Awaits string `json:"awaits,omitempty"`
 }
@@ -47,11 +48,8 @@ type Order struct {
 // its settings changed, since it was read.
 func (s *Store) Steer(ctx context.Context, run Run, o Order) (Run, error) {
 	return s.update(ctx, run.ID, func(ctx context.Context, e *edit) error {
-		if e.Status.Ended() || e.Epoch != run.Epoch || o.Settings != nil && e.Brief != run.Brief {
+		if e.Status.Ended() || e.Doom != "" || e.Epoch != run.Epoch || o.Settings != nil && e.Brief != run.Brief {
 			return ErrMoved
-		}
-		if err := e.post(ctx, o.Message); err != nil {
-			return err
 		}
 		if o.Settings != nil && o.Settings.Brief != e.Brief {
 			e.Adopt(*o.Settings)
@@ -60,10 +58,33 @@ func (s *Store) Steer(ctx context.Context, run Run, o Order) (Run, error) {
 				return err
 			}
 		}
-		e.Paused = (e.Paused || o.Pause) && !o.Resume
-		e.cut(o)
-		return e.review(ctx)
+		return e.obey(ctx, o)
 	})
+}
+
+// obey carries out an order, but for its settings. A pause and its end reach the whole family.
+func (e *edit) obey(ctx context.Context, o Order) error {
+	err := e.post(ctx, o.Message)
+	if err == nil && (o.Pause || o.Resume) {
+		err = e.eachChild(ctx, func(child *edit) error { return child.obey(ctx, Order{Pause: o.Pause, Resume: o.Resume}) })
+	}
+	if err != nil {
+		return err
+	}
+	e.Paused, e.Joining = (e.Paused || o.Pause) && !o.Resume && e.Doom == "", nil
+	e.cut(o)
+	return e.review(ctx)
+}
+
+// Cancel has a run end, unless it has gone on in a new epoch since it was read.
+func (s *Store) Cancel(ctx context.Context, run Run, reason string) error {
+	_, err := s.update(ctx, run.ID, func(ctx context.Context, e *edit) error {
+		if e.Epoch != run.Epoch {
+			return ErrMoved
+		}
+		return e.doom(ctx, reason)
+	})
+	return err
 }
 
 // Wake marks a waiting run as running, because its workflow is about to go on.
@@ -96,69 +117,6 @@ func (e *edit) cut(o Order) {
 		e.Status = belay.Running
 	}
 }
-
-// obstacle says what the run must wait for a person to do, or "".
-func (e *edit) obstacle() string {
-	switch {
-	case e.Paused:
-		return "paused"
-	case len(e.Requests) == 0 || e.Interrupted():
-		return ""
-	}
-	needs := map[belay.RequestKind]string{belay.Approval: "needs approval: ", belay.Question: "asks: ", belay.Plan: "needs its plan approved: "}
-	return needs[e.Requests[0].Kind] + text.Line(e.Requests[0].Text, 200)
-}
-
-// review brings the status up to date after a person has acted.
-func (e *edit) review(ctx context.Context) error {
-	switch reason := e.obstacle(); {
-	case e.Head.Next.Kind != step.Wait || e.Step.Fence != "":
-		if e.Paused {
-			e.Reason = pausing
-		} else if e.Reason == pausing {
-			e.Reason = ""
-		}
-	case reason != "":
-		return e.await(ctx, reason)
-	default:
-		e.Status, e.Reason, e.Awaits = belay.Running, "", ""
-	}
-	return nil
-}
-
-const pausing = "pauses after the step in flight"
-
-// await marks the run as waiting, and logs that once for each reason.
-func (e *edit) await(ctx context.Context, reason string) error {
-	if e.Status, e.Reason = belay.Waiting, reason; e.Awaits == reason {
-		return nil
-	}
-	e.Awaits = reason
-	return e.log(ctx, belay.Event{Turn: e.Turns, Data: belay.RunWaiting{Reason: reason}})
-}
-
-// Respond records the answer to an open request. It returns [ErrRepeated] if the
-// request has had that very answer, and [ErrNotAsked] if it is not open.
-func (s *Store) Respond(ctx context.Context, id string, answer belay.InputReceived) (Run, error) {
-	return s.update(ctx, id, func(ctx context.Context, e *edit) error {
-		if err := e.file(ctx, "answer:"+answer.ID, 0, digestOf(answer), nil); errors.Is(err, errKeyTaken) {
-			return belay.Invalid("request %s has had another answer already", answer.ID)
-		} else if err != nil {
-			return err
-		}
-		if e.Interrupted() || !slices.ContainsFunc(e.Requests, func(r belay.InputRequested) bool { return r.ID == answer.ID }) {
-			return ErrNotAsked
-		}
-		e.Requests, e.Answer = nil, &answer
-		if err := e.log(ctx, belay.Event{Turn: e.Turns, Data: answer}); err != nil {
-			return err
-		}
-		return e.review(ctx)
-	})
-}
-
-// ErrNotAsked means that an answer fits no open request.
-var ErrNotAsked = errors.New("no such request is open")
 
 // Note logs an event that belongs to no step, unless the run has ended.
 func (s *Store) Note(ctx context.Context, id string, data belay.EventData) error {

@@ -31,6 +31,10 @@ var migrations embed.FS
 
 // A Store is a SQLite database and a directory of large objects.
 type Store struct {
+	// Stir, if set before use, is told of each run whose workflow needs a nudge
+	// because of a change to another run of its family.
+	Stir func(context.Context, Run)
+
 	dir string
 	// SQLite takes one writer at a time. A pool of one makes ours queue in Go
 	// instead of polling for the database's lock.

@@ -32,7 +32,7 @@ type bashArguments struct {
 }
 
 func bashTool() Tool {
-	return define("bash", "Run a command in a new bash shell, with no input. Returns standard output and error together; "+
+	return Define("bash", "Run a command in a new bash shell, with no input. Returns standard output and error together; "+
 		"long output is cut in the middle. The directory and variables do not carry over between calls. "+
 		"A process started with & keeps running for later calls: send its output to a file.", Runs, bash)
 }
@@ -89,7 +89,7 @@ func (s Shell) Run(ctx context.Context, scope Scope) (Result, error) {
 	reporter.Wait()
 	_ = masked.Close()
 
-	result := Result{Output: output.text(), Background: exit.Background}
+	result := Result{Output: output.Text(), Background: exit.Background}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
 		result.Fail(fmt.Sprintf("[timed out after %s; the command and all that it started were killed]", s.Timeout))

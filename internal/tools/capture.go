@@ -41,8 +41,8 @@ func (c *Capture) Write(p []byte) (int, error) {
 
 func last[S string | []byte](s S, n int) S { return s[max(0, len(s)-n):] }
 
-// text returns the output as valid, printable and bounded text.
-func (c *Capture) text() string {
+// Text returns the output as valid, printable and bounded text.
+func (c *Capture) Text() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.total <= headSize+tailSize {
@@ -66,7 +66,7 @@ func (c *Capture) lastLine() string {
 }
 
 // End returns the end of the output on one line, to explain a failure.
-func (c *Capture) End() string { return End(c.text()) }
+func (c *Capture) End() string { return End(c.Text()) }
 
 // End returns the end of a text on one line.
 func End(s string) string { return text.Line(strings.ToValidUTF8(last(s, 400), ""), 400) }
@@ -75,7 +75,7 @@ func End(s string) string { return text.Line(strings.ToValidUTF8(last(s, 400), "
 func (s Scope) Bound(output string) string {
 	var c Capture
 	_, _ = c.Write([]byte(s.Mask.Hide(output)))
-	return cmp.Or(c.text(), noOutput)
+	return cmp.Or(c.Text(), noOutput)
 }
 
 const noOutput = "[no output]"

@@ -51,7 +51,10 @@ func Contain(ctx context.Context, scope belay.Scope, fn func(context.Context, be
 	ctx, end := context.WithCancelCause(ctx)
 	l := &loan{scope: scope, ctx: ctx, end: end}
 	defer l.recall()
+	return contained(ctx, func() (string, error) { return fn(ctx, l.lend()) })
+}
 
+func contained(ctx context.Context, fn func() (string, error)) (string, error) {
 	type outcome struct {
 		output string
 		err    error
@@ -65,7 +68,7 @@ func Contain(ctx context.Context, scope belay.Scope, fn func(context.Context, be
 			}
 			done <- o
 		}()
-		o.output, o.err = fn(ctx, l.lend())
+		o.output, o.err = fn()
 	}()
 	select {
 	case o := <-done:

@@ -28,7 +28,7 @@ type readArguments struct {
 }
 
 func readTool() Tool {
-	return define("read", "Read a text file, or look at an image. Each line comes with its number and a tab in front, which are not part of the file.", Reads, read)
+	return Define("read", "Read a text file, or look at an image. Each line comes with its number and a tab in front, which are not part of the file.", Reads, read)
 }
 
 func read(ctx context.Context, scope Scope, args readArguments) (Result, error) {

@@ -29,3 +29,16 @@ func RemoteName(server, tool string) string {
 	}
 	return name
 }
+
+// The names of a browser's tools.
+const (
+	BrowserName = "browser"
+	FindingName = "report_finding"
+)
+
+// MaxFindings is how many findings a run can record.
+const MaxFindings = 100
+
+// FindingPath is where a run's nth finding is kept, from the top of the
+// workspace and before the extensions .md and .png.
+func FindingPath(run string, n int) string { return fmt.Sprintf("ui-audit/%s/%d", run, n) }

@@ -28,7 +28,7 @@ func Skills(skills []state.Skill, open func(context.Context) (library fs.FS, see
 		lines = append(lines, "- "+skill.Name+": "+skill.Description)
 		names = append(names, skill.Name)
 	}
-	return define(SkillName, strings.Join(lines, "\n"), Talks, func(ctx context.Context, _ Scope, args skillArguments) (Result, error) {
+	return Define(SkillName, strings.Join(lines, "\n"), Talks, func(ctx context.Context, _ Scope, args skillArguments) (Result, error) {
 		if !slices.Contains(names, args.Name) {
 			return Failf("There is no skill named %.100q; the skills are %s.", args.Name, strings.Join(names, ", ")), nil
 		}

@@ -76,13 +76,16 @@ type Tool struct {
 type Call struct {
 	// Ask, if set, is what a person must answer before Run.
 	Ask *belay.InputRequested
+	// Delegation or Attention, if set, takes the place of Run.
+	Delegation *Delegation
+	Attention  *Attention
 	// Run fails only if the workspace is broken or ctx has ended. Whatever else
 	// goes wrong is a failed result.
 	Run func(context.Context, Scope) (Result, error)
 }
 
-// define makes a tool whose schema and validation follow from the type A.
-func define[A any](name, description string, effect Effect, run func(context.Context, Scope, A) (Result, error)) Tool {
+// Define makes a tool whose schema and validation follow from the type A.
+func Define[A any](name, description string, effect Effect, run func(context.Context, Scope, A) (Result, error)) Tool {
 	return defineCall(name, description, effect, func(args A) (Call, error) {
 		return Call{Run: func(ctx context.Context, scope Scope) (Result, error) {
 			result, err := run(ctx, scope, args)
@@ -94,7 +97,7 @@ func define[A any](name, description string, effect Effect, run func(context.Con
 	})
 }
 
-// defineCall is define for a tool that has more to say of a call than how to run it.
+// defineCall is Define for a tool that has more to say of a call than how to run it.
 func defineCall[A any](name, description string, effect Effect, bind func(A) (Call, error)) Tool {
 	schema, err := SchemaOf[A]()
 	if err != nil {
@@ -196,6 +199,10 @@ func (s Set) Bind(call model.Call) (Tool, Call, error) {
 	if !ok {
 		return Tool{}, Call{}, fmt.Errorf("the arguments of %s are not a JSON object", call.Name)
 	}
+	// Decoders differ on a key that comes twice. The rules and the tool must not.
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(arguments, &fields) // it is an object
+	arguments, _ = json.Marshal(fields)
 	bound, err := s[i].Bind(arguments)
 	if err != nil {
 		return Tool{}, Call{}, fmt.Errorf("invalid arguments for %s: %.500s", call.Name, strings.TrimPrefix(err.Error(), "validating root: "))
@@ -207,7 +214,7 @@ func (s Set) Bind(call model.Call) (Tool, Call, error) {
 func Label(name string, arguments json.RawMessage) string {
 	subject, builtin := map[string]string{
 		"bash": "command", "setup": "command", "read": "path", "write": "path", "edit": "path",
-		"skill": "name", "ask_user_question": "question", "approve_plan": "summary",
+		"skill": "name", "delegate": "task", "ask_user_question": "question", "approve_plan": "summary",
 	}[name]
 	var fields map[string]json.RawMessage
 	_ = json.Unmarshal(arguments, &fields) // the name will do for anything else

@@ -51,6 +51,7 @@ func TestResultsSayWhetherTheyFailed(t *testing.T) {
 		{"bash", `{"command": "` + strings.Repeat("#", 200_000) + `"}`, "Write it to a file", true},
 		{"bash", `{"command": "true", "timeout_s": 1e30}`, "must be between", true},
 		{"bash", `{"command": 1}`, "invalid arguments for bash", true},
+		{"bash", `{"command": "echo judged", "Command": "echo other", "Command": null}`, "judged", false},
 		{"bash", `{"cmd": "true"}`, "cmd", true},
 		{"bash", ``, "command", true},
 		{"bash", `["true"]`, "not a JSON object", true},

@@ -14,7 +14,7 @@ type writeArguments struct {
 }
 
 func writeTool() Tool {
-	return define("write", "Create a file, with its directories, or replace all of its content.", Writes, write)
+	return Define("write", "Create a file, with its directories, or replace all of its content.", Writes, write)
 }
 
 func write(ctx context.Context, scope Scope, args writeArguments) (Result, error) {
@@ -29,7 +29,7 @@ type editArguments struct {
 }
 
 func editTool() Tool {
-	return define("edit", "Replace one piece of text in a file.", Writes, edit)
+	return Define("edit", "Replace one piece of text in a file.", Writes, edit)
 }
 
 var toCRLF = strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n")

@@ -84,7 +84,9 @@ func retire(ctx context.Context, s *store.Store, dir home.Dir, briefs map[string
 	}
 	for _, brief := range briefs {
 		needed[dir.Source(brief.Source())] = true
-		needed[filepath.Join(dir.Images(), brief.Root)], needed[filepath.Join(dir.Images(), brief.Library)] = true, true
+		for _, unpacked := range append(brief.Libraries(), brief.Root) {
+			needed[filepath.Join(dir.Images(), unpacked)] = true
+		}
 	}
 	for _, parent := range []string{dir.Workspaces(), dir.Sources(), dir.Images()} {
 		entries, _ := os.ReadDir(parent)

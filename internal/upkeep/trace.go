@@ -73,7 +73,9 @@ func (t *tracer) run(ctx context.Context, run store.Run) (state.Brief, error) {
 	if t.whole("[settings]", cmp.Or(err, t.reach(run.Brief))) {
 		t.snapshot(ctx, "", brief.Base)
 		t.snapshot(ctx, "[image]", brief.Root)
-		t.snapshot(ctx, "[skills]", brief.Library)
+		for _, library := range brief.Libraries() {
+			t.snapshot(ctx, "[skills]", library)
+		}
 	}
 	texts, err := t.store.Texts(ctx, run.ID)
 	t.objects("[log]", texts, err)

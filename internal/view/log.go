@@ -38,10 +38,14 @@ type Log struct {
 
 // Show shows the next event.
 func (l *Log) Show(event belay.Event) {
-	if event.Step != 0 && event.Turn > l.turn && event.Type != (belay.Checkpoint{}).EventType() {
-		l.turn = event.Turn
-		l.line()
-		l.Printf(Dim, "turn %d", event.Turn)
+	switch event.Data.(type) {
+	case belay.Checkpoint, belay.ChildFinished, belay.Verdict: // these may close a turn that another run took
+	default:
+		if event.Step != 0 && event.Turn > l.turn {
+			l.turn = event.Turn
+			l.line()
+			l.Printf(Dim, "turn %d", event.Turn)
+		}
 	}
 	if event.Type != l.lastType && event.Type != (belay.ToolProgress{}).EventType() {
 		l.Settle()
@@ -80,6 +84,9 @@ func (l *Log) Show(event belay.Event) {
 			l.Printf(Dim, "  context compacted: the model sees turns %d to %d in summary", data.FromTurn, data.ToTurn)
 		}
 	case belay.InputRequested:
+		if data.Run != event.Run {
+			l.Printf(Yellow, "its child %s needs you:", data.Run)
+		}
 		l.Request(data)
 	case belay.InputReceived:
 		l.answered(data)
@@ -97,6 +104,12 @@ func (l *Log) Show(event belay.Event) {
 	case belay.HookResult:
 		l.hooking = false
 		l.output(belay.ToolResult{Output: cmp.Or(data.Feedback, "ok"), Failed: data.Feedback != ""})
+	case belay.ChildStarted:
+		l.Printf(Dim, "  started the %s %s", data.Relation, data.Run)
+	case belay.ChildFinished:
+		if data.Merged && len(l.calls) == 0 {
+			l.Printf(Green, "took the work of %s", data.Run)
+		}
 	case belay.Custom:
 		l.clipped(span{Dim, "  • " + text.Line(data.Name+" "+string(data.Value), 1000)})
 	case belay.RunRewound:
@@ -166,6 +179,9 @@ func (l *Log) result(data belay.ToolResult) {
 
 func (l *Log) output(data belay.ToolResult) {
 	lines := strings.Split(strings.TrimRight(data.Output, "\n"), "\n")
+	if data.Name == tools.DelegateName && !l.Whole {
+		lines = lines[:1] // its own lines have told the rest
+	}
 	style, show := Dim, resultLines
 	switch {
 	case data.Failed:

@@ -19,15 +19,11 @@ import (
 func (s *Screen) Runs(runs []belay.Run) {
 	rows := [][]span{{{Bold, "ID"}, {Bold, "STATUS"}, {Bold, "TURNS"}, {Bold, "COST"}, {Bold, "ACTIVE"}, {Bold, "TASK"}}}
 	for _, run := range runs {
-		cost := "-"
-		if run.Usage.CostUSD != nil {
-			cost = fmt.Sprintf("$%.2f", *run.Usage.CostUSD)
-		}
 		rows = append(rows, []span{
 			{Plain, run.ID},
 			{styleOf(run.Status), string(run.Status)},
 			{Plain, strconv.Itoa(run.Turns)},
-			{Plain, cost},
+			{Plain, cost(run.Usage)},
 			{Plain, humanize.Time(run.Updated)},
 			{Plain, text.Line(run.Task, 80)},
 		})
@@ -40,6 +36,13 @@ func (s *Screen) Runs(runs []belay.Run) {
 	}
 }
 
+func cost(u belay.Usage) string {
+	if u.CostUSD == nil {
+		return "-"
+	}
+	return fmt.Sprintf("$%.2f", *u.CostUSD)
+}
+
 // Run shows all that is known of a run, with a list of its named checkpoints.
 func (s *Screen) Run(run belay.Run, checkpoints string) {
 	var rows [][]span
@@ -47,7 +50,7 @@ func (s *Screen) Run(run belay.Run, checkpoints string) {
 		{"run", run.ID},
 		{"status", string(run.Status) + because(run.Reason)},
 		{"task", run.Task},
-		{"parent", run.Parent},
+		{string(run.Relation) + " of", run.Parent},
 		{"directory", run.Dir},
 		{"model", run.Model},
 		{"profile", run.Profile},
@@ -55,6 +58,7 @@ func (s *Screen) Run(run belay.Run, checkpoints string) {
 		{"image", run.Image},
 		{"turns", strconv.Itoa(run.Turns)},
 		{"checkpoints", checkpoints},
+		{"verdict", verdict(run.Verdict)},
 		{"spent", run.Usage.String()},
 		{"started", run.Created.Local().Format(time.DateTime)},
 		{"last active", run.Updated.Local().Format(time.DateTime)},

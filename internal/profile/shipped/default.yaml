@@ -1,1 +1,2 @@
 description: Does the task, with every tool.
+delegates: [read-only]

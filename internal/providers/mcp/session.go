@@ -2,11 +2,7 @@ package mcp
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -23,12 +19,11 @@ const farewell = time.Second
 // A session is one connection.
 type session struct {
 	*sdk.ClientSession
-	// stop ends the server's program, if it has one, and says how that ended.
-	stop func() string
+	program *tools.Program // nil over HTTP
 }
 
 func dial(ctx context.Context, client *sdk.Client, spec belay.MCPServer, place tools.Place) (_ *session, err error) {
-	s := &session{stop: func() string { return "" }}
+	s := &session{}
 	var transport sdk.Transport = &sdk.StreamableClientTransport{
 		Endpoint: secret.Expand(spec.URL), DisableStandaloneSSE: true,
 		// A redirect could lead the headers elsewhere.
@@ -39,10 +34,11 @@ func dial(ctx context.Context, client *sdk.Client, spec belay.MCPServer, place t
 		if err != nil {
 			return nil, err
 		}
-		transport, s.stop = start(ctx, where, spec)
+		s.program = tools.Spawn(ctx, where, append([]string{spec.Command}, spec.Args...), append(hostenv.Named(spec.InheritEnv), hostenv.Of(spec.Env)...))
+		transport = &sdk.IOTransport{Reader: s.program.Output, Writer: s.program.Input}
 	}
 	// Connect can outlast its context while it waits for a program that is stuck.
-	defer context.AfterFunc(ctx, func() { s.stop() })()
+	defer context.AfterFunc(ctx, func() { _ = s.program.Stop(nil) })()
 	if s.ClientSession, err = client.Connect(ctx, transport, nil); err != nil {
 		return nil, s.end(err)
 	}
@@ -51,7 +47,7 @@ func dial(ctx context.Context, client *sdk.Client, spec belay.MCPServer, place t
 
 // end closes the session, and returns err with what the program had to say.
 func (s *session) end(err error) error {
-	words := s.stop()
+	err = s.program.Stop(err)
 	if s.ClientSession != nil {
 		closed := make(chan struct{})
 		go func() {
@@ -63,39 +59,7 @@ func (s *session) end(err error) error {
 		case <-time.After(farewell):
 		}
 	}
-	if err == nil || words == "" {
-		return err
-	}
-	return fmt.Errorf("%w (%s)", err, words)
-}
-
-// start runs a server's program until stop is called.
-func start(ctx context.Context, where belay.Access, spec belay.MCPServer) (_ sdk.Transport, stop func() string) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stdin, requests := io.Pipe()
-	answers, stdout := io.Pipe()
-	var words string
-	exited := make(chan struct{})
-	go func() {
-		defer close(exited)
-		var stderr tools.Capture
-		exit, err := where.Run(ctx, belay.Command{
-			Args: append([]string{spec.Command}, spec.Args...), Env: append(hostenv.Named(spec.InheritEnv), hostenv.Of(spec.Env)...),
-			Stdin: stdin, Output: stdout, Stderr: &stderr,
-		})
-		if words = stderr.End(); err == nil {
-			words = strings.TrimSuffix(fmt.Sprintf("exit status %d: %s", exit.Code, words), ": ")
-		} else if ctx.Err() == nil {
-			words = err.Error()
-		}
-		_ = errors.Join(stdin.Close(), stdout.Close())
-	}()
-	return &sdk.IOTransport{Reader: answers, Writer: requests}, func() string {
-		cancel()
-		_ = answers.Close() // or output that nobody reads would hold up the workspace
-		<-exited
-		return words
-	}
+	return err
 }
 
 // headers is a transport that adds them, with their secrets, to every request.

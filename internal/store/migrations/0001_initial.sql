@@ -5,9 +5,11 @@ CREATE TABLE runs (
     id      TEXT PRIMARY KEY,
     ended   INTEGER NOT NULL,
     created INTEGER NOT NULL,
+    parent  TEXT, -- only of a child
     record  TEXT NOT NULL
 );
 CREATE INDEX runs_by_age ON runs (created);
+CREATE INDEX children ON runs (parent) WHERE parent IS NOT NULL;
 CREATE INDEX open_runs ON runs (created) WHERE ended = 0;
 
 -- An event is its JSON, packed like an object. Seq counts from 1 without gaps.
@@ -69,3 +71,11 @@ CREATE TABLE cursors (
     seq      INTEGER NOT NULL,
     PRIMARY KEY (run, observer)
 ) WITHOUT ROWID;
+
+-- What has been said of a run, as JSON. Rows are only ever added.
+CREATE TABLE feedback (
+    run    TEXT NOT NULL,
+    n      INTEGER NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (run, n)
+);

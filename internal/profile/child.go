@@ -1,0 +1,77 @@
+package profile
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/belay/belay"
+)
+
+// Delegates resolves the profiles that a run's children may have, at any depth.
+func (l Library) Delegates(p belay.Profile) (map[string]belay.Profile, error) {
+	all := map[string]belay.Profile{}
+	for wanted := slices.Clone(p.Delegates); len(wanted) > 0; wanted = wanted[1:] {
+		if _, known := all[wanted[0]]; known {
+			continue
+		}
+		child, err := l.Resolve(belay.Profile{Name: wanted[0]})
+		if err != nil {
+			return nil, belay.Invalid("delegates: %w", err)
+		}
+		child.Name = wanted[0]
+		all[child.Name], wanted = child, append(wanted, child.Delegates...)
+	}
+	return all, nil
+}
+
+// Inherited returns the profile of a child for which none was named: its
+// parent's, without what concerns the parent's task as a whole.
+func Inherited(p belay.Profile) belay.Profile {
+	p.Hooks, p.Limits = belay.Hooks{}, belay.Limits{Turns: p.Limits.Turns}
+	p.Verify, p.RequireChange, p.OutputSchema, p.PlanFirst = "", false, nil, false
+	return p
+}
+
+// Narrow returns a child's profile with no more than its parent has, and names
+// what it had to take away. The parent's rules and tools bind the child too,
+// which is for the caller to see to.
+func Narrow(p, parent belay.Profile) (_ belay.Profile, withheld []string) {
+	deny := func(what string, asked bool) bool {
+		if asked && !slices.Contains(withheld, what) {
+			withheld = append(withheld, what)
+		}
+		return asked
+	}
+	deny("the network", p.Network && !parent.Network)
+	deny("another environment", p.Environment != "" && p.Environment != parent.Environment || p.Image != "" && p.Image != parent.Image)
+	deny("mounts", slices.ContainsFunc(p.Mounts, func(m belay.Mount) bool { return !slices.Contains(parent.Mounts, m) }))
+	p.Network, p.Environment, p.Image, p.Mounts = p.Network && parent.Network, parent.Environment, parent.Image, parent.Mounts
+	p.Secrets = slices.DeleteFunc(slices.Clone(p.Secrets), func(name string) bool { return deny("the secret "+name, !slices.Contains(parent.Secrets, name)) })
+
+	servers := map[string]belay.MCPServer{}
+	for _, name := range slices.Sorted(maps.Keys(p.MCPServers)) {
+		if server, shared := parent.MCPServers[name]; shared {
+			servers[name] = server
+		} else if server := p.MCPServers[name]; !deny("the MCP server "+name, !server.Workspace || len(server.InheritEnv) > 0) {
+			servers[name] = server
+		}
+	}
+	confined := func(hooks []belay.HookCommand) []belay.HookCommand {
+		return slices.DeleteFunc(slices.Clone(hooks), func(h belay.HookCommand) bool { return deny("hooks on the host", h.Host) })
+	}
+	p.MCPServers, p.Hooks = servers, belay.Hooks{
+		Start: confined(p.Hooks.Start), Finish: confined(p.Hooks.Finish),
+		BeforeTool: slices.Concat(parent.Hooks.BeforeTool, confined(p.Hooks.BeforeTool)),
+		AfterTool:  slices.Concat(parent.Hooks.AfterTool, confined(p.Hooks.AfterTool)),
+	}
+
+	env := map[string]string{}
+	maps.Copy(env, parent.Env)
+	maps.Copy(env, p.Env)
+	p.Env, p.Setup, p.Files, p.Notify, p.Metadata = env, nil, nil, belay.Notify{}, parent.Metadata
+	p.Model, p.Fallback, p.OnInterrupt = cmp.Or(p.Model, parent.Model), cmp.Or(p.Fallback, parent.Fallback), parent.OnInterrupt
+	p.ReadOnly, p.Confidential = p.ReadOnly || parent.ReadOnly, p.Confidential || parent.Confidential
+	p.Limits.Turns = cmp.Or(p.Limits.Turns, parent.Limits.Turns)
+	return p, withheld
+}

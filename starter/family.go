@@ -1,0 +1,111 @@
+package starter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/profile"
+	"github.com/belay/belay/internal/source"
+	"github.com/belay/belay/internal/state"
+)
+
+const maxNotes = 16 << 10
+
+// Children returns a run's delegates and attempts, oldest first.
+func (c *Client) Children(ctx context.Context, id string) ([]belay.Run, error) {
+	run, err := c.store.Find(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := c.store.Children(ctx, run)
+	var children []belay.Run
+	for _, child := range stored {
+		children = append(children, c.describe(child))
+	}
+	return children, err
+}
+
+// AddFeedback appends to what has been said of a run. It sets the time.
+func (c *Client) AddFeedback(ctx context.Context, id string, f belay.Feedback) error {
+	switch {
+	case !slices.Contains([]string{"delegation", "artifact", "outcome"}, f.On):
+		return belay.Invalid("feedback is on a delegation, an artifact or an outcome, and not on %.40q", f.On)
+	case f.Rating < 1 || f.Rating > 5:
+		return belay.Invalid("the rating must be from 1 to 5")
+	case len(f.Notes)+len(f.Ref) > maxNotes || !utf8.ValidString(f.Notes+f.Ref):
+		return belay.Invalid("notes must be UTF-8 text of at most %d KiB", maxNotes>>10)
+	}
+	run, err := c.store.Find(ctx, id)
+	if err != nil {
+		return err
+	}
+	return c.store.AddFeedback(ctx, run.ID, f)
+}
+
+// Feedback returns what has been said of a run, oldest first.
+func (c *Client) Feedback(ctx context.Context, id string) ([]belay.Feedback, error) {
+	run, err := c.store.Find(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return c.store.Feedback(ctx, run.ID)
+}
+
+// equip stores the skills of a brief's profile, and the profiles that its
+// children may have. The caller holds the store.
+func (c *Client) equip(ctx context.Context, queue string, brief *state.Brief) (err error) {
+	if brief.Skills, brief.Library, err = source.Skills(ctx, c.store, brief.Profile.Skills); err != nil {
+		return err
+	}
+	delegates, err := c.library().Delegates(brief.Profile)
+	settings, configErr := config.Load(c.home.Config())
+	if err := errors.Join(err, configErr); err != nil {
+		return err
+	}
+	brief.Delegates = map[string]state.Outfit{}
+	for _, name := range slices.Sorted(maps.Keys(delegates)) {
+		outfit := state.Outfit{Profile: delegates[name]}
+		narrowed, withheld := profile.Narrow(outfit.Profile, brief.Profile)
+		if len(withheld) > 0 {
+			c.opts.Note(fmt.Sprintf("a child never has more than its parent, so one with the profile %s goes without %s", name, strings.Join(withheld, ", ")))
+		}
+		narrowed.Limits.CostUSD = max(narrowed.Limits.CostUSD, brief.Profile.Limits.CostUSD)           // its model then needs a price too
+		narrowed.Tools, narrowed.Permissions, narrowed.Hooks = nil, belay.Permissions{}, belay.Hooks{} // they may name what it goes without
+		if err = c.admit(ctx, settings, queue, narrowed); err == nil {
+			outfit.Skills, outfit.Library, err = source.Skills(ctx, c.store, outfit.Profile.Skills)
+		}
+		if err != nil {
+			return fmt.Errorf("the profile %s, under delegates: %w", name, err)
+		}
+		brief.Delegates[name] = outfit
+	}
+	return nil
+}
+
+// admitAttempts returns the model of each attempt, or nil if the run works itself.
+func (c *Client) admitAttempts(ctx context.Context, settings config.Config, task belay.Task, p belay.Profile) (attempts []string, _ error) {
+	if task.Attempts < 2 && len(task.AttemptModels) == 0 {
+		return nil, nil
+	}
+	attempts = make([]string, max(task.Attempts, len(task.AttemptModels)))
+	for i, name := range task.AttemptModels {
+		m, err := settings.Lookup(name)
+		if p.Model = m.ID; err == nil {
+			err = c.admit(ctx, settings, task.Queue, p)
+		}
+		if err != nil {
+			return nil, err
+		}
+		for j := i; j < len(attempts); j += len(task.AttemptModels) {
+			attempts[j] = m.ID
+		}
+	}
+	return attempts, nil
+}

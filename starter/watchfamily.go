@@ -1,0 +1,114 @@
+package starter
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/store"
+)
+
+// A Cursor is how far the logs of a family have been read. Each run that is
+// missing from it is read from its start.
+type Cursor map[string]int64
+
+// Family yields the events of a run and of its children at any depth, in the
+// order in which they happened, and moves the cursor on as it does. With follow,
+// it goes on until the run has ended. An error is the last thing that it yields.
+func (c *Client) Family(ctx context.Context, id string, cursor Cursor, follow bool) iter.Seq2[belay.Event, error] {
+	return func(yield func(belay.Event, error) bool) {
+		root, err := c.store.Find(ctx, id)
+		f := &familyLog{store: c.store, cursor: cursor}
+		if err == nil {
+			err = f.add(ctx, root)
+		}
+		for err == nil {
+			// What caused an event before this moment is in the store by now.
+			now := time.Now()
+			if root, err = c.store.Run(ctx, root.ID); err != nil {
+				break
+			}
+			if !follow || root.Status.Ended() {
+				now = time.Time{}
+			}
+			var more bool
+			if more, err = f.drain(ctx, now, yield); err == nil && (!more || now.IsZero()) {
+				return
+			}
+			if err == nil {
+				err = pause(ctx)
+			}
+		}
+		yield(belay.Event{}, err)
+	}
+}
+
+// A familyLog merges logs.
+type familyLog struct {
+	store   *store.Store
+	cursor  Cursor
+	members []*member
+}
+
+type member struct {
+	store.Run
+	page []belay.Event
+}
+
+func (f *familyLog) add(ctx context.Context, run store.Run) error {
+	if slices.ContainsFunc(f.members, func(m *member) bool { return m.ID == run.ID }) {
+		return nil
+	}
+	f.members = append(f.members, &member{Run: run})
+	children, err := f.store.Children(ctx, run)
+	for _, child := range children {
+		err = errors.Join(err, f.add(ctx, child))
+	}
+	return err
+}
+
+// drain yields the events up to a time, or all if that is zero. It reports whether more are wanted.
+func (f *familyLog) drain(ctx context.Context, until time.Time, yield func(belay.Event, error) bool) (more bool, err error) {
+	for i, m := range f.members {
+		if i == 0 || !m.Status.Ended() {
+			if run, err := f.store.Run(ctx, m.ID); err == nil {
+				m.Run = run
+			}
+		}
+	}
+	for {
+		first, err := f.earliest(ctx)
+		if err != nil || first == nil || !until.IsZero() && first.page[0].Time.After(until) && time.Now().After(first.page[0].Time) {
+			return true, err
+		}
+		event := first.page[0]
+		if first.page, f.cursor[event.Run] = first.page[1:], event.Seq; !yield(event, nil) {
+			return false, nil
+		}
+		if started, ok := event.Data.(belay.ChildStarted); ok {
+			if child, err := f.store.Run(ctx, started.Run); err == nil { // unless it has been removed
+				if err := f.add(ctx, child); err != nil {
+					return false, err
+				}
+			}
+		}
+	}
+}
+
+// earliest returns the member whose next event comes first, or nil.
+func (f *familyLog) earliest(ctx context.Context) (first *member, err error) {
+	for _, m := range f.members {
+		if len(m.page) == 0 && f.cursor[m.ID] < m.Seq {
+			if m.page, err = f.store.Events(ctx, m.ID, f.cursor[m.ID]); err != nil {
+				return nil, err
+			}
+		}
+		if len(m.page) > 0 && (first == nil || m.page[0].Time.Before(first.page[0].Time)) {
+			first = m
+		}
+	}
+	return first, nil
+}
