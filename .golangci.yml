@@ -51,6 +51,7 @@ linters:
         steps-know-nothing-of-temporal:
           files:
             - "**/internal/changeset/**"
+            - "**/internal/gateway/**"
             - "**/internal/providers/**"
             - "**/internal/runtime/**"
             - "**/internal/snapshot/**"

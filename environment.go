@@ -83,6 +83,9 @@ type Files interface {
 }
 
 // A Workspace is a run's files, and the processes at work on them.
+//
+// To run an outside [Agent] it must also have the method
+// Listen(context.Context) (net.Listener, error), which listens where its commands can connect.
 type Workspace interface {
 	// Restore first ends every process in the workspace, including any that a
 	// crashed worker left behind.

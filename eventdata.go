@@ -8,6 +8,7 @@ type RunStarted struct {
 	Task        string `json:"task"`
 	Dir         string `json:"dir"`
 	Model       string `json:"model"`
+	Agent       string `json:"agent,omitempty"`
 	Environment string `json:"environment"`
 	Network     bool   `json:"network"`
 	// Origin is set for a fork.

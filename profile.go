@@ -21,6 +21,14 @@ type Profile struct {
 	// Fallback is a model that takes any call for which Model is unavailable.
 	// The default is the config file's fallback, or none.
 	Fallback string `json:"fallback,omitempty"`
+	// Agent names an outside agent to do the work: claude, codex, gemini,
+	// opencode, or one of Agents. The default is Belay's own loop.
+	Agent string `json:"agent,omitempty"`
+	// Agents adds agents by name, or amends those that Belay knows.
+	Agents map[string]Agent `json:"agents,omitempty"`
+	// OwnLogin has the agent reach its model by itself, with Network and Secrets,
+	// and not through Belay's gateway.
+	OwnLogin bool `json:"own_login,omitempty"`
 	// System replaces Belay's system prompt.
 	System string `json:"system,omitempty"`
 	// Instructions are added to the system prompt.

@@ -39,6 +39,7 @@ type Run struct {
 	// Image is the task's image, with the digest that it is pinned to.
 	Image       string            `json:"image,omitempty"`
 	Model       string            `json:"model"`
+	Agent       string            `json:"agent,omitempty"`
 	Environment string            `json:"environment"`
 	Profile     string            `json:"profile"`
 	Queue       string            `json:"queue"`

@@ -30,10 +30,11 @@ type Task struct {
 	Ref  string `json:"ref,omitempty"`
 
 	// Attempts is how many tries to make at once, up to 32. The profile's Verify
-	// picks the one whose work becomes the run's. AttemptModels, if set, holds the
-	// models that the attempts take in turn.
+	// picks the one whose work becomes the run's. AttemptModels and AttemptAgents,
+	// if set, hold those that the attempts take in turn.
 	Attempts      int      `json:"attempts,omitempty"`
 	AttemptModels []string `json:"attempt_models,omitempty"`
+	AttemptAgents []string `json:"attempt_agents,omitempty"`
 
 	// File is the path of a task file in YAML. The other fields override it.
 	File string `json:"-"`

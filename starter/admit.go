@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/agent"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/disk"
 	"github.com/belay/belay/internal/home"
@@ -29,6 +30,9 @@ var ErrNoSandbox = errors.New("the sandbox is not available")
 func (c *Client) admit(ctx context.Context, settings config.Config, queue string, profile belay.Profile) error {
 	models, err := settings.Chain(profile)
 	if err != nil {
+		return err
+	}
+	if err := config.CheckAgent(profile, models); err != nil {
 		return err
 	}
 	_, serverState := c.home.Server()
@@ -108,6 +112,9 @@ func checkTools(profile belay.Profile, known []string) error {
 		named = append(named, hook.Tools...)
 	}
 	known = slices.Clone(known)
+	if profile.Agent != "" {
+		known = append(known, "fetch", agent.Subagent, "other")
+	}
 	for _, server := range slices.Sorted(maps.Keys(profile.MCPServers)) {
 		known = append(known, server+"__*")
 	}

@@ -21,8 +21,8 @@ type Changes struct {
 	Images          [][]byte
 	Model, Fallback string
 	// Profile is the name or the path of a profile to take the place of the
-	// run's. The run keeps its environment, image and files, and any model and
-	// limits that the new one leaves unset.
+	// run's. The run keeps its environment, image and files, and any model,
+	// agent and limits that the new one leaves unset.
 	Profile string
 	// Network gives commands the network.
 	Network bool
@@ -57,11 +57,13 @@ func (c *Client) amend(ctx context.Context, queue string, brief state.Brief, cha
 		return brief, err
 	}
 	p := &brief.Profile
-	m, err := settings.Lookup(cmp.Or(changes.Model, p.Model))
-	if err != nil {
-		return brief, err
+	if changes.Model != "" {
+		m, err := settings.Lookup(changes.Model)
+		if p.Model = m.ID; err != nil {
+			return brief, err
+		}
 	}
-	p.Model, p.Fallback, p.Network, p.Limits = m.ID, cmp.Or(changes.Fallback, p.Fallback), p.Network || changes.Network, changes.Limits.Or(p.Limits)
+	p.Fallback, p.Network, p.Limits = cmp.Or(changes.Fallback, p.Fallback), p.Network || changes.Network, changes.Limits.Or(p.Limits)
 	return brief, cmp.Or(checkMountPoints(brief), c.admit(ctx, settings, queue, *p))
 }
 
@@ -77,6 +79,9 @@ func (c *Client) reprofile(ctx context.Context, settings config.Config, queue st
 	brief.Revision++
 	p.Environment, p.Image, p.Files, p.Setup, p.Hooks.Start = old.Environment, old.Image, old.Files, old.Setup, old.Hooks.Start
 	p.Model, p.Fallback, p.Limits = cmp.Or(p.Model, old.Model), cmp.Or(p.Fallback, old.Fallback), p.Limits.Or(old.Limits)
+	if p.Agent == "" {
+		p.Agent, p.Agents, p.OwnLogin = old.Agent, old.Agents, old.OwnLogin
+	}
 	p.Notify, p.Confidential = cmp.Or(p.Notify, old.Notify), p.Confidential || old.Confidential
 	if len(old.Metadata) > 0 {
 		maps.Copy(old.Metadata, p.Metadata)

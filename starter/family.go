@@ -89,23 +89,28 @@ func (c *Client) equip(ctx context.Context, queue string, brief *state.Brief) (e
 	return nil
 }
 
-// admitAttempts returns the model of each attempt, or nil if the run works itself.
-func (c *Client) admitAttempts(ctx context.Context, settings config.Config, task belay.Task, p belay.Profile) (attempts []string, _ error) {
-	if task.Attempts < 2 && len(task.AttemptModels) == 0 {
+// admitAttempts returns how each attempt differs, or nil if the run works itself.
+func (c *Client) admitAttempts(ctx context.Context, settings config.Config, task belay.Task, p belay.Profile) (attempts []state.Attempt, err error) {
+	varied := max(len(task.AttemptModels), len(task.AttemptAgents))
+	if task.Attempts < 2 && varied == 0 {
 		return nil, nil
 	}
-	attempts = make([]string, max(task.Attempts, len(task.AttemptModels)))
-	for i, name := range task.AttemptModels {
-		m, err := settings.Lookup(name)
-		if p.Model = m.ID; err == nil {
-			err = c.admit(ctx, settings, task.Queue, p)
+	nth := func(choices []string, n int, usual string) string {
+		if len(choices) == 0 {
+			return usual
+		}
+		return choices[n%len(choices)]
+	}
+	for n := range max(task.Attempts, varied) {
+		own := p
+		own.Model, own.Agent = nth(task.AttemptModels, n, p.Model), strings.ToLower(nth(task.AttemptAgents, n, p.Agent))
+		if own, err = settings.Complete(own); err == nil {
+			err = c.admit(ctx, settings, task.Queue, own)
 		}
 		if err != nil {
 			return nil, err
 		}
-		for j := i; j < len(attempts); j += len(task.AttemptModels) {
-			attempts[j] = m.ID
-		}
+		attempts = append(attempts, state.Attempt{Model: own.Model, Agent: own.Agent})
 	}
 	return attempts, nil
 }

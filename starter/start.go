@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
@@ -34,6 +35,12 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 		return belay.Run{}, err
 	}
 	task.Queue = cmp.Or(task.Queue, step.Queue)
+	if task.Profile.Agent == "" && len(task.AttemptAgents) > 0 {
+		task.Profile.Agent = strings.ToLower(task.AttemptAgents[0])
+	}
+	if len(task.AttemptModels) > 0 {
+		task.Profile.Model = cmp.Or(task.Profile.Model, task.AttemptModels[0])
+	}
 	prompt, err := promptOf(task.Prompt, task.Images)
 	if err := cmp.Or(validate(task), err); err != nil {
 		return belay.Run{}, err
@@ -57,7 +64,7 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 	if err == nil {
 		err = c.admit(ctx, settings, task.Queue, profile)
 	}
-	var attempts []string
+	var attempts []state.Attempt
 	if err == nil {
 		attempts, err = c.admitAttempts(ctx, settings, task, profile)
 	}
@@ -86,8 +93,8 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 	run.Dir, run.Head = cmp.Or(brief.Repo, task.Dir), step.Result{State: first.String(), Next: step.Ask(1)}
 	if len(profile.Setup) > 0 {
 		run.Head.Next = step.SetUp(0, profile.Setup[0])
-	} else if len(profile.Hooks.Start) > 0 || task.Queue != step.Queue || attempts != nil {
-		run.Head.Next = step.GoOn(0) // the worker knows which hooks there are
+	} else if len(profile.Hooks.Start) > 0 || task.Queue != step.Queue || attempts != nil || profile.Agent != "" {
+		run.Head.Next = step.GoOn(0) // the worker knows what comes first
 	}
 	return c.create(ctx, run, brief, batch, belay.Message{Text: task.Prompt}, belay.Checkpoint{State: first.String()})
 }

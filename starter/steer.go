@@ -176,6 +176,7 @@ func (c *Client) order(ctx context.Context, run store.Run, changes Changes, orde
 		}
 		order.Objects = c.store.NewBatch()
 		settings, err := brief.Settle(ctx, order.Objects)
+		settings.Replaced = changes.Profile != ""
 		if order.Settings = &settings; err != nil {
 			return run, err
 		}

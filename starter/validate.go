@@ -22,16 +22,16 @@ func validate(task belay.Task) error {
 	if err := cmp.Or(validateID(task.ID), Changes{Prompt: task.Prompt}.validate()); err != nil {
 		return err
 	}
-	switch {
+	switch varied := max(len(task.AttemptModels), len(task.AttemptAgents)); {
 	case strings.TrimSpace(task.Prompt) == "":
 		return belay.Invalid(`the prompt is empty; say what to do, as in: belay run "make the tests pass"`)
 	case task.Repo != "" && task.Dir != "":
 		return belay.Invalid("a task has a directory or a repository, not both")
-	case task.Attempts < 0 || max(task.Attempts, len(task.AttemptModels)) > maxAttempts:
+	case task.Attempts < 0 || max(task.Attempts, varied) > maxAttempts:
 		return belay.Invalid("there can be 1 to %d attempts", maxAttempts)
-	case task.Attempts > 0 && task.Attempts < len(task.AttemptModels):
-		return belay.Invalid("there are more models than attempts")
-	case (task.Attempts > 1 || len(task.AttemptModels) > 0) && task.Profile.Verify == "":
+	case task.Attempts > 0 && task.Attempts < varied:
+		return belay.Invalid("there are more models or agents than attempts")
+	case (task.Attempts > 1 || varied > 0) && task.Profile.Verify == "":
 		return belay.Invalid("attempts need --verify, to pick the winner")
 	case task.Ref != "" && task.Repo == "":
 		return belay.Invalid("a ref needs a repository; pass --repo too")

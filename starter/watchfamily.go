@@ -51,6 +51,7 @@ type familyLog struct {
 	store   *store.Store
 	cursor  Cursor
 	members []*member
+	rounds  int
 }
 
 type member struct {
@@ -72,8 +73,10 @@ func (f *familyLog) add(ctx context.Context, run store.Run) error {
 
 // drain yields the events up to a time, or all if that is zero. It reports whether more are wanted.
 func (f *familyLog) drain(ctx context.Context, until time.Time, yield func(belay.Event, error) bool) (more bool, err error) {
+	// One that has ended seldom goes on, so it is looked at less often.
+	f.rounds++
 	for i, m := range f.members {
-		if i == 0 || !m.Status.Ended() {
+		if i == 0 || !m.Status.Ended() || until.IsZero() || f.rounds%64 == 0 {
 			if run, err := f.store.Run(ctx, m.ID); err == nil {
 				m.Run = run
 			}

@@ -328,7 +328,7 @@ func TestAttemptsRace(t *testing.T) {
 	testkit.Equal(t, "processes left", testkit.Processes(t, mark), nil)
 
 	w.belay("send", "r", "more")
-	testkit.Contains(t, w.belay("wait", "r"), "test made 1 call and heard [more]")
+	testkit.Contains(t, w.belay("wait", "r"), "right made 1 call and heard [more]")
 	testkit.Contains(t, w.exits(1, "run", "work", "--verify", "false", "--attempts", "2", "--model", "anthropic/wrong").stderr, "none of 2 attempts passed")
 }
 
@@ -342,4 +342,19 @@ func TestAttemptsAreScored(t *testing.T) {
 	testkit.Equal(t, "verdict", run.Verdict, &belay.Verdict{Passed: true, Score: new(2.5), Notes: "tidy"})
 	testkit.Equal(t, "winner", run.Winner, w.children("r")[1].ID)
 	testkit.Contains(t, w.belay("diff", "r"), "2.5")
+}
+
+func TestParentSaysWhatItsChildLacks(t *testing.T) {
+	t.Parallel()
+	g := newGate(t)
+	w := newWorld(t, testkit.Tree{}, family(echoing(delegating("", g.wait()))))
+	w.belay("run", "work", "--detach", "--id", "r", "--on-interrupt", "rerun")
+	testkit.Until(t, "the child is at work", func() bool { return strings.Contains(w.belay("logs", "r"), "… at the gate") })
+	w.belay("server", "stop")
+	g.open(w)
+	testkit.Contains(t, w.with("ANTHROPIC_API_KEY=").exits(3, "wait", "r").stdout, "waiting: its child", "ANTHROPIC_API_KEY")
+	w.refuses("is waiting", "rm", w.children("r")[0].ID)
+	w.belay("server", "stop")
+	w.belay("server", "start")
+	w.until("r", belay.Completed)
 }

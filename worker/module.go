@@ -110,7 +110,7 @@ func newFeed(life fx.Lifecycle, s *store.Store, dir home.Dir, opts Options, log 
 
 func newRuntime(dir home.Dir, s *store.Store, registry *belay.Registry, feed *observe.Feed, opts Options, log *zap.Logger) (*runtime.Runtime, error) {
 	return runtime.New(runtime.Options{
-		Home: dir, Store: s, Environments: registry, Dial: providers.Dial, Connect: mcp.Open, Browse: browser.Open,
+		Home: dir, Store: s, Environments: registry, Dial: providers.Dial, Connect: mcp.Open, Browse: browser.Open, StartAgent: providers.StartAgent,
 		Tools: opts.Tools, Hooks: opts.Hooks, Begun: feed.Follow, Log: log,
 	})
 }

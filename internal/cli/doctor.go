@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/doctor"
+	profiles "github.com/belay/belay/internal/profile"
 	"github.com/belay/belay/internal/view"
 )
 
@@ -22,6 +23,9 @@ flags would use. It makes one small request to each model.`,
 		RunE: a.inHome(func(ctx context.Context, _ []string) (err error) {
 			styles := map[doctor.Status]view.Style{doctor.OK: view.Green, doctor.Failed: view.Red, doctor.Inconclusive: view.Yellow}
 			var checks []doctor.Check
+			if profile, err = (profiles.Library{Dir: a.home.Profiles(), Sources: []string{"."}}).Resolve(profile); err != nil {
+				return err
+			}
 			doctor.Examine(ctx, a.home, profile, func(c doctor.Check) {
 				if checks = append(checks, c); c.Status == doctor.Failed {
 					err = exitFailed
@@ -41,6 +45,8 @@ flags would use. It makes one small request to each model.`,
 	}
 	cmd.Flags().StringVar(&profile.Model, "model", "", "the model, as `PROVIDER/NAME`")
 	cmd.Flags().StringVar(&profile.Environment, "environment", "", "`NAME` of where commands run")
+	cmd.Flags().StringVar(&profile.Agent, "agent", "", "start the outside agent `NAME` too")
+	cmd.Flags().StringVar(&profile.Name, "profile", "", "the `NAME` or path of a profile")
 	fallbackFlag(cmd.Flags(), &profile.Fallback)
 	return cmd
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/agent"
 	"github.com/belay/belay/internal/secret"
 )
 
@@ -108,6 +109,10 @@ type Model struct {
 func (c Config) Complete(profile belay.Profile) (_ belay.Profile, err error) {
 	profile.Notify = cmp.Or(profile.Notify, c.Notify)
 	profile.Environment = cmp.Or(profile.Environment, strings.ToLower(c.Environment), "sandbox")
+	if !agent.NeedsModel(profile) {
+		profile.Model, profile.Fallback = "", ""
+		return profile, nil
+	}
 	profile.Fallback = cmp.Or(profile.Fallback, c.Fallback)
 	if profile.Model == "" {
 		if profile.Model, err = c.defaultModel(); err != nil {
@@ -143,10 +148,14 @@ func (c Config) Lookup(id string) (Model, error) {
 	return Model{id, service, name, p, c.facts(id)}, nil
 }
 
-// Chain returns a profile's model, and then its fallback if it has one.
+// Chain returns a profile's model, and then its fallback if it has one. An
+// outside agent has no fallback, and may have no model.
 func (c Config) Chain(profile belay.Profile) ([]Model, error) {
+	if !agent.NeedsModel(profile) {
+		return nil, nil
+	}
 	first, err := c.Lookup(profile.Model)
-	if err != nil || profile.Fallback == "" {
+	if err != nil || profile.Fallback == "" || profile.Agent != "" {
 		return []Model{first}, err
 	}
 	second, err := c.Lookup(profile.Fallback)

@@ -87,6 +87,9 @@ func Examine(ctx context.Context, dir home.Dir, profile belay.Profile, report fu
 		check("model", func(context.Context) Check { return failed(err, "choose a model, and export its key") })
 		return
 	}
+	if profile.Agent != "" {
+		check("agent", func(ctx context.Context) Check { return checkAgent(ctx, dir, profile, models) })
+	}
 	for i, m := range models {
 		check([]string{"model", "fallback"}[i], func(ctx context.Context) Check { return checkModel(ctx, m, offer) })
 	}

@@ -144,6 +144,9 @@ func (w Workspace) Files() string { return filepath.Join(string(w), "files") }
 // Index is the path of the stat cache of Files.
 func (w Workspace) Index() string { return filepath.Join(string(w), "index") }
 
+// Agent is the directory of an outside agent's state.
+func (w Workspace) Agent() string { return filepath.Join(string(w), "agent") }
+
 // Host is where the run's programs start that run outside its environment.
 func (w Workspace) Host() string { return filepath.Join(string(w), "host") }
 

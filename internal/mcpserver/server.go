@@ -20,8 +20,11 @@ import (
 	"github.com/belay/belay/starter"
 )
 
-// A run that came through this server has this in its metadata.
-const viaKey, viaValue = "via", "mcp"
+// A run's metadata says that it came through MCP, and what it was allowed.
+const (
+	viaKey, viaValue       = "via", "mcp"
+	profileKey, networkKey = "mcp_profile", "mcp_network"
+)
 
 const auditProfile = "ui-audit"
 

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -148,7 +150,8 @@ func (s *server) addChanges(ctx context.Context, run belay.Run, st *status) erro
 	for _, f := range files {
 		st.DiffStats.Added, st.DiffStats.Removed = st.DiffStats.Added+f.Added, st.DiffStats.Removed+f.Removed
 	}
-	if err != nil || st.Findings != nil {
+	onlyFindings := !slices.ContainsFunc(files, func(f belay.FileChange) bool { return !strings.HasPrefix(f.Path, tools.FindingsDir) })
+	if err != nil || onlyFindings {
 		return err
 	}
 	// Half a patch would apply without complaint.
@@ -176,7 +179,7 @@ func (b *bounded) Write(p []byte) (int, error) {
 // addFindings returns the first few screenshots, each after its finding.
 func (s *server) addFindings(ctx context.Context, run belay.Run, st *status) (shown []mcp.Content, _ error) {
 	for n := 1; n <= tools.MaxFindings; n++ {
-		path := tools.FindingPath(run.ID, n)
+		path := tools.FindingPath(cmp.Or(run.Winner, run.ID), n)
 		markdown, err := s.client.ReadFile(ctx, starter.Point{Run: run.ID}, path+".md", 1<<20)
 		if errors.Is(err, fs.ErrNotExist) {
 			break

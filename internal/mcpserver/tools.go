@@ -55,7 +55,10 @@ func (s *server) start(ctx context.Context, in delegateInput) (_ belay.Run, err 
 	if i < 0 {
 		return belay.Run{}, fmt.Errorf("there is no profile %.100q for you; the profiles are %s", in.Profile, strings.Join(s.Profiles, ", "))
 	}
-	task.Profile.Name, task.Profile.Verify, task.Profile.Metadata = s.Profiles[i], in.Verify, map[string]string{viaKey: viaValue}
+	task.Profile.Name, task.Profile.Verify, task.Profile.Metadata = s.Profiles[i], in.Verify, map[string]string{viaKey: viaValue, profileKey: s.Profiles[i]}
+	if s.Given.Network {
+		task.Profile.Metadata[networkKey] = "true"
+	}
 	if task.Dir, err = s.dir(in.Dir); err != nil {
 		return belay.Run{}, err
 	}
@@ -125,7 +128,7 @@ type sendInput struct {
 	Message        string `json:"message" jsonschema:"The answer, or the message."`
 	RequestID      string `json:"request_id,omitempty" jsonschema:"The question that this answers. The default is the one that is open, if any."`
 	Interrupt      bool   `json:"interrupt,omitempty" jsonschema:"Cut the step in flight short. The message is then no answer."`
-	IdempotencyKey string `json:"idempotency_key,omitempty" jsonschema:"The same message with the same key again does nothing. For an answer, request_id does that."`
+	IdempotencyKey string `json:"idempotency_key,omitempty" jsonschema:"The same message with the same key again does nothing. It is then an answer only with request_id."`
 }
 
 func (s *server) send(ctx context.Context, _ *mcp.CallToolRequest, in sendInput) (*mcp.CallToolResult, Task, error) {
@@ -133,7 +136,11 @@ func (s *server) send(ctx context.Context, _ *mcp.CallToolRequest, in sendInput)
 	if err != nil {
 		return nil, Task{}, err
 	}
-	if i := slices.IndexFunc(run.Requests, func(r belay.InputRequested) bool { return r.Kind == belay.Question }); i >= 0 && !in.Interrupt {
+	if err := s.mayDrive(run); err != nil {
+		return nil, Task{}, err
+	}
+	// A repeat of a message must not pass for the answer to a question that has come since.
+	if i := slices.IndexFunc(run.Requests, func(r belay.InputRequested) bool { return r.Kind == belay.Question }); i >= 0 && !in.Interrupt && in.IdempotencyKey == "" {
 		in.RequestID = cmp.Or(in.RequestID, run.Requests[i].ID)
 	}
 	if in.RequestID != "" {
@@ -142,6 +149,17 @@ func (s *server) send(ctx context.Context, _ *mcp.CallToolRequest, in sendInput)
 		run, err = s.client.Send(ctx, run.ID, starter.Message{Text: in.Message, Interrupt: in.Interrupt, Key: in.IdempotencyKey})
 	}
 	return nil, brief(run), err
+}
+
+// mayDrive refuses a task that another server started, with more than this one allows.
+func (s *server) mayDrive(run belay.Run) error {
+	switch {
+	case run.IsChild():
+		return fmt.Errorf("%s is a child; send to the task that it works for", run.ID)
+	case !slices.Contains(s.Profiles, run.Metadata[profileKey]), run.Metadata[networkKey] != "" && !s.Given.Network:
+		return fmt.Errorf("the task %s was started with a profile or a network that you are not allowed", run.ID)
+	}
+	return nil
 }
 
 func (s *server) cancel(ctx context.Context, _ *mcp.CallToolRequest, in Naming) (*mcp.CallToolResult, Task, error) {

@@ -28,7 +28,7 @@ func (h HTTP) Do(req *http.Request) (*http.Response, error) {
 	for name, value := range h.Headers {
 		req.Header.Set(name, value)
 	}
-	resp, err := client.Do(req)
+	resp, err := Send(req)
 	if err != nil {
 		return nil, err
 	}
@@ -46,8 +46,16 @@ func (h HTTP) Do(req *http.Request) (*http.Response, error) {
 		status = 0
 	}
 	defer resp.Body.Close()
+	return nil, FaultOf(resp, status)
+}
+
+// Send makes a request, and follows no redirect.
+func Send(req *http.Request) (*http.Response, error) { return client.Do(req) }
+
+// FaultOf reads a response that is an error. Status is as for [Classify].
+func FaultOf(resp *http.Response, status int) *Fault {
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody))
-	return nil, classify(status, body, retryAfter(resp.Header))
+	return classify(status, body, retryAfter(resp.Header))
 }
 
 func retryAfter(header http.Header) time.Duration {

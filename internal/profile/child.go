@@ -28,7 +28,7 @@ func (l Library) Delegates(p belay.Profile) (map[string]belay.Profile, error) {
 // Inherited returns the profile of a child for which none was named: its
 // parent's, without what concerns the parent's task as a whole.
 func Inherited(p belay.Profile) belay.Profile {
-	p.Hooks, p.Limits = belay.Hooks{}, belay.Limits{Turns: p.Limits.Turns}
+	p.Hooks, p.Limits = belay.Hooks{}, belay.Limits{}
 	p.Verify, p.RequireChange, p.OutputSchema, p.PlanFirst = "", false, nil, false
 	return p
 }
@@ -71,7 +71,12 @@ func Narrow(p, parent belay.Profile) (_ belay.Profile, withheld []string) {
 	maps.Copy(env, p.Env)
 	p.Env, p.Setup, p.Files, p.Notify, p.Metadata = env, nil, nil, belay.Notify{}, parent.Metadata
 	p.Model, p.Fallback, p.OnInterrupt = cmp.Or(p.Model, parent.Model), cmp.Or(p.Fallback, parent.Fallback), parent.OnInterrupt
+	if p.Agent == "" && p.Model == "" { // its parent has no model to hand down
+		p.Agent, p.Agents, p.OwnLogin, p.Network, p.Secrets = parent.Agent, parent.Agents, parent.OwnLogin, parent.Network, parent.Secrets
+	}
 	p.ReadOnly, p.Confidential = p.ReadOnly || parent.ReadOnly, p.Confidential || parent.Confidential
-	p.Limits.Turns = cmp.Or(p.Limits.Turns, parent.Limits.Turns)
+	// The family's spend binds it first. These do if it goes on alone.
+	parent.Limits.Time = 0
+	p.Limits = p.Limits.Or(parent.Limits)
 	return p, withheld
 }

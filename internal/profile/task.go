@@ -30,6 +30,8 @@ type taskFile struct {
 	Attempts int `json:"attempts,omitempty"`
 	// AttemptModels holds the models that the attempts take in turn.
 	AttemptModels []string `json:"attempt_models,omitempty"`
+	// AttemptAgents holds the agents that the attempts take in turn.
+	AttemptAgents []string `json:"attempt_agents,omitempty"`
 	// Queue names the worker that executes the run.
 	Queue string `json:"queue,omitempty"`
 	// Base is the name or the path of a profile that the other keys add to.
@@ -94,6 +96,9 @@ func (l Library) Expand(task belay.Task) (_ belay.Task, err error) {
 	task.Dir, task.Repo, task.Ref = cmp.Or(task.Dir, f.Dir), cmp.Or(task.Repo, f.Repo), cmp.Or(task.Ref, f.Ref)
 	if task.Attempts = cmp.Or(task.Attempts, f.Attempts); task.AttemptModels == nil {
 		task.AttemptModels = f.AttemptModels
+	}
+	if task.AttemptAgents == nil {
+		task.AttemptAgents = f.AttemptAgents
 	}
 	for _, image := range f.Attach {
 		data, err := ReadImage(image)

@@ -60,6 +60,7 @@ func grants(p belay.Profile, top string) (asked []string) {
 	ask("setup commands, which get the network", len(p.Setup) > 0)
 	ask("an image", p.Image != "")
 	ask("the environment "+p.Environment, p.Environment != "" && p.Environment != "sandbox")
+	ask("an outside agent, which may not ask before its calls", p.Agent != "" || len(p.Agents) > 0)
 	ask("mounts", len(p.Mounts) > 0)
 	ask("notify", p.Notify != belay.Notify{})
 	for _, hook := range allHooks(p.Hooks) {

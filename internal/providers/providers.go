@@ -4,13 +4,17 @@
 package providers
 
 import (
+	"context"
 	"errors"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/agent"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/providers/acp"
 	"github.com/belay/belay/internal/providers/anthropic"
+	"github.com/belay/belay/internal/providers/command"
 	"github.com/belay/belay/internal/providers/local"
 	"github.com/belay/belay/internal/providers/openai"
 	"github.com/belay/belay/internal/providers/sandbox"
@@ -20,6 +24,14 @@ import (
 func Environments(dir home.Dir) (*belay.Registry, error) {
 	r := new(belay.Registry)
 	return r, errors.Join(r.Register("sandbox", sandbox.Environment{Hidden: string(dir)}), r.Register("local", local.Environment{}))
+}
+
+// StartAgent is the [agent.Starter] of every protocol.
+func StartAgent(ctx context.Context, launch agent.Launch) (agent.Session, error) {
+	if launch.Protocol == agent.Command {
+		return command.Start(ctx, launch)
+	}
+	return acp.Start(ctx, launch)
 }
 
 // Dial returns the client for a wire format.

@@ -33,12 +33,12 @@ func (r Relay) Do(ctx context.Context, signal step.Signal) error {
 	err := r.carryOut(ctx, signal)
 	if errors.Is(err, belay.ErrInvalid) {
 		r.Log.Warn("ignored a signal", zap.String("run", signal.Run), zap.String("signal", signal.Name), zap.Error(err))
-		err = r.Store.Note(ctx, signal.Run, belay.SignalIgnored{Signal: signal.Name, Reason: text.Line(err.Error(), 400)})
+		return r.Store.Mark(ctx, signal.Run, signal.Key, belay.SignalIgnored{Signal: signal.Name, Reason: text.Line(err.Error(), 400)})
 	}
 	if err != nil {
 		return err
 	}
-	return r.Store.Mark(ctx, signal.Run, signal.Key)
+	return r.Store.Mark(ctx, signal.Run, signal.Key, nil)
 }
 
 // input has the fields of every signal.

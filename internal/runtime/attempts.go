@@ -39,7 +39,7 @@ func (w *work) race(ctx context.Context) (step.Result, error) {
 		return w.commit(ctx, w.noWinner(attempts))
 	}
 
-	// The winner's conversation becomes the run's too, so that it can go on.
+	// The winner's conversation, model and agent become the run's too, so that it can go on.
 	won, err := state.Named(ctx, w.store, winner.Head.State)
 	if err == nil {
 		w.seat.transcript, err = state.Transcript{}.At(ctx, w.store, won.Transcript)
@@ -50,7 +50,14 @@ func (w *work) race(ctx context.Context) (step.Result, error) {
 	won.Before, won.Lost, won.Background = w.state.Before, won.Lost || won.Background, false
 	w.state, w.messages, w.retakes = won, w.seat.transcript.Messages, true
 	w.events = append(w.events, belay.ChildFinished{Run: winner.ID, Status: winner.Status, Merged: true}, *winner.Verdict)
-	w.winnerID = winner.ID
+	w.brief.Profile.Model, w.brief.Profile.Agent, w.winnerID = winner.Model, winner.Agent, winner.ID
+	if err := w.hold(ctx); err != nil {
+		return step.Result{}, err
+	}
+	settings, err := w.brief.Settle(ctx, w.batch)
+	if w.adopted = &settings; err != nil {
+		return step.Result{}, err
+	}
 	return w.commit(ctx, w.next())
 }
 
@@ -59,12 +66,12 @@ func (w *work) startAttempts(ctx context.Context) (step.Result, error) {
 		return step.Result{}, err
 	}
 	start := w.state
-	for _, model := range w.brief.Attempts {
+	for _, attempt := range w.brief.Attempts {
 		brief := w.brief
 		p := &brief.Profile
 		// The run's own hooks judge the winner.
 		brief.Attempts, p.Hooks.Start, p.Hooks.Finish, p.Notify = nil, nil, nil, belay.Notify{}
-		p.Model, p.Limits = cmp.Or(model, p.Model), belay.Limits{Turns: p.Limits.Turns}
+		p.Model, p.Agent = cmp.Or(attempt.Model, p.Model), cmp.Or(attempt.Agent, p.Agent)
 		id, err := w.beget(ctx, belay.Attempt, brief, start, "")
 		if err != nil {
 			return step.Result{}, err

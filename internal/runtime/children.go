@@ -25,6 +25,8 @@ type family struct {
 	results map[string]store.Run
 	births  []store.Birth
 	errands []store.Errand
+	// adopted holds the settings of an attempt that has won.
+	adopted *store.Settings
 }
 
 func (w *work) loadFamily(ctx context.Context) (err error) {
@@ -122,7 +124,7 @@ func (w *work) unbind(call model.Call, why string, cancel bool) tools.Result {
 	case refusal != "":
 		w.state.Children = slices.DeleteFunc(w.state.Children, func(c state.Child) bool { return c.Call == call.ID })
 		return tools.Failf("%s", refusal)
-	case cancel && call.Name == tools.DelegateName:
+	case cancel && call.Name == tools.DelegateName && w.results[id].ID == "":
 		w.cancelChild(id, "its parent was interrupted")
 		return tools.Failf("The child %s was cancelled, and none of its changes were merged: %s.", id, why)
 	}

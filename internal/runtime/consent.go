@@ -13,15 +13,10 @@ import (
 // consent returns why a call may not run, or what a person must answer first, or neither.
 func (w *work) consent(call model.Call, tool tools.Tool, bound tools.Call) (refusal string, request *belay.InputRequested) {
 	event := callEvent(call)
-	var verdict permit.Verdict
-	for _, policy := range w.seat.policies {
-		verdict = verdict.Stricter(policy.Judge(call.Name, event.Arguments, permit.Place{Top: w.top(), WorkDir: w.brief.WorkDir}))
-	}
-	switch answer := w.run.Answer; {
-	case verdict.Decision == permit.Deny:
-		return fmt.Sprintf("Not run: the rule %q denies it. Do not look for a way around that.", verdict.Rule), nil
-	case tool.Effect == tools.Writes && w.frozen() != "":
-		return "Not run, because " + w.frozen() + ".", nil
+	verdict := w.judgeCall(event)
+	switch answer, refusal := w.run.Answer, w.forbidden(verdict, tool.Effect == tools.Writes); {
+	case refusal != "":
+		return refusal, nil
 	case answer != nil && !answer.Approved && bound.Ask == nil:
 		return tools.Refusal("Not run: the user denied it", *answer).Output, nil
 	case answer != nil:
@@ -35,6 +30,25 @@ func (w *work) consent(call model.Call, tool tools.Tool, bound tools.Call) (refu
 	}
 	request.ID, request.Run, request.Call = store.NewID(), w.run.ID, event
 	return "", request
+}
+
+// judgeCall applies the rules of the run, and of every run above it.
+func (w *work) judgeCall(call belay.ToolCall) (verdict permit.Verdict) {
+	for _, policy := range w.seat.policies {
+		verdict = verdict.Stricter(policy.Judge(call.Name, call.Arguments, permit.Place{Top: w.top(), WorkDir: w.brief.WorkDir}))
+	}
+	return verdict
+}
+
+// forbidden says why no person's approval could let a call run, or "".
+func (w *work) forbidden(verdict permit.Verdict, writes bool) string {
+	switch {
+	case verdict.Decision == permit.Deny:
+		return fmt.Sprintf("Not run: the rule %q denies it. Do not look for a way around that.", verdict.Rule)
+	case writes && w.frozen() != "":
+		return "Not run, because " + w.frozen() + "."
+	}
+	return ""
 }
 
 // frozen says why the run may not change its files, or "".

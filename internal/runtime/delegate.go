@@ -108,6 +108,9 @@ func (w *work) beget(ctx context.Context, relation belay.Relation, brief state.B
 		brief.Profile.Limits.Time = max(left.Round(time.Second), time.Second)
 	}
 	child := store.Run{Run: belay.Run{ID: store.NewID(), Parent: w.run.ID, Relation: relation, Queue: w.run.Queue, Dir: w.run.Dir, Task: w.run.Task}}
+	if relation == belay.Attempt {
+		child.Turns = w.run.Turns // the winner's turns become the run's, which never reuses a number
+	}
 	var opening []belay.EventData
 	if task != "" {
 		transcript, err := state.Transcript{}.Append(ctx, w.batch, model.Say(task))
@@ -119,8 +122,8 @@ func (w *work) beget(ctx context.Context, relation belay.Relation, brief state.B
 	first, stateErr := state.Save(ctx, w.batch, start)
 	settings, briefErr := brief.Settle(ctx, w.batch)
 	child.Adopt(settings)
-	child.Head = step.Result{State: first.String(), Next: step.Ask(1)}
-	if len(brief.Profile.Hooks.Start) > 0 {
+	child.Head = step.Result{State: first.String(), Next: step.Ask(child.Turns + 1)}
+	if len(brief.Profile.Hooks.Start) > 0 || brief.Profile.Agent != "" {
 		child.Head.Next = step.GoOn(0)
 	}
 	events := slices.Concat([]belay.EventData{brief.Started(child.Run)}, opening, []belay.EventData{belay.Checkpoint{State: first.String()}})

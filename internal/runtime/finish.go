@@ -33,7 +33,9 @@ func (w *work) finish(ctx context.Context, ending step.Ending) (step.Result, err
 	if err == nil {
 		w.endProcesses(ctx)
 		w.abandonPending("the run ended first")
-		w.retakes = w.state.Workspace != w.state.Before // as after a merge between turns
+		w.closeCalls("Not run: the run ended first.")
+		w.retakes = w.state.Workspace != w.state.Before || w.state.Agent.MidTurn // as after a merge between turns
+		w.state.Agent.MidTurn = false
 		w.finished.Output = w.output()
 
 		var result step.Result
@@ -60,13 +62,18 @@ func (w *work) endProcesses(ctx context.Context) {
 	w.seat.endProcesses()
 }
 
-// rest ends the processes of a run that has begun to wait. Those that it would
-// miss live on for a while, in case the answer comes soon.
-func (w *work) rest() {
+// rest ends the processes of a run that has begun to wait for a person. Those
+// that it would miss live on for a while, in case the answer comes soon.
+func (w *work) rest(wait step.Next) {
 	settings, _ := config.Load(w.home.Config()) // the next model call reports a broken file
-	run, err := w.store.Run(context.Background(), w.run.ID)
-	if err == nil && !run.Paused && (w.state.Background || len(w.seat.servers) > 0) {
-		w.seats.vacateAfter(w.run.ID, cmp.Or(settings.Linger, defaultLinger))
+	id, runs := w.run.ID, w.store
+	run, err := runs.Run(context.Background(), id)
+	if err == nil && !run.Paused && (wait.Join != nil || w.state.Background || len(w.seat.servers) > 0 || w.seat.guest != nil) {
+		// A wait for children may turn into one for a person.
+		w.seats.vacateWhen(id, cmp.Or(settings.Linger, defaultLinger), func() bool {
+			run, err := runs.Run(context.Background(), id)
+			return err != nil || run.Status != belay.Running
+		})
 	} else {
 		w.seat.vacate()
 	}

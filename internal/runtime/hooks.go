@@ -77,7 +77,7 @@ func (w *work) runCommand(ctx context.Context, scope tools.Scope, c belay.HookCo
 		Env: []string{"BELAY_RUN=" + scope.Run, fmt.Sprint("BELAY_TURN=", scope.Turn)},
 	}
 	if c.Host {
-		shell.Env = append(secret.Variables(w.brief.Profile.Secrets), shell.Env...) // not the profile's env, which a repository can set
+		shell.Env = append(secret.Variables(w.brief.AllSecrets()), shell.Env...) // not the profile's env, which a repository can set
 		if scope.Workspace, err = w.seat.onHost(ctx); err != nil {
 			return result, err
 		}

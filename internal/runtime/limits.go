@@ -26,11 +26,20 @@ const (
 
 // limitReached says which limit the run has reached, with this step's spend, or "".
 func (w *work) limitReached() string {
-	spend := budget.Of(w.run)
-	spend.Usage = spend.Usage.Plus(w.spent)
+	turns := w.run.Taken
 	if w.state.Turn > w.run.Turns {
-		spend.Turns++
+		turns++
 	}
+	if limit := budget.Reached(belay.Limits{Turns: w.brief.Profile.Limits.Turns}, budget.Spend{Turns: turns}); limit != nil {
+		return limit.Reason
+	}
+	return w.spendReached()
+}
+
+// spendReached is limitReached for all but turns.
+func (w *work) spendReached() string {
+	spend := budget.Of(w.run)
+	spend.Turns, spend.Usage = 0, spend.Usage.Plus(w.spent)
 	if limit := budget.Reached(w.brief.Profile.Limits, spend); limit != nil {
 		return limit.Reason
 	}

@@ -63,6 +63,7 @@ func (w *work) callModel(ctx context.Context) (step.Result, error) {
 		return step.Result{}, empty
 	}
 
+	w.state.Agent = state.Agent{} // its conversation is no longer the run's
 	w.state.Turn, w.state.Queued, w.state.Checked, w.messages = message.Turn, nil, 0, q.Messages
 	w.nameCalls(message)
 	w.messages = append(w.messages, message)

@@ -37,11 +37,18 @@ func (w *work) next() step.Next {
 	if w.stopped() {
 		return step.End(turn, belay.Completed, "")
 	}
+	outside := w.brief.Profile.Agent
+	if outside != "" && w.state.Agent.MidTurn && turn >= w.run.Turns {
+		return step.Do(step.Agent, turn, outside)
+	}
 	if w.state.Stuck && !w.hasMail() {
 		return step.End(turn, belay.Stopped, "the model keeps making the same call, with the same result")
 	}
 	if reached := w.limitReached(); reached != "" {
 		return step.End(turn, belay.Stopped, reached)
+	}
+	if outside != "" {
+		return step.Do(step.Agent, max(turn, w.run.Turns)+1, outside)
 	}
 	return step.Ask(max(turn, w.run.Turns) + 1)
 }
@@ -49,7 +56,8 @@ func (w *work) next() step.Next {
 // stopped reports whether the model has given its answer, and has nothing more to hear.
 func (w *work) stopped() bool {
 	last := w.messages[len(w.messages)-1]
-	return last.Role == model.Assistant && len(last.Calls()) == 0 && len(w.state.Queued) == 0 && !w.hasMail()
+	busy := w.brief.Profile.Agent != "" && w.state.Agent.Busy
+	return last.Role == model.Assistant && !busy && len(last.Calls()) == 0 && len(w.state.Queued) == 0 && !w.hasMail()
 }
 
 func (w *work) hasMail() bool { return w.run.Posted > w.run.Read && !w.read }

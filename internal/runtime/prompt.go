@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/belay/belay/internal/secret"
@@ -26,21 +27,27 @@ const (
 
 // systemPrompt is the same for every call of a run, so that services can cache it.
 func (w *work) systemPrompt() string {
+	return sections(cmp.Or(w.brief.Profile.System, basePrompt), w.circumstances(), w.brief.Instructions, w.brief.Profile.Instructions)
+}
+
+func sections(all ...string) string {
+	return strings.Join(slices.DeleteFunc(all, func(section string) bool { return section == "" }), "\n\n")
+}
+
+// circumstances tells what the profile means for the work.
+func (w *work) circumstances() string {
 	p := w.brief.Profile
-	var sections []string
+	var told []string
 	add := func(wanted bool, section string) {
-		if wanted && section != "" {
-			sections = append(sections, section)
+		if wanted {
+			told = append(told, section)
 		}
 	}
-	add(true, cmp.Or(p.System, basePrompt))
 	add(w.offline(), offlinePrompt)
 	add(p.ReadOnly, readOnlyPrompt)
 	add(p.PlanFirst, planPrompt)
 	add(len(p.Secrets) > 0, "Commands have these secrets as variables, which output shows as "+secret.Hidden+": "+strings.Join(p.Secrets, ", ")+".")
 	add(p.Verify != "", "When you stop, this command must succeed: "+p.Verify)
 	add(p.OutputSchema != nil, "Your last reply must be nothing but JSON that fits this schema: "+string(p.OutputSchema))
-	add(true, w.brief.Instructions)
-	add(true, p.Instructions)
-	return strings.Join(sections, "\n\n")
+	return sections(told...)
 }

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/agent"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/model"
@@ -29,9 +30,10 @@ type Options struct {
 	Store        *store.Store
 	Environments *belay.Registry
 	// Dial returns the client for a wire format, Connect an MCP server, and Browse a browser.
-	Dial    func(config.Format, model.Endpoint) model.Client
-	Connect func(name string, spec belay.MCPServer, place tools.Place) tools.Server
-	Browse  func() tools.Server
+	Dial       func(config.Format, model.Endpoint) model.Client
+	Connect    func(name string, spec belay.MCPServer, place tools.Place) tools.Server
+	Browse     func() tools.Server
+	StartAgent agent.Starter
 	// Tools and Hooks are the user's, for every run.
 	Tools []belay.Tool
 	Hooks []belay.Hook
@@ -48,6 +50,7 @@ type Runtime struct {
 	dial         func(config.Format, model.Endpoint) model.Client
 	connect      func(string, belay.MCPServer, tools.Place) tools.Server
 	browse       func() tools.Server
+	startAgent   agent.Starter
 	tools        tools.Set
 	hooks        []belay.Hook
 	begun        func(context.Context, store.Run) error
@@ -58,7 +61,7 @@ type Runtime struct {
 // New returns a runtime.
 func New(o Options) (*Runtime, error) {
 	r := &Runtime{
-		home: o.Home, store: o.Store, environments: o.Environments, dial: o.Dial, connect: o.Connect, browse: o.Browse,
+		home: o.Home, store: o.Store, environments: o.Environments, dial: o.Dial, connect: o.Connect, browse: o.Browse, startAgent: o.StartAgent,
 		tools: tools.Builtin(), hooks: o.Hooks, begun: o.Begun, log: o.Log,
 	}
 	for _, function := range o.Tools {
@@ -107,8 +110,8 @@ func (r *Runtime) Step(ctx context.Context, kind step.Kind, in step.Input) (step
 	if err != nil {
 		result, err = w.giveUp(ctx, kind, err)
 	}
-	if result.Next.Kind == step.Wait && result.Next.Join == nil {
-		w.rest()
+	if result.Next.Kind == step.Wait {
+		w.rest(result.Next)
 	}
 	return result, withhold(w.run, err)
 }
@@ -153,6 +156,8 @@ func (w *work) do(ctx context.Context, kind step.Kind, in step.Input) (step.Resu
 	switch kind { //nolint:exhaustive // Finish is above, and Wait is no step
 	case step.Model:
 		return w.callModel(ctx)
+	case step.Agent:
+		return w.callAgent(ctx)
 	case step.Tool:
 		return w.callTool(ctx)
 	case step.Compact:

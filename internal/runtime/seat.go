@@ -37,6 +37,7 @@ type seat struct {
 	// may hold anything.
 	at      string
 	host    *supervisor.Workspace
+	guest   *guest
 	servers map[string]tools.Server
 }
 
@@ -74,7 +75,9 @@ func (w *work) furnish(ctx context.Context) (err error) {
 	if i := slices.IndexFunc(names, func(name string) bool { return secret.Value(name) == "" }); i >= 0 {
 		f.missing = names[i]
 	}
-	f.mask = secret.MaskFor(f.brief.Profile)
+	masked := f.brief.Profile
+	masked.Secrets = f.brief.AllSecrets()
+	f.mask = secret.MaskFor(masked)
 
 	// What an earlier epoch left running may belong to turns that were undone.
 	// Another model, or a higher limit, is no reason to end anything.
@@ -83,6 +86,7 @@ func (w *work) furnish(ctx context.Context) (err error) {
 	if w.seat.epoch != f.epoch || !reflect.DeepEqual(was, f.brief) {
 		w.seat.vacate()
 	}
+	w.seat.evictGuest() // it was started with the settings before
 	w.seat.furniture = f
 	return nil
 }
@@ -117,6 +121,7 @@ func (st *seat) endProcesses() {
 }
 
 func (st *seat) closeWorkspace() {
+	st.evictGuest()
 	if st.workspace != nil {
 		_ = st.workspace.Close() // the next Open cleans up after one that failed
 	}

@@ -61,22 +61,29 @@ func (s *seats) visit(run string, fn func(*seat)) {
 	}
 }
 
-// vacateAfter vacates a run's seat after a time, unless another attempt has come.
-func (s *seats) vacateAfter(run string, delay time.Duration) {
+// vacateWhen vacates a run's seat if due says so, which it asks at intervals
+// until another attempt has come.
+func (s *seats) vacateWhen(run string, every time.Duration, due func() bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	st := s.byRun[run]
-	visits := st.visits
-	time.AfterFunc(delay, func() {
+	visit := st.visits
+	var look func()
+	look = func() {
 		st.occupied.Lock()
 		defer st.occupied.Unlock()
 		st.files.Lock()
 		defer st.files.Unlock()
-		if s.idle(st, visits, func() {}) {
+		switch {
+		case !s.idle(st, visit, func() {}):
+		case due():
 			st.vacate()
-			s.idle(st, visits, func() { delete(s.byRun, run) })
+			s.idle(st, visit, func() { delete(s.byRun, run) })
+		default:
+			time.AfterFunc(every, look)
 		}
-	})
+	}
+	time.AfterFunc(every, look)
 }
 
 // idle reports whether nobody has wanted a seat since a visit, and if so calls then.

@@ -50,15 +50,18 @@ func (w *work) toolset(ctx context.Context) (tools.Set, error) {
 	}
 	seen := map[string]bool{}
 	return slices.DeleteFunc(all, func(tool tools.Tool) bool {
-		name := tool.Name
-		if name == tools.ChildName {
-			name = tools.DelegateName // the one comes with the other
-		}
-		unwanted := seen[tool.Name] || p.ReadOnly && tool.Effect == tools.Writes ||
-			name != tools.SkillName && slices.ContainsFunc(w.brief.AllBounds(), func(b state.Bound) bool { return !text.MatchAny(b.Tools, name) })
+		unwanted := seen[tool.Name] || p.ReadOnly && tool.Effect == tools.Writes || !w.offers(tool.Name)
 		seen[tool.Name] = true
 		return unwanted
 	}), nil
+}
+
+// offers reports whether the run, and every run above it, has a tool.
+func (w *work) offers(name string) bool {
+	if name == tools.ChildName {
+		name = tools.DelegateName // the one comes with the other
+	}
+	return name == tools.SkillName || !slices.ContainsFunc(w.brief.AllBounds(), func(b state.Bound) bool { return !text.MatchAny(b.Tools, name) })
 }
 
 func (w *work) serverTools(ctx context.Context, name string) (tools.Set, error) {
@@ -118,10 +121,7 @@ func (w *work) scope(id string) tools.Scope {
 			if err != nil {
 				return fmt.Errorf("emit the event %.100q: %w", name, err)
 			}
-			if encoded = []byte(mask.Hide(string(encoded))); !json.Valid(encoded) {
-				encoded, _ = json.Marshal(string(encoded)) // the secret was a number
-			}
-			w.stream.emit(belay.Custom{Name: mask.Hide(name), Value: encoded, Model: model})
+			w.stream.emit(belay.Custom{Name: mask.Hide(name), Value: mask.HideJSON(encoded), Model: model})
 			return nil
 		},
 	}}

@@ -40,6 +40,8 @@ type work struct {
 	acted bool
 	// retakes says that the step replaces the checkpoint of a turn that has ended.
 	retakes bool
+	// midTurn says that the step leaves its turn open, whatever the transcript shows.
+	midTurn bool
 	// spent is the usage of the step's model calls.
 	spent belay.Usage
 }
@@ -125,7 +127,7 @@ func (w *work) commit(ctx context.Context, next step.Next) (step.Result, error) 
 	w.state.Transcript = transcript.Head
 
 	before := w.state.Before
-	endsTurn := w.retakes || !w.rewrote && transcript.Head != known.Head && len(state.Pending(w.messages)) == 0
+	endsTurn := w.retakes || !w.rewrote && !w.midTurn && transcript.Head != known.Head && len(state.Pending(w.messages)) == 0
 	if endsTurn {
 		w.state.Before = w.state.Workspace
 	}
@@ -143,7 +145,7 @@ func (w *work) commit(ctx context.Context, next step.Next) (step.Result, error) 
 
 	result, err := w.attempt.Commit(ctx, store.Commit{
 		Change: store.Change{Objects: w.batch, Events: slices.Concat(streamed, w.events)},
-		State:  hash, Turn: w.state.Turn, Next: next, Hint: w.hint, Winner: w.winnerID, Births: w.births, Errands: w.errands,
+		State:  hash, Turn: w.state.Turn, Next: next, Hint: w.hint, Winner: w.winnerID, Settings: w.adopted, Births: w.births, Errands: w.errands,
 		Read: w.read, Finished: w.finished,
 	})
 	if err == nil {

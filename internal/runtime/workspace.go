@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -30,11 +31,13 @@ func (w *work) writesOutside() bool {
 }
 
 // top returns the top of the workspace as commands see it.
-func (w *work) top() string {
-	if w.seat.can.Isolated {
-		return w.brief.Path
+func (w *work) top() string { return topOf(w.brief, w.home.Workspace(w.run.ID), w.seat.can) }
+
+func topOf(brief state.Brief, dir home.Workspace, can belay.Capabilities) string {
+	if can.Isolated {
+		return brief.Path
 	}
-	return w.home.Workspace(w.run.ID).Files()
+	return dir.Files()
 }
 
 // OpenWorkspace opens the workspace that a brief describes, in dir. Secrets
@@ -67,6 +70,14 @@ func (r *Runtime) OpenWorkspace(ctx context.Context, brief state.Brief, dir home
 		}
 		spec.Mounts = append(slices.Clip(spec.Mounts), belay.Mount{From: library, To: skillsPath})
 	}
+	if brief.Profile.Agent != "" {
+		if err := os.MkdirAll(dir.Agent(), 0o700); err != nil {
+			return nil, err
+		}
+		if env.Capabilities().Mounts {
+			spec.Mounts = append(slices.Clip(spec.Mounts), belay.Mount{From: dir.Agent(), To: agentPath, Writable: true})
+		}
+	}
 	return env.Open(ctx, spec)
 }
 
@@ -92,6 +103,7 @@ func (w *work) prepare(ctx context.Context, network bool) error {
 		return nil
 	}
 	w.seat.at = ""
+	w.seat.evictGuest()
 	if err := w.seat.workspace.Restore(ctx, w.state.Workspace); err != nil {
 		return err
 	}

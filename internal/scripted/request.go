@@ -22,7 +22,7 @@ type Request struct {
 
 	Model  string
 	System string
-	// Tools names the tools on offer.
+	// Tools names the tools on offer. One in a namespace is NAMESPACE.NAME.
 	Tools []string
 	// Prompt is the first message of the user, and Said all of them.
 	Prompt string
@@ -93,10 +93,12 @@ func parse(r *http.Request) (req Request, err error) {
 		System       content `json:"system"`
 		Messages     []item  `json:"messages"`
 		Instructions string  `json:"instructions"`
-		Input        []item  `json:"input"`
+		Contents     []geminiContent
+		Input        []item `json:"input"`
 		Tools        []struct {
-			Name     string
-			Function struct{ Name string }
+			Name                        string
+			Function                    struct{ Name string }
+			FunctionDeclarations, Tools []struct{ Name string }
 		} `json:"tools"`
 	}
 	if err := json.Unmarshal(req.Body, &body); err != nil {
@@ -105,8 +107,14 @@ func parse(r *http.Request) (req Request, err error) {
 	req.Model, req.System = body.Model, body.System.text()+body.Instructions
 	for _, tool := range body.Tools {
 		req.Tools = append(req.Tools, tool.Name+tool.Function.Name)
+		for _, inner := range tool.Tools {
+			req.Tools = append(req.Tools, tool.Name+"."+inner.Name)
+		}
+		for _, function := range tool.FunctionDeclarations {
+			req.Tools = append(req.Tools, function.Name)
+		}
 	}
-	for _, m := range append(body.Messages, asMessages(body.Input)...) {
+	for _, m := range slices.Concat(body.Messages, asMessages(body.Input), fromGemini(body.Contents)) {
 		if err := req.add(m); err != nil {
 			return req, err
 		}
@@ -127,6 +135,8 @@ func asMessages(input []item) (messages []item) {
 		switch {
 		case it.Type == "function_call_output":
 			messages = append(messages, item{Role: "tool", ToolCallID: it.CallID, Content: it.Output})
+			continue
+		case it.Role == "developer":
 			continue
 		case it.Role == "user":
 			messages = append(messages, it)

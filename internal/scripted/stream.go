@@ -28,7 +28,9 @@ func stream(ctx context.Context, w http.ResponseWriter, req Request, reply Reply
 	w.Header().Set("Content-Type", "text/event-stream")
 	out := events{w}
 	var format wire
-	switch req.Format {
+	switch req.Format[strings.LastIndex(req.Format, ":")+1:] {
+	case "streamGenerateContent":
+		format = &geminiWire{events: out}
 	case "messages":
 		format = &messagesWire{events: out}
 	case "responses":

@@ -1,6 +1,7 @@
 package scripted
 
 import (
+	"crypto/rand"
 	"fmt"
 	"strings"
 )
@@ -15,7 +16,7 @@ type messagesWire struct {
 }
 
 func (m *messagesWire) begin(inputTokens int) {
-	m.send(object{"type": "message_start", "message": object{"role": "assistant", "usage": object{"input_tokens": inputTokens, "output_tokens": 1}}})
+	m.send(object{"type": "message_start", "message": object{"id": "msg_" + rand.Text(), "type": "message", "model": "test", "role": "assistant", "content": []object{}, "usage": object{"input_tokens": inputTokens, "output_tokens": 1}}})
 }
 
 func (m *messagesWire) open(block object) {
@@ -122,6 +123,9 @@ func (r *responsesWire) reason(signature string) {
 }
 
 func (r *responsesWire) text(piece string) {
+	if r.said.Len() == 0 {
+		r.send(object{"type": "response.output_item.added", "item": object{"type": "message", "id": "msg_1", "role": "assistant", "content": []object{}}})
+	}
 	r.said.WriteString(piece)
 	r.send(object{"type": "response.output_text.delta", "delta": piece})
 }
@@ -135,13 +139,17 @@ func (r *responsesWire) closeMessage() {
 
 func (r *responsesWire) call(_ int, call Call) {
 	r.closeMessage()
-	r.item(object{"type": "function_call", "id": "fc_1", "call_id": call.ID, "name": call.Name, "arguments": call.Arguments})
+	item := object{"type": "function_call", "id": "fc_1", "call_id": call.ID, "name": call.Name, "arguments": call.Arguments}
+	if namespace, name, ok := strings.Cut(call.Name, "."); ok {
+		item["namespace"], item["name"] = namespace, name
+	}
+	r.item(item)
 }
 
 func (r *responsesWire) end(reply Reply) {
 	r.closeMessage()
 	r.send(object{
 		"type":     ending(reply, "response.incomplete", "response.completed", "response.completed"),
-		"response": object{"usage": object{"input_tokens": r.inputTokens, "output_tokens": outputTokens}},
+		"response": object{"id": "resp_1", "usage": object{"input_tokens": r.inputTokens, "output_tokens": outputTokens, "total_tokens": r.inputTokens + outputTokens}},
 	})
 }

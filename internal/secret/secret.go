@@ -113,6 +113,14 @@ func (m Mask) Hide(s string) string {
 	return m.replacer.Replace(s)
 }
 
+// HideJSON is [Mask.Hide] for JSON, which stays valid.
+func (m Mask) HideJSON(encoded json.RawMessage) json.RawMessage {
+	if encoded = []byte(m.Hide(string(encoded))); !json.Valid(encoded) {
+		encoded, _ = json.Marshal(string(encoded)) // the secret was a number
+	}
+	return encoded
+}
+
 // Writer hides secrets on their way to w, however they are cut into writes. It
 // holds back what may be the start of one until more comes, or it is closed.
 func (m Mask) Writer(w io.Writer) io.WriteCloser { return &writer{Mask: m, to: w} }

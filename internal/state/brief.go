@@ -17,9 +17,8 @@ type Brief struct {
 	// Delegates holds the profiles that children may have, by name.
 	Delegates map[string]Outfit `json:"delegates,omitempty"`
 	// Bounds holds what each run above a child allows.
-	Bounds []Bound `json:"bounds,omitempty"`
-	// Attempts holds the model of each attempt, or "" for the run's own.
-	Attempts []string `json:"attempts,omitempty"`
+	Bounds   []Bound   `json:"bounds,omitempty"`
+	Attempts []Attempt `json:"attempts,omitempty"`
 
 	// Repo is the URL that the files were cloned from, if they were.
 	Repo string `json:"repo,omitempty"`
@@ -47,10 +46,18 @@ type Brief struct {
 	Instructions string `json:"instructions,omitempty"`
 }
 
+// An Attempt says how one differs from its run.
+type Attempt struct {
+	Model string `json:"model,omitempty"`
+	Agent string `json:"agent,omitempty"`
+}
+
 // A Bound is a parent's limit on the calls of its children.
 type Bound struct {
 	Tools       []string          `json:"tools,omitempty"`
 	Permissions belay.Permissions `json:"permissions,omitzero"`
+	// Secrets may be in the files that a child gets, and are masked for it too.
+	Secrets []string `json:"secrets,omitempty"`
 }
 
 // An Outfit is a profile, with what it names stored.
@@ -85,7 +92,7 @@ func (b Brief) Libraries() []string {
 
 // Started returns the event that opens the log of a run with this brief.
 func (b Brief) Started(run belay.Run) belay.RunStarted {
-	return belay.RunStarted{Task: run.Task, Dir: run.Dir, Model: b.Profile.Model, Environment: b.Profile.Environment, Network: b.Profile.Network}
+	return belay.RunStarted{Task: run.Task, Dir: run.Dir, Model: b.Profile.Model, Agent: b.Profile.Agent, Environment: b.Profile.Environment, Network: b.Profile.Network}
 }
 
 // Source names where the files came from. Runs of one source share build caches.
@@ -93,5 +100,13 @@ func (b Brief) Source() string { return cmp.Or(b.Repo, b.Path) }
 
 // AllBounds returns every limit on the run's calls, its own last.
 func (b Brief) AllBounds() []Bound {
-	return append(slices.Clip(b.Bounds), Bound{b.Profile.Tools, b.Profile.Permissions})
+	return append(slices.Clip(b.Bounds), Bound{b.Profile.Tools, b.Profile.Permissions, b.Profile.Secrets})
+}
+
+// AllSecrets returns the secrets of the run, and of every run above it.
+func (b Brief) AllSecrets() (names []string) {
+	for _, bound := range b.AllBounds() {
+		names = append(names, bound.Secrets...)
+	}
+	return names
 }

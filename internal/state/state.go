@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/belay/belay"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/store"
 )
@@ -39,7 +40,8 @@ type State struct {
 	Checked  int `json:"checked,omitempty"`
 	SentBack int `json:"sent_back,omitempty"`
 	// Planned is one more than the brief's revision when a person last approved a plan.
-	Planned int `json:"planned,omitempty"`
+	Planned int   `json:"planned,omitempty"`
+	Agent   Agent `json:"agent,omitzero"`
 	// Children holds those whose result the run has yet to take.
 	Children []Child `json:"children,omitempty"`
 	// Queued holds messages for the next model call.
@@ -56,6 +58,26 @@ type State struct {
 // Refresh forgets what counts against the model. Whoever speaks to it, or has
 // its run go on, gives it a fresh chance.
 func (s *State) Refresh() { s.Recent, s.Stuck, s.SentBack = nil, false, 0 }
+
+// Agent is the state of an outside agent.
+type Agent struct {
+	Name string `json:"name"`
+	// Conversation is the agent's name for it, or "" if it cannot load one. That
+	// is kept in the snapshot Home, and holds only for files at the path Top.
+	Conversation string `json:"conversation,omitempty"`
+	Home         string `json:"home,omitempty"`
+	Top          string `json:"top"`
+	// Stamp tells whether a running agent is still in this state.
+	Stamp string `json:"stamp"`
+	// Told counts the messages of the transcript that it knows of.
+	Told int `json:"told"`
+	// Busy says that it is in the middle of a prompt, and MidTurn of a turn too.
+	Busy    bool `json:"busy,omitempty"`
+	MidTurn bool `json:"mid_turn,omitempty"`
+	// Open holds its own calls that have no result, and Asked the one that a person has been asked about.
+	Open  []belay.ToolCall `json:"open,omitempty"`
+	Asked string           `json:"asked,omitempty"`
+}
 
 // A Child is a delegation or an attempt.
 type Child struct {

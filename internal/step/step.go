@@ -14,6 +14,7 @@ type Kind string
 // The kinds of step.
 const (
 	Model   Kind = "model"   // one model call
+	Agent   Kind = "agent"   // a turn of an outside agent's, with its snapshots
 	Tool    Kind = "tool"    // one tool call, with its snapshot
 	Compact Kind = "compact" // replaces old turns with a summary
 	Setup   Kind = "setup"   // one setup command, with its snapshot
@@ -30,7 +31,7 @@ const (
 
 // Kinds lists every kind of step.
 func Kinds() []Kind {
-	return []Kind{Model, Tool, Compact, Setup, Hook, Merge, Race, Fork, Resume, Finish}
+	return []Kind{Model, Agent, Tool, Compact, Setup, Hook, Merge, Race, Fork, Resume, Finish}
 }
 
 // An ID names a step. Temporal's activity id and attempt will not do: they

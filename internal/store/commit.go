@@ -17,6 +17,8 @@ type Commit struct {
 	Next  step.Next
 	// Hint and Winner, if set, replace the run's.
 	Hint, Winner string
+	// Settings, if set, replace the run's, unless a person has done that meanwhile.
+	Settings *Settings
 	// Births and Errands are made with the rest, or not at all.
 	Births  []Birth
 	Errands []Errand
@@ -33,6 +35,9 @@ func (a *Attempt) Commit(ctx context.Context, c Commit) (step.Result, error) {
 		if c.Turn > e.Turns {
 			e.Turns = c.Turn
 			e.Taken++
+		}
+		if c.Settings != nil && e.Brief == a.Run.Brief {
+			e.Adopt(*c.Settings)
 		}
 		e.Hint, e.Winner = cmp.Or(c.Hint, e.Hint), cmp.Or(c.Winner, e.Winner)
 		if c.State.String() != e.Head.State {

@@ -36,6 +36,7 @@ type edit struct {
 	// told is what the run's parent knows of it.
 	told struct {
 		ended    bool
+		awaits   string
 		requests []belay.InputRequested
 	}
 	// stirred says that the run's workflow had a nudge due already.
@@ -104,7 +105,7 @@ func (r *revision) open(ctx context.Context, id string) (*edit, error) {
 
 func (r *revision) add(run Run) *edit {
 	e := &edit{Run: &run, revision: r}
-	e.told.ended, e.told.requests = run.Status.Ended(), run.Requests
+	e.told.ended, e.told.awaits, e.told.requests = run.Status.Ended(), run.Awaits, run.Requests
 	_, e.stirred = run.Nudge()
 	r.edits[run.ID], r.order = e, append(r.order, e)
 	return e
@@ -114,7 +115,7 @@ func (r *revision) create(ctx context.Context, run Run, opening Change) (*edit, 
 	run.Status, run.Epoch, run.Created = belay.Pending, 1, now()
 	run.Updated = run.Created
 	e := r.add(run)
-	return e, e.apply(ctx, 0, run.Turns, opening)
+	return e, e.apply(ctx, 0, run.Head.Checkpoint, opening)
 }
 
 func (e *edit) save(ctx context.Context) error {
@@ -164,7 +165,8 @@ func (e *edit) log(ctx context.Context, event belay.Event) (err error) {
 	case belay.Checkpoint:
 		err = e.checkpoint(ctx, event.Turn, data.State)
 	case belay.RunFinished:
-		e.Paused, e.Awaits, e.Requests, e.Answer = false, "", nil, nil
+		err = e.lose(ctx, e.Owed)
+		e.Paused, e.Awaits, e.Requests, e.Answer, e.Owed = false, "", nil, nil, belay.Usage{}
 		e.Status, e.Reason, e.Output = data.Status, data.Reason, data.Output
 	}
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/step"
+	"github.com/belay/belay/internal/text"
 )
 
 // A Birth is a child for a commit to create.
@@ -140,6 +141,23 @@ func (e *edit) join(ctx context.Context, children []string) error {
 	return nil
 }
 
+// stuckChild says what one of the children that the run waits for needs from a person, or "".
+func (e *edit) stuckChild(ctx context.Context) (string, error) {
+	if theirs := e.requestsOf(false); len(theirs) > 0 {
+		return "its child " + theirs[0].Run + " " + need(theirs[0]), nil
+	}
+	for _, id := range e.Joining {
+		child, err := loadRun(ctx, e.tx, id)
+		if edited, ok := e.edits[id]; ok {
+			child, err = *edited.Run, nil
+		}
+		if err != nil || child.Awaits != "" {
+			return text.Line("its child "+id+" waits: "+child.Awaits, 800), err
+		}
+	}
+	return "", nil
+}
+
 func (e *edit) joinReason() string {
 	if len(e.Joining) == 1 {
 		return "waits for its child " + e.Joining[0]
@@ -169,14 +187,14 @@ func (e *edit) upward(ctx context.Context, fn func(*edit) error) (err error) {
 	return err
 }
 
-// tellParent passes on that a child has ended, or that its requests have changed.
+// tellParent passes on that a child has ended, or that what it waits for has changed.
 func (e *edit) tellParent(ctx context.Context) error {
 	same := func(a, b belay.InputRequested) bool { return a.ID == b.ID }
-	if e.Status.Ended() == e.told.ended && slices.EqualFunc(e.Requests, e.told.requests, same) {
+	if e.Status.Ended() == e.told.ended && e.Awaits == e.told.awaits && slices.EqualFunc(e.Requests, e.told.requests, same) {
 		return nil
 	}
 	was := e.told.requests
-	e.told.ended, e.told.requests = e.Status.Ended(), e.Requests
+	e.told.ended, e.told.awaits, e.told.requests = e.Status.Ended(), e.Awaits, e.Requests
 	parent, err := e.employer(ctx)
 	if parent == nil || parent.Doom != "" {
 		return err

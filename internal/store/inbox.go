@@ -105,9 +105,15 @@ func (e *edit) markRead(ctx context.Context, n int) error {
 	return err
 }
 
-// Mark records that something with this key has been done for a run.
-func (s *Store) Mark(ctx context.Context, run, key string) error {
-	_, err := s.update(ctx, run, func(ctx context.Context, e *edit) error { return e.file(ctx, key, 0, Hash{1}, nil) })
+// Mark records that something with this key has been done for a run. It logs
+// the note with that, if there is one and the run has not ended.
+func (s *Store) Mark(ctx context.Context, run, key string, note belay.EventData) error {
+	_, err := s.update(ctx, run, func(ctx context.Context, e *edit) error {
+		if err := e.file(ctx, key, 0, Hash{1}, nil); err != nil || note == nil || e.Status.Ended() {
+			return err
+		}
+		return e.log(ctx, belay.Event{Turn: e.Turns, Data: note})
+	})
 	if errors.Is(err, ErrRepeated) {
 		return nil
 	}

@@ -59,12 +59,15 @@ type Run struct {
 type Settings struct {
 	Brief   Hash
 	Profile belay.Profile
+	// Replaced says that it is another profile, which may allow less than the run's children have.
+	Replaced bool
 }
 
 // Adopt gives the record other settings.
 func (r *Run) Adopt(s Settings) {
 	p := s.Profile
 	r.Brief, r.Profile, r.Model, r.Environment, r.Image = s.Brief, p.Name, p.Model, p.Environment, p.Image
+	r.Agent = p.Agent
 	r.Limits, r.Metadata, r.Confidential, r.Notifies = p.Limits, p.Metadata, p.Confidential, p.Notify != belay.Notify{}
 }
 

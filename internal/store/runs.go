@@ -88,6 +88,9 @@ func (s *Store) Remove(ctx context.Context, id string) error {
 		if !run.Status.Ended() {
 			return belay.Invalid("run %s is %s; end it first with `belay cancel %[1]s`", id, run.Status)
 		}
+		if parent, err := loadRun(ctx, tx, run.Parent); err == nil && run.IsChild() && parent.employs(run) {
+			return belay.Invalid("run %s works for run %s, which is %s and may yet need it", id, parent.ID, parent.Status)
+		}
 		for _, table := range []string{"events", "checkpoints", "inbox", "cursors", "feedback"} {
 			if _, err := tx.ExecContext(ctx, `DELETE FROM `+table+` WHERE run = $1`, id); err != nil {
 				return err

@@ -53,6 +53,11 @@ func (s *Store) Steer(ctx context.Context, run Run, o Order) (Run, error) {
 		}
 		if o.Settings != nil && o.Settings.Brief != e.Brief {
 			e.Adopt(*o.Settings)
+			if o.Settings.Replaced {
+				if err := e.dismiss(ctx, "its parent was given another profile"); err != nil {
+					return err
+				}
+			}
 			changed := belay.RunChanged{Model: e.Model, Profile: e.Profile}
 			if err := e.apply(ctx, 0, e.Turns, Change{Objects: o.Objects, Events: []belay.EventData{changed}}); err != nil {
 				return err
@@ -116,15 +121,4 @@ func (e *edit) cut(o Order) {
 	if e.Step.Cut != "" && kind != step.Wait {
 		e.Status = belay.Running
 	}
-}
-
-// Note logs an event that belongs to no step, unless the run has ended.
-func (s *Store) Note(ctx context.Context, id string, data belay.EventData) error {
-	_, err := s.update(ctx, id, func(ctx context.Context, e *edit) error {
-		if e.Status.Ended() {
-			return nil
-		}
-		return e.log(ctx, belay.Event{Turn: e.Turns, Data: data})
-	})
-	return err
 }

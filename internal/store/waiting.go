@@ -36,7 +36,7 @@ const pausing = "pauses after the step in flight"
 
 // review brings the status up to date after a change to what the run may wait for.
 func (e *edit) review(ctx context.Context) error {
-	switch reason, theirs := e.obstacle(), e.requestsOf(false); {
+	switch reason := e.obstacle(); {
 	case e.Head.Next.Kind != step.Wait || e.Step.Fence != "":
 		if e.Paused {
 			e.Reason = pausing
@@ -47,9 +47,10 @@ func (e *edit) review(ctx context.Context) error {
 		return e.await(ctx, reason)
 	case e.Joining == nil:
 		e.Status, e.Reason, e.Awaits = belay.Running, "", ""
-	case len(theirs) > 0:
-		return e.await(ctx, "its child "+theirs[0].Run+" "+need(theirs[0]))
 	default:
+		if stuck, err := e.stuckChild(ctx); err != nil || stuck != "" {
+			return cmp.Or(err, e.await(ctx, stuck))
+		}
 		e.Status, e.Reason, e.Awaits = belay.Running, e.joinReason(), ""
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"runtime"
@@ -26,6 +27,9 @@ type client struct {
 	cmd   *exec.Cmd
 	stdin io.Closer
 	out   *sender
+
+	hatch   *net.UnixConn
+	handing sync.Mutex // held while a socket is on its way through the hatch
 
 	exited chan struct{}
 	err    error // why it exited; set before exited is closed
@@ -48,23 +52,26 @@ func launch(ctx context.Context, l Launch, lock *os.File) (*client, error) {
 	}
 	defer self.Close()
 
+	hatch, theirs, err := newHatch()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+
 	args := append(slices.Clone(l.Wrapper), selfPath, hookFlag)
 	cmd := exec.Command(args[0], args[1:]...) //nolint:noctx // it outlives the call that needed it
 	cmd.Dir, cmd.Env = "/", []string{}
-	cmd.ExtraFiles = []*os.File{lockFD - 3: lock, selfFD - 3: self}
+	cmd.ExtraFiles = []*os.File{lockFD - 3: lock, selfFD - 3: self, hatchFD - 3: theirs}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of the worker's Ctrl-C
 	cmd.WaitDelay = time.Second
-	stdin, err := cmd.StdinPipe()
-	if err != nil {
-		return nil, err
-	}
-	stdout, err := cmd.StdoutPipe()
-	if err != nil {
-		return nil, err
+	stdin, stdinErr := cmd.StdinPipe()
+	stdout, stdoutErr := cmd.StdoutPipe()
+	if err := errors.Join(stdinErr, stdoutErr); err != nil {
+		return nil, errors.Join(err, hatch.Close())
 	}
 
 	ready := &call{done: make(chan reply, 1)}
-	c := &client{cmd: cmd, stdin: stdin, out: newSender(stdin), exited: make(chan struct{}), calls: map[int]*call{0: ready}}
+	c := &client{cmd: cmd, stdin: stdin, hatch: hatch, out: newSender(stdin), exited: make(chan struct{}), calls: map[int]*call{0: ready}}
 	started := make(chan error)
 	go c.live(stdout, started)
 	if err := <-started; err != nil {
@@ -88,6 +95,7 @@ func (c *client) live(stdout io.Reader, started chan<- error) {
 	// started it, so that thread must last.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+	defer c.hatch.Close()
 	var stderr bytes.Buffer
 	c.cmd.Stderr = &stderr
 	err := c.cmd.Start()

@@ -26,8 +26,9 @@ const hookFlag = "--belay-supervisor"
 
 // A supervisor inherits these files after the standard three.
 const (
-	lockFD = 3 // the workspace's lock, held until everything has ended
-	selfFD = 4 // its own executable, which may have no name any more
+	lockFD  = 3 // the workspace's lock, held until everything has ended
+	selfFD  = 4 // its own executable, which may have no name any more
+	hatchFD = 5 // where it hands sockets to the worker
 )
 
 // settings is the first message to a supervisor, which answers with an empty reply.
@@ -45,6 +46,7 @@ const (
 	opInput // Data for the command that Target started, or the end of its input
 	opRead
 	opWrite
+	opListen
 )
 
 type request struct {

@@ -33,6 +33,7 @@ type server struct {
 func serve() error {
 	syscall.CloseOnExec(lockFD)
 	syscall.CloseOnExec(selfFD)
+	syscall.CloseOnExec(hatchFD)
 	// Outlive a command's careless kill. Ignoring these would pass to commands.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE)
 	if err := becomeSupervisor(); err != nil {
@@ -111,6 +112,8 @@ func (s *server) answer(ctx context.Context, req request, input <-chan []byte) {
 		last.Data, err = s.readFile(req.Path, req.Limit)
 	case opWrite:
 		err = s.writeFile(req.Path, req.Data)
+	case opListen:
+		err = listen()
 	default:
 		err = fmt.Errorf("unknown operation %d", req.Op)
 	}

@@ -39,6 +39,9 @@ const (
 // MaxFindings is how many findings a run can record.
 const MaxFindings = 100
 
+// FindingsDir holds a folder of findings for each run.
+const FindingsDir = "ui-audit/"
+
 // FindingPath is where a run's nth finding is kept, from the top of the
 // workspace and before the extensions .md and .png.
-func FindingPath(run string, n int) string { return fmt.Sprintf("ui-audit/%s/%d", run, n) }
+func FindingPath(run string, n int) string { return fmt.Sprint(FindingsDir, run, "/", n) }

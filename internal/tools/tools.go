@@ -214,7 +214,7 @@ func (s Set) Bind(call model.Call) (Tool, Call, error) {
 func Label(name string, arguments json.RawMessage) string {
 	subject, builtin := map[string]string{
 		"bash": "command", "setup": "command", "read": "path", "write": "path", "edit": "path",
-		"skill": "name", "delegate": "task", "ask_user_question": "question", "approve_plan": "summary",
+		"skill": "name", "delegate": "task", "subagent": "title", "ask_user_question": "question", "approve_plan": "summary",
 	}[name]
 	var fields map[string]json.RawMessage
 	_ = json.Unmarshal(arguments, &fields) // the name will do for anything else

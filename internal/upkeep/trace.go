@@ -119,7 +119,8 @@ func (t *tracer) state(ctx context.Context, hash store.Hash) {
 			return false
 		}
 		conversation, files, before := t.transcript(ctx, s.Transcript), t.snapshot(ctx, "", s.Workspace), t.snapshot(ctx, "", s.Before)
-		return t.snapshot(ctx, "", s.Start) && conversation && files && before
+		agent := t.snapshot(ctx, "[agent]", s.Agent.Home)
+		return t.snapshot(ctx, "", s.Start) && agent && conversation && files && before
 	})
 }
 

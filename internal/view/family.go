@@ -127,7 +127,7 @@ func (s *Screen) Children(children []Child, winner string) {
 		rows = append(rows, []span{
 			id,
 			{styleOf(child.Status), string(child.Status)},
-			{Plain, child.Model},
+			{Plain, worker(child.Agent, child.Model)},
 			{Plain, strconv.Itoa(child.Turns)},
 			{Plain, cost(child.Usage)},
 			{Plain, child.Updated.Sub(child.Created).Round(time.Second).String()},

@@ -29,11 +29,16 @@ type Log struct {
 	Whole bool
 
 	turn     int
-	calls    []belay.ToolCall // without a result yet; the first is running
+	calls    []openCall // without a result yet; the first is running
 	lastType string
 	progress time.Time
 	// asking says that the event before was a request, and hooking that a hook is running.
 	asking, hooking bool
+}
+
+type openCall struct {
+	belay.ToolCall
+	step int
 }
 
 // Show shows the next event.
@@ -62,9 +67,7 @@ func (l *Log) Show(event belay.Event) {
 	case belay.ReasoningDelta:
 		l.stream(Dim, data.Text)
 	case belay.ToolCall:
-		// A setup command that is run again is logged again.
-		l.calls = slices.DeleteFunc(l.calls, func(call belay.ToolCall) bool { return call.ID == data.ID })
-		if l.calls = append(l.calls, data); len(l.calls) == 1 {
+		if l.calls = append(l.calls, openCall{data, event.Step}); len(l.calls) == 1 {
 			l.announce()
 		}
 	case belay.ToolProgress:
@@ -73,6 +76,7 @@ func (l *Log) Show(event belay.Event) {
 		l.result(data)
 	case belay.StepDiscarded:
 		l.discarded(data.Reason)
+		l.calls = slices.DeleteFunc(l.calls, func(call openCall) bool { return call.step == event.Step })
 	case belay.Checkpoint:
 		if data.Changed > 0 {
 			l.Printf(Dim, "  %s changed", text.Count(data.Changed, "file"))
@@ -129,10 +133,18 @@ func (l *Log) started(run string, data belay.RunStarted) {
 	case data.Network:
 		where += " with network"
 	}
-	l.line(span{Bold, "run " + run}, span{Dim, fmt.Sprintf(" · %s · %s · %s", data.Model, where, data.Dir)})
+	l.line(span{Bold, "run " + run}, span{Dim, fmt.Sprintf(" · %s · %s · %s", worker(data.Agent, data.Model), where, data.Dir)})
 	if data.Origin.Run != "" {
 		l.Printf(Dim, "a fork of run %s after turn %d", data.Origin.Run, data.Origin.Turn)
 	}
+}
+
+// worker says who does a run's work.
+func worker(agent, model string) string {
+	if agent == "" || model == "" {
+		return agent + model
+	}
+	return agent + " on " + model
 }
 
 func (l *Log) message(words string) {
@@ -173,7 +185,7 @@ func (l *Log) showProgress(at time.Time, line string) {
 
 func (l *Log) result(data belay.ToolResult) {
 	l.output(data)
-	l.calls = slices.DeleteFunc(l.calls, func(call belay.ToolCall) bool { return call.ID == data.ID })
+	l.calls = slices.DeleteFunc(l.calls, func(call openCall) bool { return call.ID == data.ID })
 	l.announce()
 }
 

@@ -52,6 +52,7 @@ func (s *Screen) Run(run belay.Run, checkpoints string) {
 		{"task", run.Task},
 		{string(run.Relation) + " of", run.Parent},
 		{"directory", run.Dir},
+		{"agent", run.Agent},
 		{"model", run.Model},
 		{"profile", run.Profile},
 		{"environment", run.Environment},

@@ -1,0 +1,207 @@
+// Package acp drives an agent over the Agent Client Protocol.
+package acp
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	sdk "github.com/coder/acp-go-sdk"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/agent"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/tools"
+)
+
+// replayLull is the silence after which an agent is taken to have replayed all
+// of a conversation. Some go on with that after they have said it is loaded.
+const replayLull = 300 * time.Millisecond
+
+type session struct {
+	program   *tools.Program
+	conn      *sdk.Connection
+	id        sdk.SessionId
+	described agent.Description
+	images    bool
+
+	updates chan agent.Update
+	stopped chan struct{}
+	once    sync.Once
+	// prompted says that updates are news, and heard counts those before.
+	prompted atomic.Bool
+	heard    atomic.Int64
+
+	mu    sync.Mutex
+	calls map[string]*call
+}
+
+// Start is an [agent.Starter].
+func Start(ctx context.Context, launch agent.Launch) (agent.Session, error) {
+	// The connection gives up if its own short queue fills, as it could between steps.
+	s := &session{updates: make(chan agent.Update, 1<<14), stopped: make(chan struct{}), calls: map[string]*call{}}
+	s.program = tools.Spawn(ctx, launch.Where, launch.Args, launch.Env)
+	s.conn = sdk.NewConnection(s.handle, s.program.Input, s.program.Output)
+	s.conn.SetLogger(slog.New(slog.DiscardHandler))
+	// A write to an agent that reads nothing ignores ctx.
+	defer context.AfterFunc(ctx, func() { _ = s.Stop(nil) })()
+	if err := s.begin(ctx, launch); err != nil {
+		return nil, s.Stop(cmp.Or(context.Cause(ctx), s.explain(err)))
+	}
+	return s, nil
+}
+
+func (s *session) begin(ctx context.Context, launch agent.Launch) error {
+	hello, err := sdk.SendRequest[sdk.InitializeResponse](s.conn, ctx, sdk.AgentMethodInitialize, sdk.InitializeRequest{
+		ProtocolVersion: sdk.ProtocolVersionNumber, ClientInfo: &sdk.Implementation{Name: "belay", Version: "1"},
+	})
+	if err != nil {
+		return err
+	}
+	if hello.ProtocolVersion != sdk.ProtocolVersionNumber {
+		return fmt.Errorf("it speaks version %d of the protocol, and Belay speaks %d", hello.ProtocolVersion, sdk.ProtocolVersionNumber)
+	}
+	can, info := hello.AgentCapabilities, cmp.Or(hello.AgentInfo, &sdk.Implementation{})
+	s.images = can.PromptCapabilities.Image
+	s.described = agent.Description{Name: info.Name, Version: info.Version, Bridged: can.McpCapabilities.Http, Loaded: can.LoadSession && launch.Conversation != ""}
+	servers := []sdk.McpServer{}
+	if s.described.Bridged && launch.Bridge != "" {
+		servers = append(servers, sdk.McpServer{Http: &sdk.McpServerHttpInline{
+			Type: "http", Name: agent.BridgeName, Url: launch.Bridge, Headers: []sdk.HttpHeader{{Name: "Authorization", Value: "Bearer " + launch.Token}},
+		}})
+	}
+
+	if s.described.Loaded {
+		s.id = sdk.SessionId(launch.Conversation)
+		err = s.conn.SendRequestNoResult(ctx, sdk.AgentMethodSessionLoad, sdk.LoadSessionRequest{SessionId: s.id, Cwd: launch.Dir, McpServers: servers})
+		for before := int64(-1); err == nil && ctx.Err() == nil && before != s.heard.Load(); time.Sleep(replayLull) {
+			before = s.heard.Load()
+		}
+	} else {
+		var made struct{ SessionID sdk.SessionId }
+		made, err = sdk.SendRequest[struct{ SessionID sdk.SessionId }](s.conn, ctx, sdk.AgentMethodSessionNew, sdk.NewSessionRequest{Cwd: launch.Dir, McpServers: servers})
+		s.id = made.SessionID
+	}
+	if can.LoadSession {
+		s.described.Conversation = string(s.id)
+	}
+	return err
+}
+
+// explain puts the connection's errors in a person's words.
+func (s *session) explain(err error) error {
+	select {
+	case <-s.conn.Done():
+		return errors.New("it has exited")
+	default:
+	}
+	if refusal, ok := errors.AsType[*sdk.RequestError](err); ok {
+		return fmt.Errorf("%s %.500s", refusal.Message, refusal.Data)
+	}
+	return err
+}
+
+func (s *session) Describe() agent.Description  { return s.described }
+func (s *session) Updates() <-chan agent.Update { return s.updates }
+
+func (s *session) Stop(err error) error {
+	s.once.Do(func() { close(s.stopped) })
+	return s.program.Stop(err)
+}
+
+func (s *session) Prompt(parts []model.Part) {
+	request := sdk.PromptRequest{SessionId: s.id}
+	for _, part := range parts {
+		switch {
+		case part.Image == nil:
+			request.Prompt = append(request.Prompt, sdk.TextBlock(part.Text))
+		case s.images:
+			request.Prompt = append(request.Prompt, sdk.ImageBlock(part.Image.Base64(), part.Image.Type))
+		default:
+			request.Prompt = append(request.Prompt, sdk.TextBlock("[an image, which this agent cannot take]"))
+		}
+	}
+	s.prompted.Store(true)
+	go func() {
+		type answer struct {
+			StopReason string
+			Usage      struct{ InputTokens, OutputTokens, CachedReadTokens, CachedWriteTokens int64 }
+		}
+		got, err := sdk.SendRequest[answer](s.conn, context.Background(), sdk.AgentMethodSessionPrompt, request)
+		stop, known := map[string]model.Stop{"end_turn": model.Done, "max_tokens": model.Cut, "max_turn_requests": model.Cut, "refusal": model.Refused}[got.StopReason]
+		if err != nil {
+			err = s.explain(err)
+		} else if !known {
+			err = fmt.Errorf("it stopped for the reason %.40q", got.StopReason)
+		}
+		u := got.Usage
+		s.tell(agent.Update{End: &agent.End{Stop: stop, Err: err, Usage: belay.Usage{
+			InputTokens: u.InputTokens + u.CachedReadTokens + u.CachedWriteTokens, OutputTokens: u.OutputTokens, CacheReadTokens: u.CachedReadTokens, CacheWriteTokens: u.CachedWriteTokens,
+		}}})
+	}()
+}
+
+func (s *session) tell(update agent.Update) {
+	select {
+	case s.updates <- update:
+	case <-s.stopped:
+	}
+}
+
+// handle reads what it needs of each message itself. The SDK's types refuse a
+// whole message over a field that an agent spells in its own way.
+func (s *session) handle(ctx context.Context, method string, params json.RawMessage) (any, *sdk.RequestError) {
+	var message struct {
+		Update, ToolCall report
+		Options          []option
+	}
+	_ = json.Unmarshal(params, &message) // a field of another type spoils only itself
+	switch {
+	case method == sdk.ClientMethodSessionRequestPermission:
+		return sdk.RequestPermissionResponse{Outcome: s.ask(ctx, message.ToolCall, message.Options)}, nil
+	case method != sdk.ClientMethodSessionUpdate:
+		return nil, sdk.NewMethodNotFound(method)
+	case s.prompted.Load():
+		for _, event := range s.translate(message.Update) {
+			s.tell(agent.Update{Event: event})
+		}
+	default:
+		s.heard.Add(1)
+	}
+	return nil, nil
+}
+
+type option struct {
+	OptionID sdk.PermissionOptionId
+	Kind     sdk.PermissionOptionKind
+}
+
+// ask never allows a call "always", or the next one would go unjudged.
+func (s *session) ask(ctx context.Context, r report, options []option) sdk.RequestPermissionOutcome {
+	answer := make(chan bool, 1)
+	if permission, announcement := s.permission(r); permission == nil {
+		answer <- true
+	} else {
+		if announcement != nil {
+			s.tell(agent.Update{Event: announcement})
+		}
+		permission.Answer = func(allowed bool) { answer <- allowed }
+		s.tell(agent.Update{Permission: permission})
+	}
+	select {
+	case allowed := <-answer:
+		wanted := map[bool]sdk.PermissionOptionKind{true: sdk.PermissionOptionKindAllowOnce, false: sdk.PermissionOptionKindRejectOnce}[allowed]
+		if i := slices.IndexFunc(options, func(o option) bool { return o.Kind == wanted }); i >= 0 {
+			return sdk.NewRequestPermissionOutcomeSelected(options[i].OptionID)
+		}
+	case <-ctx.Done():
+	}
+	return sdk.NewRequestPermissionOutcomeCancelled()
+}

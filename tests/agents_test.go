@@ -1,0 +1,313 @@
+package tests
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/scripted"
+	"github.com/belay/belay/internal/testkit"
+	"github.com/belay/belay/worker"
+)
+
+// An outsider is a real agent. It runs only in the sandbox with no network,
+// since otherwise it would call home.
+type outsider struct {
+	name, program, model string
+	// shell is its tool for commands, and arguments are that tool's around a command.
+	shell, arguments string
+}
+
+func outsiders() []outsider {
+	all := []outsider{
+		{"opencode", "opencode", "openai/test", "bash", `{"command": %s, "description": "A command"}`},
+		{"claude", "claude-agent-acp", "anthropic/test", "Bash", `{"command": %s}`},
+		{"codex", "codex-acp", "responses/gpt-5.4", "exec_command", `{"cmd": %s, "yield_time_ms": 30000}`},
+		{"gemini", "gemini", "gemini/gemini-2.5-flash", "run_shell_command", `{"command": %s}`},
+	}
+	if os.Getenv("ALL_AGENTS") == "" {
+		return all[:2]
+	}
+	return all
+}
+
+// eachAgent runs a test with OpenCode and Claude, and with ALL_AGENTS set with Codex and Gemini too.
+func eachAgent(t *testing.T, test func(t *testing.T, o outsider)) {
+	t.Helper()
+	t.Parallel()
+	for _, o := range outsiders() {
+		t.Run(o.name, func(t *testing.T) {
+			testkit.NeedSandbox(t)
+			testkit.Need(t, o.program)
+			test(t, o)
+		})
+	}
+}
+
+func (o outsider) flags(more ...string) []string {
+	return append([]string{"run", "do the work", "--id", "r", "--agent", o.name, "--model", o.model, "--environment", "sandbox"}, more...)
+}
+
+func (o outsider) runs(command string) scripted.Reply {
+	quoted, _ := json.Marshal(command)
+	return scripted.UseJSON(o.shell, fmt.Sprintf(o.arguments, quoted))
+}
+
+// bridged calls one of the run's tools, under whatever name the agent gives it.
+func bridged(r scripted.Request, tool, arguments string) scripted.Reply {
+	i := slices.IndexFunc(r.Tools, func(name string) bool { return strings.Contains(name, "belay") && strings.HasSuffix(name, tool) })
+	if i < 0 {
+		return scripted.Status(400, fmt.Sprint("no tool ", tool, " among ", r.Tools))
+	}
+	return scripted.UseJSON(r.Tools[i], arguments)
+}
+
+// knows reports whether the model has been told something, in a result or a message.
+func knows(r scripted.Request, words string) bool {
+	return strings.Contains(strings.Join(slices.Concat(r.Results, r.Said), "\n"), words)
+}
+
+// world returns one whose script sees only the requests that offer tools.
+func (o outsider) world(tb testing.TB, script scripted.Script) *world {
+	tb.Helper()
+	w := newWorld(tb, testkit.Tree{"README": "hello\n"}, func(r scripted.Request) scripted.Reply {
+		if len(r.Tools) == 0 {
+			return scripted.Say("A title")
+		}
+		reply := script(r)
+		for i := range reply.Calls {
+			reply.Calls[i].ID = "call_" + rand.Text()
+		}
+		return reply
+	})
+	tb.Cleanup(func() {
+		if tb.Failed() {
+			tb.Log(w.try("logs", "r").stdout)
+		}
+	})
+	return w.with("GEMINI_API_KEY="+apiKey, "GOOGLE_GEMINI_BASE_URL="+w.url)
+}
+
+// inTurn makes each command once, and then reports.
+func (o outsider) inTurn(commands ...string) scripted.Script {
+	return func(r scripted.Request) scripted.Reply {
+		for i, command := range commands {
+			// Gemini's recap has the call, and not its output.
+			if !knows(r, fmt.Sprint("did-", i)) && !knows(r, fmt.Sprintf("d\"\"id-%d\n→ [no output]", i)) {
+				return o.runs(fmt.Sprintf(`%s; echo d""id-%d`, command, i)).Saying("Next.")
+			}
+		}
+		return scripted.Say("All done.")
+	}
+}
+
+func TestAgentSurvivesAKillAndForks(t *testing.T) {
+	eachAgent(t, func(t *testing.T, o outsider) {
+		_, mark := testkit.Sleeper()
+		pause := "sleep 3" + strings.TrimPrefix(mark, "999999")
+		w := o.world(t, func(r scripted.Request) scripted.Reply {
+			if knows(r, "another way") {
+				return o.inTurn("echo a >> log", "echo forked >> log")(r)
+			}
+			return o.inTurn("echo a >> log; env > variables", "echo x >> log; "+pause+"; echo y >> log", "cat log; (exit 3)")(r)
+		})
+		w.belay(o.flags("--detach")...)
+		testkit.Until(t, "the command is half done", func() bool {
+			log, _ := os.ReadFile(w.home.Workspace("r").Files() + "/log")
+			return string(log) == "a\nx\n"
+		})
+		await[belay.Usage](w, "r", len(w.asked()), nil)
+		w.crash()
+		testkit.Contains(t, w.belay("wait", "r"), "All done.")
+		testkit.Equal(t, "log", w.files("r")["log"], "a\nx\ny\n")
+		testkit.Equal(t, "processes left", testkit.Processes(t, pause[6:]), nil)
+
+		story := strings.Join(fold(w.events("r")), "\n")
+		testkit.Contains(t, story, "1 text.delta Next.", `"name":"bash"`, "1 checkpoint 2", "2 checkpoint 1", "4 text.delta All done.")
+		testkit.Equal(t, "calls and results that stand", [2]int{strings.Count(story, " tool.call "), strings.Count(story, " tool.result ")}, [2]int{3, 3})
+		testkit.Equal(t, "usage", w.show("r").Usage, belay.Usage{InputTokens: int64(100 * len(w.asked())), OutputTokens: int64(10 * len(w.asked())), CostUSD: w.show("r").Usage.CostUSD})
+
+		parent := testkit.Exactly(t, string(w.home.Workspace("r")))
+		w.belay("fork", "r", "Try another way.", "--turn", "1", "--id", "f")
+		testkit.Equal(t, "the fork's log", w.files("f")["log"], "a\nforked\n")
+		testkit.Equal(t, "the parent's directories", testkit.Exactly(t, string(w.home.Workspace("r"))), parent)
+		testkit.Equal(t, "the user's directory", testkit.Read(t, w.dir), testkit.Tree{"README": "hello\n"})
+		w.belay("gc")
+		w.belay("check")
+		w.belay("send", "r", "Anything else?")
+		w.belay("wait", "r")
+		testkit.Equal(t, "log after a further message", w.files("r")["log"], "a\nx\ny\n")
+		testkit.Equal(t, "files that have the key", holding(t, string(w.home), apiKey), nil)
+	})
+}
+
+func TestAgentObeysRulesAndPeople(t *testing.T) {
+	eachAgent(t, func(t *testing.T, o outsider) {
+		var forbidden atomic.Bool
+		w := o.world(t, func(r scripted.Request) scripted.Reply {
+			switch {
+			case forbidden.CompareAndSwap(false, true):
+				return o.runs("rm README")
+			case knows(r, "leave it"):
+				return scripted.Say("Left.")
+			}
+			return o.inTurn("touch soon", "touch late", "touch never")(r)
+		})
+		w.profile("careful", "permissions: {deny: [bash(rm *)], ask: [bash(touch *)]}")
+		testkit.Contains(t, w.exits(3, o.flags("--profile", "careful")...).stderr, "denies it", "touch soon")
+		w.belay("approve", "r")
+		testkit.Contains(t, w.exits(3, "wait", "r").stdout, "touch late")
+		testkit.Equal(t, "it was started again for a prompt answer", strings.Contains(w.belay("logs", "r"), "The user has approved"), false)
+
+		w.crash() // as after a long wait, the agent is gone
+		w.belay("approve", "r")
+		testkit.Contains(t, w.exits(3, "wait", "r").stdout, "touch never")
+		w.belay("deny", "r", "leave it")
+		testkit.Contains(t, w.belay("wait", "r"), "Left.")
+		testkit.Equal(t, "files", w.files("r"), testkit.Tree{"README": "hello\n", "soon": "", "late": ""})
+		events := w.events("r")
+		testkit.Equal(t, "results", len(all[belay.ToolResult](events)), len(all[belay.ToolCall](events)))
+	})
+}
+
+// hasProcess reports whether some process was started with a variable.
+func hasProcess(tb testing.TB, variable string) bool {
+	tb.Helper()
+	paths, _ := filepath.Glob("/proc/[0-9]*/environ")
+	return slices.ContainsFunc(paths, func(path string) bool {
+		variables, _ := os.ReadFile(path)
+		return bytes.Contains(variables, []byte(variable+"\x00"))
+	})
+}
+
+func TestAgentHasTheRunsTools(t *testing.T) {
+	eachAgent(t, func(t *testing.T, o outsider) {
+		w := o.world(t, func(r scripted.Request) scripted.Reply {
+			switch {
+			case knows(r, "child's task") && !knows(r, "do the work"):
+				return o.inTurn("echo child > theirs")(r)
+			case !knows(r, "weighs 7"):
+				return bridged(r, "weigh", `{}`)
+			case !knows(r, "ultramarine"):
+				return bridged(r, "ask_user_question", `{"question": "Colour?"}`)
+			case !knows(r, "were merged"):
+				return bridged(r, "delegate", `{"task": "the child's task"}`)
+			}
+			return scripted.Say("All done.")
+		})
+		w.configure("linger: 3s\n")
+		w.profile("default", "env: {AGENT_OF: "+t.Name()+"}")
+		seen := make(chan struct{})
+		w.work(worker.Options{Tools: []belay.Tool{worker.NewTool("weigh", "Weigh it.", func(_ context.Context, scope belay.Scope, _ noArguments) (string, error) {
+			err := scope.Emit("weighing", true)
+			<-seen
+			return "it weighs 7", err
+		})}})
+		// That worker has none of the variables that lead to the model.
+		format := map[string]string{"opencode": "chat", "claude": "anthropic", "codex": "responses", "gemini": "chat"}[o.name]
+		path := map[string]string{"chat": "/v1", "responses": "/v1"}[format]
+		service := map[bool]string{true: "gemini", false: "mine"}[o.name == "gemini"]
+		if o.name == "gemini" {
+			path = "/v1beta/openai"
+		}
+		config, _ := os.ReadFile(w.home.Config())
+		testkit.Check(t, os.WriteFile(w.home.Config(), fmt.Appendf(config, "  %s: {format: %s, base_url: %s%s}\n", service, format, w.url, path), 0o600))
+		w.belay(o.flags("--detach", "--queue", "mine", "--model", service+o.model[strings.Index(o.model, "/"):])...)
+
+		await[belay.Custom](w, "r", 1, nil) // while the tool is still running
+		close(seen)
+		w.exits(3, "wait", "r")
+		testkit.Until(t, "the agent is stopped before it gives up on the call", func() bool { return !hasProcess(t, "AGENT_OF="+t.Name()) })
+		w.belay("answer", "r", "ultramarine")
+		testkit.Contains(t, w.belay("wait", "r"), "All done.")
+		testkit.Equal(t, "files", w.files("r"), testkit.Tree{"README": "hello\n", "theirs": "child\n"})
+		var calls []string
+		for _, call := range all[belay.ToolCall](w.events("r")) {
+			calls = append(calls, call.Name)
+		}
+		testkit.Equal(t, "calls", calls, []string{"weigh", "ask_user_question", "delegate"})
+	})
+}
+
+func TestAgentIsSteered(t *testing.T) {
+	eachAgent(t, func(t *testing.T, o outsider) {
+		sleep, mark := testkit.Sleeper()
+		var requests atomic.Int64
+		w := o.world(t, func(r scripted.Request) scripted.Reply {
+			switch n := requests.Add(1); {
+			case n == 1:
+				return scripted.Status(429, "{}", "Retry-After", "1")
+			case n == 2:
+				return scripted.Reply{Text: "Half a", Broken: true}
+			case n == 3:
+				return hanging()
+			case knows(r, "once more"):
+				return o.runs(sleep)
+			case knows(r, "No such file"):
+				return o.inTurn("(exit 0)", "touch ok")(r)
+			case knows(r, "stop sleeping") && !knows(r, "did-0") && !knows(r, "exit 3"):
+				return o.runs(`echo d""id-0; exit 3 # d""id-0`)
+			case knows(r, "stop sleeping"):
+				return scripted.Say("Awake.")
+			}
+			return o.runs("touch half; " + sleep)
+		})
+		w.belay(o.flags("--detach", "--verify", "ls ok")...)
+		testkit.Until(t, "the model hangs", func() bool { return requests.Load() == 3 })
+		w.belay("retry", "r")
+		w.running(mark, 1)
+		w.belay("send", "r", "stop sleeping", "--interrupt")
+		testkit.Contains(t, w.belay("wait", "r"), "All done.")
+		testkit.Contains(t, w.belay("logs", "r"), "rate limited", "broke off", "retried on request", "a message interrupted it")
+		testkit.Equal(t, "files", w.files("r"), testkit.Tree{"README": "hello\n", "ok": ""})
+		testkit.Equal(t, "failure of the command that exits with 3", all[belay.ToolResult](w.events("r"))[0].Failed, o.name != "gemini")
+
+		w.belay("send", "r", "once more")
+		w.running(mark, 1)
+		w.belay("cancel", "r")
+		testkit.Equal(t, "processes left", testkit.Processes(t, mark), nil)
+	})
+}
+
+func TestDoctorStartsTheAgent(t *testing.T) {
+	eachAgent(t, func(t *testing.T, o outsider) {
+		w := o.world(t, scripted.Turns(scripted.Say("ok")))
+		testkit.Contains(t, w.try("doctor", "--agent", o.name, "--model", o.model, "--environment", "sandbox").stdout, "ok            agent", "can use the run's tools")
+	})
+}
+
+func TestAttemptsAndDelegatesAcrossAgents(t *testing.T) {
+	t.Parallel()
+	testkit.NeedSandbox(t)
+	opencode, claude := outsiders()[0], outsiders()[1]
+	testkit.Need(t, opencode.program, claude.program)
+	w := claude.world(t, func(r scripted.Request) scripted.Reply {
+		switch {
+		case slices.Contains(r.Tools, claude.shell):
+			return claude.inTurn(`echo '{"score": 2}' > verdict`)(r)
+		case r.Prompt == "hand it over":
+			return scripted.Turns(delegating(`, "profile": "other"`, "do the work"), scripted.Say("Done."))(r)
+		}
+		return opencode.inTurn(`echo '{"score": 1}' > verdict`)(r)
+	})
+	w.belay("run", "do the work", "--id", "r", "--environment", "sandbox", "--attempt-agents", "opencode,claude", "--verify", "cat verdict")
+	attempts := w.children("r")
+	testkit.Equal(t, "the attempts", fmt.Sprint(attempts[0].Agent, *attempts[0].Verdict.Score, attempts[1].Agent), "opencode1claude")
+	testkit.Equal(t, "the winner's agent, which goes on", w.show("r").Agent, "claude")
+	w.belay("send", "r", "Anything else?")
+	testkit.Contains(t, w.belay("wait", "r"), "All done.")
+
+	w.profile("other", "agent: claude")
+	w.profile("default", "delegates: [other]")
+	w.belay("run", "hand it over", "--id", "s", "--environment", "sandbox")
+	testkit.Equal(t, "what the delegate wrote", w.files("s")["verdict"], "{\"score\": 2}\n")
+}

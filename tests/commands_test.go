@@ -1,0 +1,84 @@
+package tests
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/scripted"
+	"github.com/belay/belay/internal/testkit"
+)
+
+func TestAnyProgramIsAnAgent(t *testing.T) {
+	t.Parallel()
+	testkit.NeedSandbox(t)
+	w := newWorld(t, testkit.Tree{}, nil).with("ANTHROPIC_API_KEY=", "OPENAI_API_KEY=", "BELAY_MODEL=")
+	w.profile("shell", "environment: sandbox\nagent: shell\nagents: {shell: {protocol: command, command: sh}}")
+	w.belay("run", "echo x >> log; echo half; sleep 2; echo y >> log; echo é", "--id", "r", "--profile", "shell", "--detach")
+	await[belay.TextDelta](w, "r", 1, nil)
+	w.crash()
+	w.belay("wait", "r")
+	testkit.Equal(t, "output", w.show("r").Output, "half\né\n")
+	testkit.Equal(t, "files", w.files("r"), testkit.Tree{"log": "x\ny\n"})
+
+	const flaky = "echo x >> log; echo x >> /tmp/tries; [ $(wc -l < /tmp/tries) = 3 ]"
+	w.belay("run", flaky, "--id", "s", "--profile", "shell")
+	testkit.Equal(t, "files after two failures", w.files("s"), testkit.Tree{"log": "x\n"})
+	testkit.Contains(t, w.exits(1, "run", "touch a; echo no luck >&2; exit 4", "--id", "t", "--profile", "shell").stderr, "exit status 4: no luck")
+	testkit.Equal(t, "files of a failure", w.files("t"), testkit.Tree{})
+}
+
+func TestGatewayLeadsOnlyToTheRunsModel(t *testing.T) {
+	t.Parallel()
+	testkit.NeedSandbox(t)
+	testkit.Need(t, "curl")
+	w := newWorld(t, testkit.Tree{}, func(r scripted.Request) scripted.Reply {
+		return scripted.Say(fmt.Sprintf("<%s,%v,%v>", r.Model, r.Header.Get("X-Api-Key") == apiKey, strings.Join(r.Tools, "+")))
+	})
+	w.profile("curl", `
+environment: sandbox
+agent: shell
+agents:
+  shell: {protocol: command, command: sh, formats: [anthropic], env: {URL: '{{.Gateway}}', KEY: '{{.Token}}'}}
+`)
+	const script = `
+body='{"model": "dearer", "messages": [{"role": "user", "content": "hi"}], "tools": [{"name": "own"}, {"type": "web_search_20250305", "name": "web"}]}'
+post() { curl -s -w '[%{http_code}]\n' -H "x-api-key: $1" -d "$body" "$URL$2"; }
+post wrong /v1/messages; post $KEY /v1/files; post $KEY /v1/messages
+curl -s -m 1 -w '[direct %{http_code}]\n' ` + "$DIRECT || true"
+	direct := strings.ReplaceAll(script, "$DIRECT", w.url)
+	testkit.Contains(t, w.belay("run", direct, "--id", "r", "--profile", "curl"), "[401]", "[404]", `test,true,own\u003e`, "[200]", "[direct 000]")
+	testkit.Equal(t, "usage", w.show("r").Usage, belay.Usage{InputTokens: 100, OutputTokens: 10})
+
+	w.exits(3, "run", direct+"\nwhile :; do post $KEY /v1/messages; done", "--id", "s", "--profile", "curl", "--max-tokens", "300")
+	testkit.Equal(t, "tokens of a run that is stopped", w.show("s").Usage.InputTokens, 300)
+}
+
+func TestAgentThatDoesNotWork(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{}, nil)
+	w.configure("stall_timeout: 500ms\n")
+	w.refuses("the agents are claude, codex, gemini, opencode", "run", "work", "--agent", "nobody")
+	w.with("PATH=/nowhere").refuses("npm install -g opencode-ai", "run", "work", "--agent", "opencode")
+	w.profile("p", "agents: {claude: {command: sh}}")
+	w.refuses("cannot use openai/test", "run", "work", "--profile", "p", "--agent", "claude", "--model", "openai/test")
+	w.refuses("pass --network", "run", "work", "--profile", "p", "--agent", "claude", "--own-login", "--environment", "sandbox")
+
+	sleep, mark := testkit.Sleeper()
+	const greet = `read l; echo '{"jsonrpc":"2.0","id":1,"result":{"protocolVersion":1}}'; read l; echo '{"jsonrpc":"2.0","id":2,"result":{"sessionId":"s"}}'; read l; `
+	for script, want := range map[string]string{
+		"echo waiting for a lock >&2; " + sleep:                         "did not start: it did not answer for 500ms (waiting for a lock)",
+		"echo junk; echo '{'; echo bad flag >&2; exit 2":                "did not start: it has exited (exit status 2: bad flag)",
+		greet + "echo out of memory >&2; exit 9":                        "failed: it has exited (exit status 9: out of memory)",
+		greet + `echo '{"jsonrpc":"2.0","id":3,"result":{}}'; ` + sleep: `it stopped for the reason ""`,
+		greet + sleep: "did nothing for 500ms",
+	} {
+		path := testkit.Tree{"agent.sh": script}.Dir(t) + "/agent.sh"
+		w.profile("p", "agent: odd\nagents: {odd: {command: sh, args: ["+path+"]}}")
+		shown := w.exits(1, "run", "work", "--profile", "p").stderr
+		testkit.Contains(t, shown, want)
+		testkit.Equal(t, "tries", strings.Count(shown, want), 3)
+	}
+	testkit.Equal(t, "processes left", testkit.Processes(t, mark), nil)
+}
