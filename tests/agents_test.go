@@ -23,16 +23,18 @@ import (
 // since otherwise it would call home.
 type outsider struct {
 	name, program, model string
+	// format and path are those of the model's service.
+	format, path string
 	// shell is its tool for commands, and arguments are that tool's around a command.
 	shell, arguments string
 }
 
 func outsiders() []outsider {
 	all := []outsider{
-		{"opencode", "opencode", "openai/test", "bash", `{"command": %s, "description": "A command"}`},
-		{"claude", "claude-agent-acp", "anthropic/test", "Bash", `{"command": %s}`},
-		{"codex", "codex-acp", "responses/gpt-5.4", "exec_command", `{"cmd": %s, "yield_time_ms": 30000}`},
-		{"gemini", "gemini", "gemini/gemini-2.5-flash", "run_shell_command", `{"command": %s}`},
+		{"opencode", "opencode", "openai/test", "chat", "/v1", "bash", `{"command": %s, "description": "A command"}`},
+		{"claude", "claude-agent-acp", "anthropic/test", "anthropic", "", "Bash", `{"command": %s}`},
+		{"codex", "codex-acp", "responses/gpt-5.4", "responses", "/v1", "exec_command", `{"cmd": %s, "yield_time_ms": 30000}`},
+		{"gemini", "gemini", "gemini/gemini-2.5-flash", "chat", "/v1beta/openai", "run_shell_command", `{"command": %s}`},
 	}
 	if os.Getenv("ALL_AGENTS") == "" {
 		return all[:2]
@@ -204,7 +206,6 @@ func TestAgentHasTheRunsTools(t *testing.T) {
 			}
 			return scripted.Say("All done.")
 		})
-		w.configure("linger: 3s\n")
 		w.profile("default", "env: {AGENT_OF: "+t.Name()+"}")
 		seen := make(chan struct{})
 		w.work(worker.Options{Tools: []belay.Tool{worker.NewTool("weigh", "Weigh it.", func(_ context.Context, scope belay.Scope, _ noArguments) (string, error) {
@@ -213,15 +214,9 @@ func TestAgentHasTheRunsTools(t *testing.T) {
 			return "it weighs 7", err
 		})}})
 		// That worker has none of the variables that lead to the model.
-		format := map[string]string{"opencode": "chat", "claude": "anthropic", "codex": "responses", "gemini": "chat"}[o.name]
-		path := map[string]string{"chat": "/v1", "responses": "/v1"}[format]
-		service := map[bool]string{true: "gemini", false: "mine"}[o.name == "gemini"]
-		if o.name == "gemini" {
-			path = "/v1beta/openai"
-		}
-		config, _ := os.ReadFile(w.home.Config())
-		testkit.Check(t, os.WriteFile(w.home.Config(), fmt.Appendf(config, "  %s: {format: %s, base_url: %s%s}\n", service, format, w.url, path), 0o600))
-		w.belay(o.flags("--detach", "--queue", "mine", "--model", service+o.model[strings.Index(o.model, "/"):])...)
+		service, _, _ := strings.Cut(o.model, "/")
+		testkit.Check(t, os.WriteFile(w.home.Config(), fmt.Appendf(nil, "linger: 3s\nproviders: {%s: {format: %s, base_url: '%s%s'}}", service, o.format, w.url, o.path), 0o600))
+		w.belay(o.flags("--detach", "--queue", "mine")...)
 
 		await[belay.Custom](w, "r", 1, nil) // while the tool is still running
 		close(seen)
@@ -310,4 +305,25 @@ func TestAttemptsAndDelegatesAcrossAgents(t *testing.T) {
 	w.profile("default", "delegates: [other]")
 	w.belay("run", "hand it over", "--id", "s", "--environment", "sandbox")
 	testkit.Equal(t, "what the delegate wrote", w.files("s")["verdict"], "{\"score\": 2}\n")
+}
+
+func TestAgentsOwnFileToolsAreJudged(t *testing.T) {
+	t.Parallel()
+	testkit.NeedSandbox(t)
+	for i, tool := range [][2]string{{"write", "filePath"}, {"Write", "file_path"}} {
+		o := outsiders()[i]
+		testkit.Need(t, o.program)
+		var dir atomic.Value
+		var calls atomic.Int64
+		w := o.world(t, func(scripted.Request) scripted.Reply {
+			if n := calls.Add(1); n <= 2 {
+				return scripted.Use(tool[0], tool[1], fmt.Sprint(dir.Load(), []string{"/go.lock", "/notes"}[n-1]), "content", "x")
+			}
+			return scripted.Say("Done.")
+		})
+		dir.Store(w.dir)
+		w.profile("p", "permissions: {deny: [write(*.lock)]}")
+		testkit.Contains(t, w.exits(0, o.flags("--profile", "p")...).stderr, "edit: "+w.dir+"/go.lock", "denies it")
+		testkit.Equal(t, "files", w.files("r"), testkit.Tree{"README": "hello\n", "notes": "x"})
+	}
 }

@@ -71,9 +71,8 @@ func runBare(w *world, o outsider) {
 	go service.Serve(listener) //nolint:errcheck // it ends when it is closed
 	defer service.Close()
 
-	format := map[string]string{"opencode": "chat", "claude": "anthropic"}[o.name]
 	filled, err := agent.Fill(a, agent.Values{
-		State: "/tmp", Gateway: "http://" + listener.Addr().String(), Token: "dummy", Model: filepath.Base(o.model), Format: format, Window: 128_000, MaxOutput: 16_000,
+		State: "/tmp", Gateway: "http://" + listener.Addr().String(), Token: "dummy", Model: filepath.Base(o.model), Format: o.format, Window: 128_000, MaxOutput: 16_000,
 	})
 	testkit.Check(w, err)
 	testkit.Tree(filled.Files).In(w, dir+"/scratch/tmp")

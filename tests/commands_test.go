@@ -2,6 +2,7 @@ package tests
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -81,4 +82,38 @@ func TestAgentThatDoesNotWork(t *testing.T) {
 		testkit.Equal(t, "tries", strings.Count(shown, want), 3)
 	}
 	testkit.Equal(t, "processes left", testkit.Processes(t, mark), nil)
+}
+
+// counter is an ACP agent that needs no model. It makes three calls, and keeps its place in its home.
+const counter = `
+say() { echo '{"jsonrpc":"2.0",'"$1"'}'; }
+update() { say '"method":"session/update","params":{"sessionId":"s","update":{'"$1"'}}'; }
+read l; say '"id":1,"result":{"protocolVersion":1,"agentCapabilities":{"loadSession":true}}'
+read l; say '"id":2,"result":{"sessionId":"s"}'
+read l; update '"sessionUpdate":"plan","entries":[{"content":"Count","status":"pending"}]'
+for n in $(seq $(cat ~/next || echo 1) 3); do
+  say '"id":'$n',"method":"session/request_permission","params":{"toolCall":{"toolCallId":"c'$n'","kind":"execute","rawInput":{"command":"count"}},"options":[{"optionId":"ok","kind":"allow_once"}]}'
+  read l; echo $n >> log; echo $((n + 1)) > ~/next
+  if [ $n = 2 ] && mkdir /tmp/once; then sleep 999; fi
+  update '"sessionUpdate":"tool_call_update","toolCallId":"c'$n'","status":"completed"'
+done
+update '"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"Counted."}'
+say '"id":3,"result":{"stopReason":"end_turn","usage":{"inputTokens":7,"outputTokens":1}}'
+read l`
+
+func TestAgentWithNoGatewayIsCheckpointedAtPermissions(t *testing.T) {
+	t.Parallel()
+	testkit.NeedSandbox(t)
+	w := newWorld(t, testkit.Tree{"agent.sh": counter}, nil)
+	w.profile("p", "environment: sandbox\nagent: counter\nagents: {counter: {command: sh, args: [agent.sh]}}")
+	w.belay("run", "count", "--id", "r", "--profile", "p", "--detach")
+	testkit.Until(t, "the second call is half done", func() bool {
+		_, err := os.Stat(w.home.Workspace("r").Scratch() + "/tmp/once")
+		return err == nil
+	})
+	w.crash()
+	testkit.Contains(t, w.belay("wait", "r"), "Counted.", "7 tokens in")
+	testkit.Equal(t, "log", w.files("r")["log"], "1\n2\n3\n")
+	testkit.Equal(t, "log of turn 1", w.files("r", "--turn", "1")["log"], "1\n")
+	testkit.Equal(t, "plan", all[belay.Custom](w.events("r"))[0].Name, "plan")
 }
