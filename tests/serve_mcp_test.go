@@ -87,7 +87,7 @@ func TestDelegationSurvivesEverythingAtOnce(t *testing.T) {
 	shared := testkit.TempDir(t)
 	sleep, mark := testkit.Sleeper()
 	task := func(name string) string {
-		return fmt.Sprintf("echo x >> %[1]s; if [ ! -e /shared/go ]; then %[2]s; fi; echo y >> %[1]s", name, sleep)
+		return fmt.Sprintf("echo x >> %[1]s; %[2]s & until [ -e /shared/go ]; do sleep 0.05; done; kill $!; echo y >> %[1]s", name, sleep)
 	}
 	w := newWorld(t, testkit.Tree{}, family(scripted.Turns(delegating("", task("a"), task("b"), task("c")), scripted.Say("All three are in."))))
 	w.profile("default", "environment: sandbox\nmounts: [{from: "+shared+", to: /shared}]")
@@ -99,12 +99,12 @@ func TestDelegationSurvivesEverythingAtOnce(t *testing.T) {
 	// Temporal suggests a new history at 4 MiB. The last signal takes it there.
 	c := w.temporal()
 	before := c.GetWorkflow(t.Context(), id, "").GetRunID()
-	for sent := 1; sent <= 8; sent++ {
+	sent := 1
+	for ; sent <= 8; sent++ {
 		w.signal(id, "junk", strings.Repeat("x", 250_000))
 		await[belay.SignalIgnored](w, id, sent, nil)
 	}
 	testkit.Equal(t, "the workflow before the kill", c.GetWorkflow(t.Context(), id, "").GetRunID(), before)
-	testkit.Tree{"go": ""}.In(t, shared)
 	w.signal(id, "junk", strings.Repeat("x", 250_000))
 	w.crash()
 	testkit.Check(t, first.process.Process.Kill())
@@ -112,10 +112,21 @@ func TestDelegationSurvivesEverythingAtOnce(t *testing.T) {
 	second := w.caller()
 	testkit.Equal(t, "id of a repeat", second.call("delegate", delegation).TaskID, id)
 	testkit.Equal(t, "history", second.call("delegation_history", `{}`).Tasks[0].TaskID, id)
+	// The children outlive the workflow that started them, and the one after that.
+	w.server()
+	for c, histories := w.temporal(), 0; histories < 2; w.signal(id, "junk", strings.Repeat("x", 250_000)) {
+		if now := c.GetWorkflow(t.Context(), id, "").GetRunID(); now != before {
+			before, histories = now, histories+1
+		}
+		await[belay.SignalIgnored](w, id, sent, nil)
+		sent++
+	}
+	await[belay.SignalIgnored](w, id, sent, nil)
+	w.running(mark, 3)
+	testkit.Tree{"go": ""}.In(t, shared)
 	got := second.call("delegation_status", waitFor, id)
 	testkit.Equal(t, "outcome", fmt.Sprint(got.Status, " ", got.Answer, got.Verdict.Passed, got.DiffStats.Added, got.Spend.InputTokens), "completed All three are in.true 6 800")
 	testkit.Equal(t, "children in the trace", got.Trace[0].Turns[0].Children, []string{got.Trace[1].TaskID, got.Trace[2].TaskID, got.Trace[3].TaskID})
-	testkit.Equal(t, "it has continued as new", w.temporal().GetWorkflow(t.Context(), id, "").GetRunID() != before, true)
 
 	events := w.events(id)
 	testkit.Equal(t, "children", len(w.children(id)), 3)
