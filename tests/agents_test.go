@@ -327,3 +327,20 @@ func TestAgentsOwnFileToolsAreJudged(t *testing.T) {
 		testkit.Equal(t, "files", w.files("r"), testkit.Tree{"README": "hello\n", "notes": "x"})
 	}
 }
+
+func TestAgentIsAskedAboutOneCallOfSeveral(t *testing.T) {
+	eachAgent(t, func(t *testing.T, o outsider) {
+		w := o.world(t, func(r scripted.Request) scripted.Reply {
+			if len(r.Results) > 0 {
+				return scripted.Say("Done.")
+			}
+			return scripted.Reply{Calls: slices.Concat(o.runs("sleep 1; echo a > a").Calls, o.runs("touch b").Calls, o.runs("echo c > c").Calls)}
+		})
+		w.profile("careful", "permissions: {ask: [bash(touch *)]}")
+		w.belay(o.flags("--profile", "careful", "--detach")...)
+		w.until("r", belay.Waiting)
+		w.belay("approve", "r")
+		w.until("r", belay.Completed)
+		testkit.Equal(t, "files", w.files("r"), testkit.Tree{"README": "hello\n", "a": "a\n", "b": "", "c": "c\n"})
+	})
+}

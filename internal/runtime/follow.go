@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,14 +74,18 @@ func (v *visit) follow(ctx context.Context) error {
 
 // onSilence says what to do if nothing happens for a while: end the visit, if then is nil.
 func (v *visit) onSilence(ctx context.Context) (after <-chan time.Time, then func() error) {
+	g := v.guest
+	// An agent may announce all the calls of a reply, and then ask about one at a time.
+	held := len(v.running) == 0 && (v.asked != nil || len(g.bridged) > 0 || len(g.permissions) > 0)
+	open := slices.ContainsFunc(v.state.Agent.Open, func(call belay.ToolCall) bool { return call.Name != agent.Subagent })
 	switch {
 	case v.inFlight > 0:
 		return nil, nil
-	case v.end != nil, len(v.running) == 0 && (v.asked != nil || len(v.guest.bridged) > 0 || v.guest.request != nil || len(v.guest.permissions) > 0):
+	case v.end != nil, held, g.request != nil && !open:
 		return time.After(lull), nil
-	case v.guest.request != nil:
+	case g.request != nil:
 		return time.After(resultLag), func() error { return v.forward(ctx) }
-	case len(v.running) > 0 || v.agent.Protocol == agent.Command:
+	case open || v.agent.Protocol == agent.Command:
 		return nil, nil
 	}
 	return time.After(v.patience), func() error { return v.failure(v.guest.stop(fmt.Errorf("did nothing for %s", v.patience))) }
@@ -141,9 +146,8 @@ func (v *visit) take(ctx context.Context, update agent.Update) error {
 	open, scope := &v.state.Agent.Open, v.scope("")
 	switch event := update.Event.(type) {
 	case nil:
-		if v.end = update.End; update.Permission != nil {
+		if v.end = cmp.Or(update.End, v.end); update.Permission != nil {
 			v.guest.permissions = append(v.guest.permissions, update.Permission)
-			delete(v.running, update.Permission.Call.ID)
 		}
 	case belay.TextDelta:
 		v.said.WriteString(event.Text)
@@ -157,7 +161,6 @@ func (v *visit) take(ctx context.Context, update agent.Update) error {
 	case belay.ToolCall:
 		event.Arguments = scope.Mask.HideJSON(event.Arguments)
 		*open = append(*open, event)
-		v.begin(event)
 		v.stream.emit(event)
 		return v.mayAct(ctx)
 	case belay.ToolResult:
@@ -181,21 +184,13 @@ func (v *visit) mayAct(ctx context.Context) error {
 	return v.attempt.Act(ctx)
 }
 
-// begin notes that a call is running. An agent within the agent counts by its own calls.
-func (v *visit) begin(call belay.ToolCall) {
-	if call.Name != agent.Subagent {
-		v.running[call.ID] = true
-	}
-}
-
 // permit answers a permission by the profile's rules, or else asks a person.
 func (v *visit) permit(ctx context.Context, p *agent.Permission) error {
 	label := v.seat.mask.Hide(tools.Label(p.Call.Name, p.Call.Arguments))
 	verdict, refusal := v.judgeOutside(p)
 	if refusal == "" && verdict.Decision == permit.Ask {
 		answer := v.run.Answer
-		if answer == nil || v.state.Agent.Asked != label {
-			p.Call.Arguments = v.seat.mask.HideJSON(p.Call.Arguments)
+		if p.Call.Arguments = v.seat.mask.HideJSON(p.Call.Arguments); answer == nil || v.state.Agent.Asked != identity(p.Call) {
 			v.asked = &belay.InputRequested{ID: store.NewID(), Kind: belay.Approval, Run: v.run.ID, Call: p.Call, Text: label}
 			return nil
 		}
@@ -216,10 +211,21 @@ func (v *visit) permit(ctx context.Context, p *agent.Permission) error {
 		_ = v.take(ctx, agent.Update{Event: belay.ToolResult{ID: p.Call.ID, Output: refusal, Failed: true}}) // not all report it
 	} else if err == nil {
 		err = v.mayAct(ctx)
-		v.begin(p.Call)
+		if p.Call.Name != agent.Subagent { // which counts by its own calls
+			v.running[p.Call.ID] = true
+		}
 	}
 	p.Answer(refusal == "" && err == nil)
 	return err
+}
+
+// identity is what an approval is for. An agent that makes a command again may
+// describe it in other words.
+func identity(call belay.ToolCall) string {
+	if call.Name == "bash" {
+		return tools.Label(call.Name, call.Arguments)
+	}
+	return call.Name + ": " + string(call.Arguments)
 }
 
 // judgeOutside judges a call of an agent's own as that of the built-in tools which do the same.

@@ -37,7 +37,7 @@ type visit struct {
 	begun, acting bool
 	said          strings.Builder
 	results       []finishedCall
-	// running holds the calls that have begun, and are not waiting for permission.
+	// running holds the calls that have been permitted, and have no result.
 	running   map[string]bool
 	forwarded chan forwarded
 	inFlight  int
@@ -152,7 +152,7 @@ func (v *visit) record(ctx context.Context) (_ step.Result, err error) {
 	now.Busy, now.MidTurn, now.Asked, now.Stamp = v.end == nil, v.asked != nil, "", store.NewID()
 	v.guest.stamp, v.state.Checked, v.midTurn = now.Stamp, 0, now.MidTurn
 	if v.asked != nil {
-		now.Asked, v.events = v.asked.Text, append(v.events, *v.asked)
+		now.Asked, v.events = identity(v.asked.Call), append(v.events, *v.asked)
 	} else {
 		v.addReply()
 	}
