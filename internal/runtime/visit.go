@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/agent"
 	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/gateway"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
@@ -107,10 +108,15 @@ func (v *visit) resume(ctx context.Context) (err error) {
 	was := &v.state.Agent
 	news := v.messages[min(was.Told, len(v.messages)):]
 
+	// An approval is spent if its call may have run, and must not run again unasked.
+	if v.run.Acts > 0 && !v.repeatable(tools.Tool{Effect: tools.Runs}) {
+		was.Asked = ""
+	}
+
 	// A prompt takes no further message, and one that is cancelled leaves some
 	// agents confused. So a busy agent hears news by being started again.
 	v.guest = v.seat.guest
-	if g := v.guest; g == nil || g.stamp != was.Stamp || g.impatience != nil && !g.impatience.Stop() || was.Busy && len(news) != len(g.bridged) || v.agent.Protocol == agent.Command {
+	if g := v.guest; g == nil || g.stamp != was.Stamp || g.impatience != nil && !g.impatience.Stop() || was.Busy && !slices.EqualFunc(news, g.bridged, answers) || v.agent.Protocol == agent.Command {
 		v.seat.evictGuest()
 		v.closeCalls("The agent was stopped before this call ran.")
 		if v.guest, err = v.invite(ctx); err != nil {
@@ -128,6 +134,10 @@ func (v *visit) resume(ctx context.Context) (err error) {
 	}
 	v.guest.stamp, v.state.Turn, v.state.Lost = "", v.run.Step.Turn, false
 	return nil
+}
+
+func answers(m model.Message, call *gateway.Call) bool {
+	return m.Role == model.ToolResult && m.CallID == call.ID
 }
 
 // closeCalls gives a result to each call of the agent's own that has none.
