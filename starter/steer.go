@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/clock"
 	"github.com/belay/belay/internal/dispatch"
 	"github.com/belay/belay/internal/state"
 	"github.com/belay/belay/internal/step"
@@ -138,7 +139,7 @@ func (c *Client) steer(ctx context.Context, id string, changes Changes, order st
 		case run.Doom != "" && time.Since(began) > dying:
 			err = belay.Invalid("run %s is being cancelled; try again once it has ended", run.ID)
 		case run.Doom != "":
-			err = cmp.Or(pause(ctx), store.ErrMoved)
+			err = cmp.Or(clock.Sleep(ctx, pollEvery), store.ErrMoved)
 		default:
 			run, err = c.order(ctx, run, changes, order)
 		}

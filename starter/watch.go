@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/clock"
 	"github.com/belay/belay/internal/store"
 )
 
@@ -42,7 +43,7 @@ func (c *Client) List(ctx context.Context, limit int) ([]belay.Run, error) {
 func (c *Client) Wait(ctx context.Context, id string) (belay.Run, error) {
 	run, err := c.store.Find(ctx, id)
 	for err == nil && !run.Status.Ended() && run.Status != belay.Waiting {
-		if err = pause(ctx); err == nil {
+		if err = clock.Sleep(ctx, pollEvery); err == nil {
 			run, err = c.store.Run(ctx, run.ID)
 		}
 	}
@@ -69,7 +70,7 @@ func (c *Client) events(ctx context.Context, id string, after int64, follow bool
 				if !follow || run.Status.Ended() {
 					return
 				}
-				if err = pause(ctx); err == nil {
+				if err = clock.Sleep(ctx, pollEvery); err == nil {
 					run, err = c.store.Run(ctx, run.ID)
 				}
 				continue
@@ -85,14 +86,5 @@ func (c *Client) events(ctx context.Context, id string, after int64, follow bool
 			}
 		}
 		yield(belay.Event{}, err)
-	}
-}
-
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(pollEvery):
-		return nil
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/clock"
 	"github.com/belay/belay/internal/store"
 )
 
@@ -39,7 +40,7 @@ func (c *Client) Family(ctx context.Context, id string, cursor Cursor, follow bo
 				return
 			}
 			if err == nil {
-				err = pause(ctx)
+				err = clock.Sleep(ctx, pollEvery)
 			}
 		}
 		yield(belay.Event{}, err)

@@ -29,14 +29,15 @@ type outsider struct {
 	shell, arguments string
 }
 
-func outsiders() []outsider {
+// outsiders returns OpenCode and Claude, and with rest Codex and Gemini too.
+func outsiders(rest bool) []outsider {
 	all := []outsider{
 		{"opencode", "opencode", "openai/test", "chat", "/v1", "bash", `{"command": %s, "description": "A command"}`},
 		{"claude", "claude-agent-acp", "anthropic/test", "anthropic", "", "Bash", `{"command": %s}`},
 		{"codex", "codex-acp", "responses/gpt-5.4", "responses", "/v1", "exec_command", `{"cmd": %s, "yield_time_ms": 30000}`},
 		{"gemini", "gemini", "gemini/gemini-2.5-flash", "chat", "/v1beta/openai", "run_shell_command", `{"command": %s}`},
 	}
-	if os.Getenv("ALL_AGENTS") == "" {
+	if !rest {
 		return all[:2]
 	}
 	return all
@@ -46,7 +47,7 @@ func outsiders() []outsider {
 func eachAgent(t *testing.T, test func(t *testing.T, o outsider)) {
 	t.Helper()
 	t.Parallel()
-	for _, o := range outsiders() {
+	for _, o := range outsiders(os.Getenv("ALL_AGENTS") != "") {
 		t.Run(o.name, func(t *testing.T) {
 			testkit.NeedSandbox(t)
 			testkit.Need(t, o.program)
@@ -159,6 +160,8 @@ func TestAgentObeysRulesAndPeople(t *testing.T) {
 			switch {
 			case forbidden.CompareAndSwap(false, true):
 				return o.runs("rm README")
+			case !knows(r, "denies it"):
+				return scripted.Status(400, "it was not told why")
 			case knows(r, "leave it"):
 				return scripted.Say("Left.")
 			}
@@ -283,7 +286,7 @@ func TestDoctorStartsTheAgent(t *testing.T) {
 func TestAttemptsAndDelegatesAcrossAgents(t *testing.T) {
 	t.Parallel()
 	testkit.NeedSandbox(t)
-	opencode, claude := outsiders()[0], outsiders()[1]
+	opencode, claude := outsiders(false)[0], outsiders(false)[1]
 	testkit.Need(t, opencode.program, claude.program)
 	w := claude.world(t, func(r scripted.Request) scripted.Reply {
 		switch {
@@ -311,7 +314,7 @@ func TestAgentsOwnFileToolsAreJudged(t *testing.T) {
 	t.Parallel()
 	testkit.NeedSandbox(t)
 	for i, tool := range [][2]string{{"write", "filePath"}, {"Write", "file_path"}} {
-		o := outsiders()[i]
+		o := outsiders(false)[i]
 		testkit.Need(t, o.program)
 		var dir atomic.Value
 		var calls atomic.Int64
@@ -343,4 +346,55 @@ func TestAgentIsAskedAboutOneCallOfSeveral(t *testing.T) {
 		w.until("r", belay.Completed)
 		testkit.Equal(t, "files", w.files("r"), testkit.Tree{"README": "hello\n", "a": "a\n", "b": "", "c": "c\n"})
 	})
+}
+
+func TestAgentKeepsASecretFromTheModelAndTheLog(t *testing.T) {
+	eachAgent(t, func(t *testing.T, o outsider) {
+		const value = "hunter2-hunter2"
+		w := o.world(t, func(r scripted.Request) scripted.Reply {
+			if bytes.Contains(r.Body, []byte(value)) {
+				return scripted.Status(400, "the model was sent the secret")
+			}
+			return o.inTurn(`echo "is $PASSPHRASE"`)(r)
+		}).with("PASSPHRASE=" + value)
+		testkit.Contains(t, w.belay(o.flags("--secret", "PASSPHRASE")...), "All done.")
+		testkit.Equal(t, "the log has the secret", strings.Contains(w.belay("logs", "r", "--json"), value), false)
+	})
+}
+
+func TestAgentsCallThatNeverClosesHoldsUpNoTurn(t *testing.T) {
+	t.Parallel()
+	testkit.NeedSandbox(t)
+	o := outsiders(true)[2]
+	testkit.Need(t, o.program)
+	sleep, _ := testkit.Sleeper()
+	w := o.world(t, func(r scripted.Request) scripted.Reply {
+		if len(r.Results) == 0 {
+			return scripted.UseJSON(o.shell, `{"cmd": "`+sleep+`", "yield_time_ms": 300}`)
+		}
+		return o.runs(fmt.Sprint("touch ", len(r.Results)))
+	})
+	testkit.Contains(t, w.exits(3, o.flags("--max-turns", "3")...).stderr, "in the background", "3 turns")
+}
+
+func TestAgentsSubagentWaitsOutARateLimit(t *testing.T) {
+	t.Parallel()
+	testkit.NeedSandbox(t)
+	o := outsiders(false)[0]
+	testkit.Need(t, o.program)
+	var refusals atomic.Int64
+	w := o.world(t, func(r scripted.Request) scripted.Reply {
+		switch {
+		case knows(r, "do the work") && len(r.Results) > 0:
+			return scripted.Say("Done.")
+		case knows(r, "do the work"):
+			return scripted.Use("task", "description", "Help", "prompt", "the small part", "subagent_type", "general")
+		case knows(r, "did-0") && refusals.Add(1) < 3:
+			return scripted.Status(429, "{}", "Retry-After", "1")
+		}
+		return o.inTurn("echo once >> log")(r)
+	})
+	w.belay(o.flags()...)
+	testkit.Equal(t, "requests after the call", refusals.Load(), 3)
+	testkit.Equal(t, "steps that were made again", all[belay.StepDiscarded](w.events("r")), nil)
 }

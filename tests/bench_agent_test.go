@@ -24,7 +24,7 @@ import (
 func BenchmarkAgent(b *testing.B) {
 	testkit.NeedSandbox(b)
 	const calls = 30
-	for _, o := range outsiders() {
+	for _, o := range outsiders(false) {
 		b.Run(o.name, func(b *testing.B) {
 			testkit.Need(b, o.program)
 			moments := make(chan time.Time, calls+1)

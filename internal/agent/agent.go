@@ -3,7 +3,6 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/model"
@@ -85,10 +84,4 @@ type End struct {
 	Err error
 	// Usage is what the agent reports, which may be partial.
 	Usage belay.Usage
-}
-
-// Arguments returns the JSON of an object with one string.
-func Arguments(name, value string) json.RawMessage {
-	encoded, _ := json.Marshal(map[string]string{name: value}) // strings cannot fail
-	return encoded
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -14,7 +15,9 @@ import (
 // A Call is an agent's call of one of the run's tools.
 type Call struct {
 	model.Call
-	result chan model.Message
+	// Arrived is when the agent began to wait for it.
+	Arrived time.Time
+	result  chan model.Message
 }
 
 // Answer gives the agent the call's result. It does not block, and may be called once.
@@ -34,7 +37,7 @@ func (g *Gateway) bridge(tools []model.Tool) http.Handler {
 }
 
 func (g *Gateway) call(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	call := &Call{model.Call{Name: req.Params.Name, Arguments: string(req.Params.Arguments)}, make(chan model.Message, 1)}
+	call := &Call{model.Call{Name: req.Params.Name, Arguments: g.mask.Hide(string(req.Params.Arguments))}, time.Now(), make(chan model.Message, 1)}
 	for calls := g.Calls; ; calls = nil {
 		select {
 		case calls <- call:

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/secret"
 )
 
 const bridgePath = "/mcp"
@@ -31,14 +32,16 @@ type Gateway struct {
 	Calls    chan *Call
 
 	offline bool
+	mask    secret.Mask
 	server  *http.Server
 	closed  chan struct{}
 }
 
 // Open serves on a listener in the agent's environment. If that is offline, so
 // is the model: it gets none of the tools with which its service reaches the web.
-func Open(listener net.Listener, tools []model.Tool, offline bool) *Gateway {
-	g := &Gateway{offline: offline, URL: "http://" + listener.Addr().String(), Token: "belay-" + rand.Text(), Requests: make(chan *Request), Calls: make(chan *Call), closed: make(chan struct{})}
+// Neither the model nor the run's tools are sent what the mask hides.
+func Open(listener net.Listener, tools []model.Tool, offline bool, mask secret.Mask) *Gateway {
+	g := &Gateway{offline: offline, mask: mask, URL: "http://" + listener.Addr().String(), Token: "belay-" + rand.Text(), Requests: make(chan *Request), Calls: make(chan *Call), closed: make(chan struct{})}
 	g.Bridge = g.URL + bridgePath
 	bridge := g.bridge(tools)
 	g.server = &http.Server{ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0), Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

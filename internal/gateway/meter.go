@@ -18,6 +18,8 @@ type meter struct {
 	ended bool
 	// fresh is Anthropic's input, which leaves out what was cached.
 	fresh int64
+	// pieces counts the events of a stream, of which each has about a token.
+	pieces int64
 }
 
 // counts has the fields in which each service reports usage.
@@ -53,11 +55,12 @@ type piece struct {
 	Candidates []struct{ FinishReason string }
 }
 
-// read passes an answer on, line by line if it is a stream. It stops short of an error inside one.
+// read passes an answer on, line by line if it is a stream. It stops
+// short of an error inside one, unless the agent can mend that.
 func (m *meter) read(answer io.Reader, streams bool, pass func([]byte)) error {
 	if !streams {
 		whole, err := io.ReadAll(io.LimitReader(answer, maxRequest))
-		if err = cmp.Or(err, m.take(whole)); err == nil {
+		if err = cmp.Or(err, m.take(whole)); err == nil || Mendable(err) {
 			m.ended = true
 			pass(whole)
 		}
@@ -66,7 +69,11 @@ func (m *meter) read(answer io.Reader, streams bool, pass func([]byte)) error {
 	lines := bufio.NewScanner(answer)
 	for lines.Buffer(nil, maxRequest); lines.Scan(); {
 		if data, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:")); ok {
+			m.pieces++
 			if err := m.take(bytes.TrimSpace(data)); err != nil {
+				if Mendable(err) {
+					pass(append(bytes.Clone(lines.Bytes()), "\n\n"...))
+				}
 				return err
 			}
 		}

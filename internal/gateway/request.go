@@ -34,23 +34,28 @@ type Request struct {
 	// Main says that it offers tools, as one for a title or a summary does not.
 	Main bool
 
-	w       http.ResponseWriter
-	r       *http.Request
-	fields  map[string]json.RawMessage
-	release chan func() // run by the request's own goroutine
+	w      http.ResponseWriter
+	r      *http.Request
+	fields map[string]json.RawMessage
+	size   int
+	// answered says that the agent has had some of an answer.
+	answered bool
+	// release takes a function for the request's own goroutine, which says whether the request is over.
+	release chan func() bool
 }
 
 func (g *Gateway) hold(w http.ResponseWriter, r *http.Request) {
-	req := &Request{w: w, r: r, release: make(chan func())}
+	req := &Request{w: w, r: r, release: make(chan func() bool)}
 	if r.Method != http.MethodPost || !routes.MatchString(r.URL.Path) {
 		refuse(w, http.StatusNotFound, "the run's gateway forwards only calls of its model")
 		return
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequest))
-	if err != nil || json.Unmarshal(body, &req.fields) != nil || req.fields == nil {
+	if err != nil || json.Unmarshal(g.mask.HideJSON(body), &req.fields) != nil || req.fields == nil {
 		refuse(w, http.StatusBadRequest, "the request must be a JSON object of at most 64 MiB")
 		return
 	}
+	req.size = len(body)
 	req.Main = len(req.fields["tools"]) > len("null") && !strings.Contains(strings.ToLower(r.URL.Path), "count")
 	if g.offline {
 		req.disconnect()
@@ -61,8 +66,9 @@ func (g *Gateway) hold(w http.ResponseWriter, r *http.Request) {
 		case <-r.Context().Done():
 			return
 		case forward := <-req.release:
-			forward()
-			return
+			if forward() {
+				return
+			}
 		}
 	}
 }
@@ -84,34 +90,44 @@ func (req *Request) disconnect() {
 	}))
 }
 
+// A Spend is what one call of the model took.
+type Spend struct {
+	Reported belay.Usage
+	// Unreported estimates the rest, for an answer that broke off.
+	Unreported belay.Usage
+}
+
 // Forward sends the request to a model, whichever it names, and streams the answer
-// to the agent. It returns the usage that was reported, and any [*model.Fault].
+// to the agent. Its error is a [*model.Fault] if the service is to blame.
 //
 // The agent hears only of a fault that it may be able to mend, such as a context
-// that is too long. For any other it is kept waiting, to be stopped.
-func (req *Request) Forward(ctx context.Context, m config.Model, patience time.Duration) (usage belay.Usage, err error) {
+// that is too long. For any other it is kept waiting, to be stopped, or else for
+// the request to be forwarded again if it is [Request.Unanswered].
+func (req *Request) Forward(ctx context.Context, m config.Model, patience time.Duration) (spend Spend, err error) {
 	done := make(chan struct{})
 	select {
 	case <-req.r.Context().Done():
-		return usage, ErrAbandoned
-	case req.release <- func() {
-		usage, err = req.forward(ctx, m, patience)
-		close(done)
-		if fault, ok := errors.AsType[*model.Fault](err); ok && !Mendable(fault) {
-			<-req.r.Context().Done()
-		}
+		return spend, ErrAbandoned
+	case req.release <- func() bool {
+		defer close(done)
+		spend, err = req.forward(ctx, m, patience)
+		return err == nil || Mendable(err)
 	}:
 		<-done
-		return usage, err
+		return spend, err
 	}
 }
 
-// Mendable reports whether an agent is told of a fault.
-func Mendable(fault *model.Fault) bool {
-	return fault.Class == model.TooLong || fault.Class == model.Rejected
+// Unanswered reports whether the agent has had nothing of an answer.
+func (req *Request) Unanswered() bool { return !req.answered }
+
+// Mendable reports whether err is a fault that an agent is told of.
+func Mendable(err error) bool {
+	fault, ok := errors.AsType[*model.Fault](err)
+	return ok && (fault.Class == model.TooLong || fault.Class == model.Rejected)
 }
 
-func (req *Request) forward(ctx context.Context, m config.Model, patience time.Duration) (belay.Usage, error) {
+func (req *Request) forward(ctx context.Context, m config.Model, patience time.Duration) (Spend, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stall := time.AfterFunc(patience, func() { cancel(&model.Fault{Words: "it sent nothing for " + patience.String()}) })
@@ -119,11 +135,11 @@ func (req *Request) forward(ctx context.Context, m config.Model, patience time.D
 
 	upstream, err := req.upstream(ctx, m)
 	if err != nil {
-		return belay.Usage{}, err
+		return Spend{}, err
 	}
 	resp, err := model.Send(upstream)
 	if err != nil {
-		return belay.Usage{}, model.Unfinished(cmp.Or(context.Cause(ctx), err))
+		return Spend{}, model.Unfinished(cmp.Or(context.Cause(ctx), err))
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode >= http.StatusMultipleChoices {
@@ -131,7 +147,7 @@ func (req *Request) forward(ctx context.Context, m config.Model, patience time.D
 		if Mendable(fault) {
 			refuse(req.w, max(resp.StatusCode, http.StatusBadRequest), m.Mask(fault.Words))
 		}
-		return belay.Usage{}, fault
+		return Spend{}, fault
 	}
 
 	// An agent that hangs up is not followed, since the usage comes last.
@@ -139,14 +155,19 @@ func (req *Request) forward(ctx context.Context, m config.Model, patience time.D
 	var meter meter
 	err = meter.read(resp.Body, strings.Contains(resp.Header.Get("Content-Type"), "event-stream"), func(piece []byte) {
 		stall.Reset(patience)
+		req.answered = true
 		if _, err := req.w.Write(piece); err == nil && len(bytes.TrimSpace(piece)) == 0 {
 			_ = http.NewResponseController(req.w).Flush()
 		}
 	})
-	if err != nil || !meter.ended {
-		return meter.usage, model.Unfinished(cmp.Or(context.Cause(ctx), err))
+	spend := Spend{Reported: meter.usage}
+	if err == nil && meter.ended {
+		return spend, nil
 	}
-	return meter.usage, nil
+	if spend.Unreported.OutputTokens = max(0, meter.pieces-meter.usage.OutputTokens); meter.usage.InputTokens == 0 {
+		spend.Unreported.InputTokens = int64(req.size / 4)
+	}
+	return spend, model.Unfinished(cmp.Or(context.Cause(ctx), err))
 }
 
 // upstream returns the request as the service is to get it.

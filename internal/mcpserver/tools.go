@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/permit"
 	"github.com/belay/belay/internal/text"
+	"github.com/belay/belay/internal/tools"
 	"github.com/belay/belay/starter"
 )
 
@@ -82,7 +82,7 @@ func (s *server) mayVerify(name, command string) error {
 		return err
 	}
 	policy, err := permit.New(p.Permissions)
-	arguments, _ := json.Marshal(map[string]string{"command": command}) // strings cannot fail
+	arguments := tools.Arguments("command", command)
 	switch {
 	case p.Verify != "":
 		return fmt.Errorf("the profile %s has a verify command of its own; leave verify out", name)

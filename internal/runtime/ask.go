@@ -86,13 +86,11 @@ func (w *work) worthFallingBack(s *setback) bool {
 func (w *work) askOne(ctx context.Context, q question, m config.Model) (model.Reply, error) {
 	endpoint, err := m.Endpoint()
 	if err != nil {
-		return model.Reply{}, waitFor(fmt.Sprintf("on the server, %v; then run `belay server stop` and `belay server start`", err))
+		return model.Reply{}, misconfigured(err)
 	}
 	q.ID, q.Name, q.MaxOutput = author(m), m.Name, m.MaxOutput
 	if q.shown {
-		for _, queued := range w.state.Queued {
-			w.stream.emit(belay.Message{Text: w.seat.mask.Hide(queued.Text())})
-		}
+		w.showQueued()
 	}
 
 	// A model that is only slow to think gets longer on later tries.

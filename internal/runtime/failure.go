@@ -49,6 +49,11 @@ func waitFor(reason string) *setback {
 	return &setback{status: belay.Waiting, reason: reason, after: lookAgain, quiet: true}
 }
 
+// misconfigured is the setback of a model that this worker lacks a key or a setting for.
+func misconfigured(err error) *setback {
+	return waitFor(fmt.Sprintf("on the server, %v; then run `belay server stop` and `belay server start`", err))
+}
+
 func (s *setback) Error() string { return s.reason }
 
 // giveUp discards the attempt, and says what is to happen instead.

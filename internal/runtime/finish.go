@@ -33,7 +33,7 @@ func (w *work) finish(ctx context.Context, ending step.Ending) (step.Result, err
 	if err == nil {
 		w.endProcesses(ctx)
 		w.abandonPending("the run ended first")
-		w.closeCalls("Not run: the run ended first.")
+		w.closeCalls(belay.ToolResult{Output: "Not run: the run ended first.", Failed: true})
 		w.retakes = w.state.Workspace != w.state.Before || w.state.Agent.MidTurn // as after a merge between turns
 		w.state.Agent.MidTurn = false
 		w.finished.Output = w.output()

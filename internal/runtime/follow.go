@@ -3,19 +3,13 @@ package runtime
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/agent"
-	"github.com/belay/belay/internal/gateway"
-	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/internal/permit"
-	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/text"
-	"github.com/belay/belay/internal/tools"
 )
 
 const (
@@ -26,13 +20,6 @@ const (
 	// A call that is open for longer is one that goes on beside the conversation.
 	resultLag = 2 * time.Second
 )
-
-// forwarded is the outcome of a call of the model.
-type forwarded struct {
-	main  bool
-	usage belay.Usage
-	err   error
-}
 
 // follow logs what the agent does and answers what it asks, until it is idle.
 func (v *visit) follow(ctx context.Context) error {
@@ -59,7 +46,7 @@ func (v *visit) follow(ctx context.Context) error {
 		case call := <-v.guest.gate.Calls:
 			v.guest.bridged = append(v.guest.bridged, call)
 		case outcome := <-v.forwarded:
-			err = v.account(outcome)
+			err = v.account(ctx, outcome)
 		case <-silence:
 			if then == nil {
 				return nil
@@ -83,8 +70,15 @@ func (v *visit) onSilence(ctx context.Context) (after <-chan time.Time, then fun
 		return nil, nil
 	case v.end != nil, held, g.request != nil && !open:
 		return time.After(lull), nil
-	case g.request != nil:
+	case g.request != nil && v.nested():
 		return time.After(resultLag), func() error { return v.forward(ctx) }
+	case g.request != nil:
+		return time.After(resultLag), func() error {
+			v.closeCalls(belay.ToolResult{Output: "[it goes on in the background]"})
+			v.state.Background = true
+			clear(v.running)
+			return nil
+		}
 	case open || v.agent.Protocol == agent.Command:
 		return nil, nil
 	}
@@ -93,8 +87,7 @@ func (v *visit) onSilence(ctx context.Context) (after <-chan time.Time, then fun
 
 // proceed lets through what the agent waits for, unless the visit is to end there.
 func (v *visit) proceed(ctx context.Context) error {
-	nested := slices.ContainsFunc(v.state.Agent.Open, func(call belay.ToolCall) bool { return call.Name == agent.Subagent })
-	if v.guest.request != nil && v.asked == nil && len(v.guest.bridged) == 0 && (!v.begun || nested || v.agent.Protocol == agent.Command) {
+	if v.guest.request != nil && v.asked == nil && len(v.guest.bridged) == 0 && (!v.begun || v.nested() || v.agent.Protocol == agent.Command) {
 		return v.forward(ctx)
 	}
 	// With no gateway to show where turns end, each permission after a result does.
@@ -107,40 +100,23 @@ func (v *visit) proceed(ctx context.Context) error {
 	return nil
 }
 
-func (v *visit) forward(ctx context.Context) error {
-	if reached := v.spendReached(); reached != "" {
-		return &setback{status: belay.Stopped, reason: reached}
-	}
-	request := v.guest.request
-	if v.guest.request, v.inFlight = nil, v.inFlight+1; request.Main {
-		v.begun, v.fault, v.denial = true, nil, ""
-	}
-	go func() {
-		usage, err := request.Forward(ctx, v.model, v.patience)
-		v.forwarded <- forwarded{request.Main, usage, err}
-	}()
-	return nil
+// nested reports whether an agent of the agent's own is at work.
+func (v *visit) nested() bool {
+	return slices.ContainsFunc(v.state.Agent.Open, func(call belay.ToolCall) bool { return call.Name == agent.Subagent })
 }
 
-func (v *visit) account(outcome forwarded) error {
-	if v.inFlight--; outcome.usage != (belay.Usage{}) {
-		priced := v.model.Priced(outcome.usage)
-		v.spent = v.spent.Plus(priced)
-		v.stream.emit(priced)
-		v.stream.flush() // the agent is acting on the reply already
+// A voice logs the pieces of what an agent says, or of what it thinks.
+type voice func(string)
+
+func (speak voice) Write(piece []byte) (int, error) {
+	if len(piece) > 0 {
+		speak(string(piece))
 	}
-	switch fault, ok := errors.AsType[*model.Fault](outcome.err); {
-	case errors.Is(outcome.err, gateway.ErrAbandoned):
-		v.begun = v.begun && !outcome.main
-	case !ok:
-		return outcome.err
-	case !gateway.Mendable(fault):
-		return setbackOf(v.model, fault)
-	case outcome.main:
-		v.fault, v.begun = fault, false
-	}
-	return nil
+	return len(piece), nil
 }
+
+// hush logs what was held back because it might have begun a secret.
+func (v *visit) hush() { _, _ = v.thought.Close(), v.text.Close() }
 
 func (v *visit) take(ctx context.Context, update agent.Update) error {
 	open, scope := &v.state.Agent.Open, v.scope("")
@@ -151,14 +127,15 @@ func (v *visit) take(ctx context.Context, update agent.Update) error {
 		}
 	case belay.TextDelta:
 		v.said.WriteString(event.Text)
-		v.stream.emit(belay.TextDelta{Text: scope.Mask.Hide(event.Text)})
+		_, _ = io.WriteString(v.text, event.Text)
 	case belay.ReasoningDelta:
-		v.stream.emit(belay.ReasoningDelta{Text: scope.Mask.Hide(event.Text)})
+		_, _ = io.WriteString(v.thought, event.Text)
 	case belay.Custom:
 		_ = scope.Emit(event.Name, event.Value) // a plan beyond the limits is only not shown
 	case belay.ToolProgress:
 		v.scope(event.ID).Progress(event.Line)
 	case belay.ToolCall:
+		v.hush()
 		event.Arguments = scope.Mask.HideJSON(event.Arguments)
 		*open = append(*open, event)
 		v.stream.emit(event)
@@ -182,68 +159,4 @@ func (v *visit) mayAct(ctx context.Context) error {
 	}
 	v.acting = true
 	return v.attempt.Act(ctx)
-}
-
-// permit answers a permission by the profile's rules, or else asks a person.
-func (v *visit) permit(ctx context.Context, p *agent.Permission) error {
-	label := v.seat.mask.Hide(tools.Label(p.Call.Name, p.Call.Arguments))
-	verdict, refusal := v.judgeOutside(p)
-	if refusal == "" && verdict.Decision == permit.Ask {
-		answer := v.run.Answer
-		if p.Call.Arguments = v.seat.mask.HideJSON(p.Call.Arguments); answer == nil || v.state.Agent.Asked != identity(p.Call) {
-			v.asked = &belay.InputRequested{ID: store.NewID(), Kind: belay.Approval, Run: v.run.ID, Call: p.Call, Text: label}
-			return nil
-		}
-		if v.state.Agent.Asked = ""; !answer.Approved {
-			refusal = tools.Refusal("Not run: the user denied it", *answer).Output
-		}
-		// The protocol has no place for a reason.
-		if answer.Text != "" {
-			v.tell("About your call " + text.Line(label, 300) + ": " + refusal)
-		}
-	}
-	var err error
-	if refusal == "" {
-		refusal, err = v.beforeCall(ctx, p.Call)
-	}
-	if refusal != "" {
-		v.denial = "About your call " + text.Line(label, 300) + ": " + refusal
-		_ = v.take(ctx, agent.Update{Event: belay.ToolResult{ID: p.Call.ID, Output: refusal, Failed: true}}) // not all report it
-	} else if err == nil {
-		err = v.mayAct(ctx)
-		if p.Call.Name != agent.Subagent { // which counts by its own calls
-			v.running[p.Call.ID] = true
-		}
-	}
-	p.Answer(refusal == "" && err == nil)
-	return err
-}
-
-// identity is what an approval is for. An agent that makes a command again may
-// describe it in other words.
-func identity(call belay.ToolCall) string {
-	if call.Name == "bash" {
-		return tools.Label(call.Name, call.Arguments)
-	}
-	return call.Name + ": " + string(call.Arguments)
-}
-
-// judgeOutside judges a call of an agent's own as that of the built-in tools which do the same.
-func (v *visit) judgeOutside(p *agent.Permission) (verdict permit.Verdict, refusal string) {
-	calls := []belay.ToolCall{p.Call}
-	if name := p.Call.Name; name == "edit" || name == "read" {
-		for _, path := range p.Paths {
-			calls = append(calls, belay.ToolCall{Name: name, Arguments: agent.Arguments("path", path)})
-			if name == "edit" {
-				calls = append(calls, belay.ToolCall{Name: "write", Arguments: agent.Arguments("path", path)})
-			}
-		}
-	}
-	for _, call := range calls {
-		verdict = verdict.Stricter(v.judgeCall(call))
-	}
-	if !v.offers(p.Call.Name) && (p.Call.Name != "edit" || !v.offers("write")) {
-		return verdict, "Not run: the profile does not have the tool " + p.Call.Name + "."
-	}
-	return verdict, v.forbidden(verdict, p.Call.Name == "edit")
 }

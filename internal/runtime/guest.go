@@ -81,16 +81,7 @@ func (v *visit) findModel() error {
 		}
 	}
 	if err != nil {
-		return waitFor(fmt.Sprintf("on the server, %v; then run `belay server stop` and `belay server start`", err))
+		return misconfigured(err)
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -35,6 +35,7 @@ type invitation struct {
 	dir       home.Workspace
 	can       belay.Capabilities
 	tools     []model.Tool
+	mask      secret.Mask
 	// conversation, if set, is the one to load.
 	conversation string
 }
@@ -59,7 +60,7 @@ func (v *visit) invite(ctx context.Context) (*guest, error) {
 
 	limited, cancel := context.WithTimeoutCause(ctx, v.patience, fmt.Errorf("it did not answer for %s", v.patience))
 	defer cancel()
-	g, err := v.admit(limited, invitation{v.agent, v.brief, v.model, v.seat.workspace, dir, v.seat.can, offered.Describe(), was.Conversation})
+	g, err := v.admit(limited, invitation{v.agent, v.brief, v.model, v.seat.workspace, dir, v.seat.can, offered.Describe(), v.seat.mask, was.Conversation})
 	switch {
 	case err == nil && !v.agent.Recap:
 		was.Conversation = g.Describe().Conversation
@@ -101,7 +102,7 @@ func (r *Runtime) admit(ctx context.Context, i invitation) (*guest, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &guest{gate: gateway.Open(socket, i.tools, i.can.Isolated && !i.brief.Profile.Network)}
+	g := &guest{gate: gateway.Open(socket, i.tools, i.can.Isolated && !i.brief.Profile.Network, i.mask)}
 	filled, err := agent.Fill(i.agent, i.values(g.gate))
 	if err == nil {
 		err = writeFiles(i.dir.Agent(), filled.Files)

@@ -3,7 +3,6 @@ package runtime
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"strconv"
 
@@ -29,7 +28,7 @@ func (w *work) setUp(ctx context.Context) (step.Result, error) {
 	}
 
 	id := fmt.Sprint("setup_", w.state.SetUp+1)
-	arguments, _ := json.Marshal(map[string]string{"command": command}) // strings cannot fail
+	arguments := tools.Arguments("command", command)
 	w.stream.emit(belay.ToolCall{ID: id, Name: "setup", Arguments: arguments})
 	inTime, cancel := w.withTimeLimit(ctx)
 	defer cancel()

@@ -3,8 +3,7 @@ package runtime
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -15,8 +14,6 @@ import (
 	"github.com/belay/belay/internal/gateway"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/step"
-	"github.com/belay/belay/internal/store"
-	"github.com/belay/belay/internal/text"
 	"github.com/belay/belay/internal/tools"
 )
 
@@ -37,15 +34,17 @@ type visit struct {
 	// begun says that the turn has had its reply, so that the next call of the model ends it.
 	begun, acting bool
 	said          strings.Builder
+	// text and thought lead to the log, through the mask.
+	text, thought io.WriteCloser
 	results       []finishedCall
 	// running holds the calls that have been permitted, and have no result.
 	running   map[string]bool
 	forwarded chan forwarded
 	inFlight  int
-	// fault is that of the last main call of the model, and denial what the agent
-	// was refused since then.
-	fault  *model.Fault
-	denial string
+	// fault is that of the last main call of the model.
+	fault *model.Fault
+	// denied says that a call has been refused.
+	denied bool
 	// These say why the visit ends, unless that is a call of the model or of a tool.
 	end   *agent.End
 	asked *belay.InputRequested
@@ -65,6 +64,8 @@ func (w *work) callAgent(ctx context.Context) (_ step.Result, err error) {
 		return step.Result{}, &setback{status: belay.Failed, reason: "the agent's turn was interrupted every time"}
 	}
 	v := &visit{work: w, running: map[string]bool{}, forwarded: make(chan forwarded)}
+	v.text = w.seat.mask.Writer(voice(func(s string) { w.stream.emit(belay.TextDelta{Text: s}) }))
+	v.thought = w.seat.mask.Writer(voice(func(s string) { w.stream.emit(belay.ReasoningDelta{Text: s}) }))
 	if v.agent, err = agent.Lookup(w.brief.Profile); err != nil {
 		return step.Result{}, err
 	}
@@ -91,19 +92,18 @@ func (w *work) callAgent(ctx context.Context) (_ step.Result, err error) {
 		err = v.follow(inTime)
 	}
 	for cancel(); v.inFlight > 0; {
-		_ = v.account(<-v.forwarded) // what was spent counts, however the visit ended
+		_ = v.account(ctx, <-v.forwarded) // what was spent counts, however the visit ended
 	}
 	if err != nil {
 		return step.Result{}, err
 	}
+	v.hush()
 	return v.record(ctx)
 }
 
 // resume gets the agent going: by answering what it waits for, or with a prompt.
 func (v *visit) resume(ctx context.Context) (err error) {
-	for _, queued := range v.state.Queued {
-		v.stream.emit(belay.Message{Text: v.seat.mask.Hide(queued.Text())})
-	}
+	v.showQueued()
 	v.messages, v.state.Queued = slices.Concat(v.messages, v.state.Queued), nil
 	was := &v.state.Agent
 	news := v.messages[min(was.Told, len(v.messages)):]
@@ -113,12 +113,10 @@ func (v *visit) resume(ctx context.Context) (err error) {
 		was.Asked = ""
 	}
 
-	// A prompt takes no further message, and one that is cancelled leaves some
-	// agents confused. So a busy agent hears news by being started again.
 	v.guest = v.seat.guest
-	if g := v.guest; g == nil || g.stamp != was.Stamp || g.impatience != nil && !g.impatience.Stop() || was.Busy && !slices.EqualFunc(news, g.bridged, answers) || v.agent.Protocol == agent.Command {
+	if g := v.guest; !v.canHear(news) {
 		v.seat.evictGuest()
-		v.closeCalls("The agent was stopped before this call ran.")
+		v.closeCalls(belay.ToolResult{Output: "The agent was stopped before this call ran.", Failed: true})
 		if v.guest, err = v.invite(ctx); err != nil {
 			return err
 		}
@@ -136,121 +134,24 @@ func (v *visit) resume(ctx context.Context) (err error) {
 	return nil
 }
 
-func answers(m model.Message, call *gateway.Call) bool {
-	return m.Role == model.ToolResult && m.CallID == call.ID
+// canHear reports whether the running agent can take news, or must be started
+// again. A prompt takes no further message, and one that is cancelled leaves some
+// agents confused. So a busy one can hear only the results that it waits for.
+func (v *visit) canHear(news []model.Message) bool {
+	g, was := v.guest, v.state.Agent
+	if g == nil || g.stamp != was.Stamp || v.agent.Protocol == agent.Command || g.impatience != nil && !g.impatience.Stop() {
+		return false
+	}
+	return !was.Busy || slices.EqualFunc(news, g.bridged, func(m model.Message, call *gateway.Call) bool {
+		return m.Role == model.ToolResult && m.CallID == call.ID
+	})
 }
 
 // closeCalls gives a result to each call of the agent's own that has none.
-func (w *work) closeCalls(why string) {
+func (w *work) closeCalls(result belay.ToolResult) {
 	for _, call := range w.state.Agent.Open {
-		w.stream.emit(belay.ToolResult{ID: call.ID, Name: call.Name, Output: why, Failed: true})
+		result.ID, result.Name = call.ID, call.Name
+		w.stream.emit(result)
 	}
 	w.state.Agent.Open = nil
-}
-
-// record commits the agent's turn, or as much of it as there has been.
-func (v *visit) record(ctx context.Context) (_ step.Result, err error) {
-	now := &v.state.Agent
-	if v.end != nil {
-		if err := v.conclude(); err != nil {
-			return step.Result{}, err
-		}
-	}
-	if now.Home, err = v.settle(ctx); err != nil {
-		return step.Result{}, err
-	}
-	now.Busy, now.MidTurn, now.Asked, now.Stamp = v.end == nil, v.asked != nil, "", store.NewID()
-	v.guest.stamp, v.state.Checked, v.midTurn = now.Stamp, 0, now.MidTurn
-	if v.asked != nil {
-		now.Asked, v.events = identity(v.asked.Call), append(v.events, *v.asked)
-	} else {
-		v.addReply()
-	}
-	now.Told = len(v.messages)
-
-	for _, call := range v.results {
-		after, err := v.afterCall(ctx, call.ToolCall, tools.Result{Output: call.result.Output, Failed: call.result.Failed})
-		if err != nil {
-			return step.Result{}, err
-		}
-		if feedback := strings.TrimPrefix(after.Output, call.result.Output); feedback != "" {
-			v.tell("About your call " + text.Line(tools.Label(call.Name, call.Arguments), 300) + ":" + feedback)
-		}
-		v.watchForLoop(v.settings, tools.Label(call.Name, call.Arguments), call.result.Output)
-	}
-	undone, err := v.keep(ctx, v.frozen())
-	if err != nil {
-		return step.Result{}, err
-	}
-	if undone != "" {
-		v.tell("Your latest changes to the files were rolled back, because " + undone + ".")
-	}
-	return v.commit(ctx, v.next())
-}
-
-// conclude judges the end of a prompt.
-func (v *visit) conclude() error {
-	if v.model.ID == "" && v.end.Usage != (belay.Usage{}) {
-		v.spent = v.end.Usage
-		v.stream.emit(v.end.Usage)
-	}
-	v.closeCalls("The agent ended its turn with no result for this call, which may still be running.")
-	switch said := strings.TrimSpace(v.said.String()); {
-	case v.fault != nil: // some report that as an answer
-		return setbackOf(v.model, v.fault)
-	case v.denial != "": // some take that for the end
-		v.tell(v.denial + " Go on without it.")
-	case v.end.Err != nil:
-		return v.failure(v.guest.stop(fmt.Errorf("failed: %w", v.end.Err)))
-	case v.end.Stop == model.Refused:
-		return &setback{status: belay.Failed, reason: strings.TrimSuffix("the agent refused to go on: "+said, ": ")}
-	case v.end.Stop == model.Cut:
-		v.watchForLoop(v.settings, "cut off")
-		v.tell("You were cut off by a limit. Go on from where you stopped.")
-	case said == "" && len(v.results) == 0 && v.agent.Protocol == agent.ACP:
-		return v.failure(errors.New("gave an empty reply"))
-	}
-	return nil
-}
-
-// addReply adds the turn to the transcript, which for an outside agent holds what
-// was said, the calls of the run's tools, and enough of its own for a recap.
-func (v *visit) addReply() {
-	if len(v.results) > 0 {
-		account := []string{"Your calls, and the end of each result:"}
-		for _, call := range v.results {
-			account = append(account, text.Line(tools.Label(call.Name, call.Arguments), 400)+"\n→ "+tools.End(call.result.Output))
-		}
-		v.messages = append(v.messages, model.Aside(strings.Join(account, "\n")))
-	}
-	reply := model.Message{Role: model.Assistant, Turn: v.state.Turn, Parts: []model.Part{{Text: v.seat.mask.Hide(v.said.String())}}}
-	if v.end != nil {
-		v.guest.bridged = nil
-	}
-	for _, call := range v.guest.bridged {
-		reply.Parts = append(reply.Parts, model.Part{Call: &call.Call})
-	}
-	v.nameCalls(reply)
-	v.messages = append(v.messages, reply)
-	for _, call := range reply.Calls() {
-		v.events = append(v.events, callEvent(call))
-	}
-	if g := v.guest; len(g.bridged) > 0 {
-		g.impatience = time.AfterFunc(min(bridgePatience, cmp.Or(v.settings.Linger, defaultLinger)), func() { _ = g.stop(nil) })
-	}
-}
-
-// settle returns a snapshot of the agent's state, once that has stopped changing.
-func (v *visit) settle(ctx context.Context) (taken string, err error) {
-	if v.state.Agent.Conversation == "" {
-		return "", nil
-	}
-	if err := cmp.Or(sleep(ctx, v.agent.Settle), v.hold(ctx)); err != nil {
-		return "", err
-	}
-	for try, last := 0, "?"; err == nil && taken != last && try < 20; try++ {
-		last = taken
-		taken, err = v.guest.home.Snapshot(ctx)
-	}
-	return taken, err
 }

@@ -81,6 +81,13 @@ func (w *work) tell(words string) {
 	w.state.Queued = append(w.state.Queued, model.Aside(words))
 }
 
+// showQueued logs the messages that the model is about to get.
+func (w *work) showQueued() {
+	for _, queued := range w.state.Queued {
+		w.stream.emit(belay.Message{Text: w.seat.mask.Hide(queued.Text())})
+	}
+}
+
 // answer gives a call its result.
 func (w *work) answer(call model.Call, result tools.Result) {
 	result.Output = w.seat.mask.Hide(result.Output)

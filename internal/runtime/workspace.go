@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changeset"
+	"github.com/belay/belay/internal/clock"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/hostenv"
 	"github.com/belay/belay/internal/secret"
@@ -160,10 +160,8 @@ func (w *work) snapshot(ctx context.Context) error {
 			return err
 		}
 		w.release() // so that gc can make room
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(lookAgain):
+		if err := clock.Sleep(ctx, lookAgain); err != nil {
+			return err
 		}
 	}
 }

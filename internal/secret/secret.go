@@ -123,6 +123,7 @@ func (m Mask) HideJSON(encoded json.RawMessage) json.RawMessage {
 
 // Writer hides secrets on their way to w, however they are cut into writes. It
 // holds back what may be the start of one until more comes, or it is closed.
+// It may be written to again after that.
 func (m Mask) Writer(w io.Writer) io.WriteCloser { return &writer{Mask: m, to: w} }
 
 type writer struct {
@@ -147,5 +148,6 @@ func (w *writer) Write(p []byte) (int, error) {
 
 func (w *writer) Close() error {
 	_, err := io.WriteString(w.to, w.held)
+	w.held = ""
 	return err
 }

@@ -227,3 +227,9 @@ func Label(name string, arguments json.RawMessage) string {
 	}
 	return name + ": " + about
 }
+
+// Arguments returns the JSON of an object with one string.
+func Arguments(name, value string) json.RawMessage {
+	encoded, _ := json.Marshal(map[string]string{name: value}) // strings cannot fail
+	return encoded
+}

@@ -14,4 +14,4 @@ env:
   ENABLE_TOOL_SEARCH: 'false'
 files:
   # It must ask about every call, for the profile's rules to see them.
-  settings.json: '{"permissions": {"ask": ["Bash", "Read", "Edit", "Write", "NotebookEdit", "WebFetch", "WebSearch"]}}'
+  settings.json: '{"permissions": {"ask": ["Bash", "Read", "Grep", "Glob", "Task", "Agent", "Edit", "Write", "NotebookEdit", "WebFetch", "WebSearch"]}}'

@@ -14,3 +14,9 @@ files:
   .gemini/settings.json: >-
     {"security": {"auth": {"selectedType": "{{if .Gateway}}gemini-api-key{{else}}oauth-personal{{end}}"}, "folderTrust": {"enabled": false}},
     "privacy": {"usageStatisticsEnabled": false}, "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false}}
+  # It must ask about every call, for the profile's rules to see them.
+  .gemini/policies/ask.toml: |
+    [[rule]]
+    toolName = "*"
+    decision = "ask_user"
+    priority = 900

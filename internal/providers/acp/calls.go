@@ -103,7 +103,7 @@ func (s *session) merge(r report) *call {
 	if !c.bridged() {
 		c.Title = cmp.Or(r.Title, c.Title)
 	}
-	if c.Kind == "" || c.Kind == "other" {
+	if c.unkinded() {
 		c.Kind = r.Kind
 	}
 	c.Status = cmp.Or(r.Status, c.Status)
@@ -146,8 +146,12 @@ func (c *call) input(name string) (value string) {
 var bridgedTitle = regexp.MustCompile(`^(mcp__|Tool: )?` + agent.BridgeName + `(__?|/)[\w-]+$|\(` + agent.BridgeName + ` MCP Server\)$`)
 
 func (c *call) bridged() bool {
-	return c.Kind != "execute" && c.Kind != "edit" && c.Kind != "read" && (bridgedTitle.MatchString(c.Title) || c.input("server_name") == agent.BridgeName)
+	return c.Kind != "execute" && c.Kind != "edit" && c.Kind != "read" && bridgedTitle.MatchString(c.Title) || c.unkinded() && c.input("server_name") == agent.BridgeName
 }
+
+// unkinded reports whether only a call's arguments can say what it is. They must
+// not where the agent has, since the model can add any.
+func (c *call) unkinded() bool { return c.Kind == "" || c.Kind == "other" }
 
 // event returns the call in Belay's terms. Known says that its main argument has come.
 func (c *call) event() (event belay.ToolCall, known bool) {
@@ -158,7 +162,7 @@ func (c *call) event() (event belay.ToolCall, known bool) {
 	}
 	event.ID, event.Name = c.ToolCallID, "other"
 	switch command := c.command(); {
-	case c.Kind == "execute" || command != "":
+	case c.Kind == "execute", c.unkinded() && command != "" && c.input("subagent_type") == "":
 		event.Name = "bash"
 		set("command", cmp.Or(command, c.Title))
 		known = command != ""

@@ -1,0 +1,76 @@
+package runtime
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/clock"
+	"github.com/belay/belay/internal/gateway"
+	"github.com/belay/belay/internal/model"
+)
+
+// longestHold is the longest that an agent is kept waiting for a model service to come back.
+const longestHold = 5 * time.Minute
+
+// forwarded is the outcome of an agent's call of the model.
+type forwarded struct {
+	gateway.Spend
+	main bool
+	err  error
+}
+
+// forward lets the request that the agent is held by go to the model.
+func (v *visit) forward(ctx context.Context) error {
+	if reached := v.spendReached(); reached != "" {
+		return &setback{status: belay.Stopped, reason: reached}
+	}
+	request, until := v.guest.request, time.Now()
+	if v.guest.request, v.inFlight = nil, v.inFlight+1; request.Main {
+		v.begun, v.fault = true, nil
+	}
+	// To give up now would undo calls, such as all those of a sub-agent.
+	if v.acting {
+		until = until.Add(longestHold)
+	}
+	go func() { v.forwarded <- v.insist(ctx, request, until) }()
+	return nil
+}
+
+// insist forwards a request, and again until a deadline while the service turns it away.
+func (v *visit) insist(ctx context.Context, request *gateway.Request, until time.Time) forwarded {
+	for tries := 1; ; tries++ {
+		spend, err := request.Forward(ctx, v.model, v.patience)
+		if fault, ok := errors.AsType[*model.Fault](err); ok && fault.Class <= model.RateLimited && request.Unanswered() {
+			if delay := cmp.Or(fault.RetryAfter, backoff(tries)); delay < time.Until(until) && clock.Sleep(ctx, delay) == nil {
+				continue
+			}
+		}
+		return forwarded{spend, request.Main, err}
+	}
+}
+
+func (v *visit) account(ctx context.Context, outcome forwarded) error {
+	if v.inFlight--; outcome.Reported != (belay.Usage{}) {
+		priced := v.model.Priced(outcome.Reported)
+		v.spent = v.spent.Plus(priced)
+		v.stream.emit(priced)
+		v.stream.flush() // the agent is acting on the reply already
+	}
+	if outcome.Unreported != (belay.Usage{}) {
+		_ = v.attempt.Lose(context.WithoutCancel(ctx), v.model.Priced(outcome.Unreported)) // what stops this stops the abort too
+	}
+	switch fault, ok := errors.AsType[*model.Fault](outcome.err); {
+	case errors.Is(outcome.err, gateway.ErrAbandoned):
+		v.begun = v.begun && !outcome.main
+	case !ok:
+		return outcome.err
+	case !gateway.Mendable(fault):
+		return setbackOf(v.model, fault)
+	case outcome.main:
+		v.fault, v.begun = fault, false
+	}
+	return nil
+}
