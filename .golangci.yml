@@ -69,7 +69,14 @@ linters:
           deny:
             - pkg: github.com/belay/belay/internal/providers
         front-ends-go-through-starter:
-          files: ["**/internal/cli/**", "**/internal/view/**", "**/internal/mcpserver/**"]
+          files:
+            - "**/internal/agui/**"
+            - "**/internal/api/**"
+            - "**/internal/cli/**"
+            - "**/internal/live/**"
+            - "**/internal/mcpserver/**"
+            - "**/internal/view/**"
+            - "**/internal/web/**"
           deny:
             - pkg: go.temporal.io
             - pkg: github.com/belay/belay/internal/runtime

@@ -29,6 +29,9 @@ type Task struct {
 	Repo string `json:"repo,omitempty"`
 	Ref  string `json:"ref,omitempty"`
 
+	// Upload names files that were uploaded, in place of Dir.
+	Upload string `json:"upload,omitempty"`
+
 	// Attempts is how many tries to make at once, up to 32. The profile's Verify
 	// picks the one whose work becomes the run's. AttemptModels and AttemptAgents,
 	// if set, hold those that the attempts take in turn.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changeset"
+	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/snapshot"
 	"github.com/belay/belay/internal/store"
 )
@@ -81,6 +82,38 @@ func (c *Client) Export(ctx context.Context, point Point, dir string) error {
 		return err
 	}
 	return blame(at.run.ID, snapshot.Open(c.store, target, snapshot.Options{}).Restore(ctx, at.state.Workspace))
+}
+
+// WriteArchive writes the files of a point as a tar archive.
+func (c *Client) WriteArchive(ctx context.Context, point Point, w io.Writer) error {
+	at, err := c.resolve(ctx, point)
+	if err != nil {
+		return err
+	}
+	tree, err := store.ParseHash(at.state.Workspace)
+	if err == nil {
+		err = snapshot.WriteTar(ctx, c.store, w, tree)
+	}
+	return blame(at.run.ID, err)
+}
+
+// Upload stores the files of a tar archive, and returns a name that tasks can
+// give as their [belay.Task.Upload] for a day.
+func (c *Client) Upload(ctx context.Context, archive io.Reader) (string, error) {
+	settings, err := config.Load(c.home.Config())
+	if err != nil {
+		return "", err
+	}
+	release, err := c.store.Hold(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer release()
+	tree, err := snapshot.ReadTar(ctx, c.store, archive, int64(settings.MaxWorkspace))
+	if err != nil {
+		return "", err
+	}
+	return tree.String(), c.store.KeepUpload(ctx, tree)
 }
 
 // ReadFile returns a regular file of a point, by its path from the top. It

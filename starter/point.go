@@ -34,13 +34,20 @@ type Checkpoint struct {
 	State string `json:"state"`
 	// Undone says that the run was rewound to a point before this one.
 	Undone bool `json:"undone,omitempty"`
+	// Seq is the last event at the time.
+	Seq int64 `json:"seq"`
+	// Tokens and CostUSD are the run's spend so far. CostUSD is nil if the price is unknown.
+	Tokens  int64    `json:"tokens"`
+	CostUSD *float64 `json:"cost_usd,omitempty"`
+	// Context is the size of the turn's largest model call, in tokens.
+	Context int64 `json:"context"`
 }
 
 // Point returns the point that names the checkpoint.
 func (c Checkpoint) Point() Point { return Point{c.Run, cmp.Or(c.Name, strconv.Itoa(c.Turn))} }
 
 func describeCheckpoint(run string, c store.Checkpoint) Checkpoint {
-	return Checkpoint{run, c.Turn, c.Name, c.State.String(), c.Undone}
+	return Checkpoint{run, c.Turn, c.Name, c.State.String(), c.Undone, c.Seq, c.Tokens, c.CostUSD, c.Context}
 }
 
 // Checkpoints returns a run's checkpoints, oldest first.

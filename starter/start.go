@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"strings"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/dispatch"
@@ -50,7 +52,7 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 		return belay.Run{}, err
 	}
 	var src source.Source
-	if task.Repo == "" {
+	if task.Repo+task.Upload == "" {
 		if src, err = source.Open(task.Dir, c.home); err != nil {
 			return belay.Run{}, err
 		}
@@ -102,16 +104,22 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 // gather stores a task's files and image, and describes them in the brief.
 func (c *Client) gather(ctx context.Context, task belay.Task, src source.Source, brief *state.Brief) (err error) {
 	brief.Path = src.Top
-	if task.Repo != "" {
+	if task.Repo+task.Upload != "" {
 		temp, remove, err := c.home.MakeTemp()
 		if err != nil {
 			return err
 		}
 		defer remove()
-		if src, err = source.Clone(ctx, task.Repo, task.Ref, temp, c.home); err != nil {
+		if brief.Path = source.ClonePath; task.Repo != "" {
+			brief.Repo = source.Name(task.Repo)
+			src, err = source.Clone(ctx, task.Repo, task.Ref, temp, c.home)
+		} else {
+			brief.Repo = fmt.Sprintf("%s%.12s", source.UploadPrefix, task.Upload)
+			src, err = source.Upload(ctx, c.store, task.Upload, temp, c.home)
+		}
+		if err != nil {
 			return err
 		}
-		brief.Repo, brief.Path = source.Name(task.Repo), source.ClonePath
 	}
 	brief.WorkDir, brief.Ignore, brief.Instructions, brief.Commit = src.WorkDir, src.Ignore, src.Instructions, src.Commit(ctx)
 	brief.Excludes = src.Excludes(ctx)
@@ -138,6 +146,9 @@ func (c *Client) create(ctx context.Context, run store.Run, brief state.Brief, b
 	}
 	run.Adopt(settings)
 	run.ID = cmp.Or(run.ID, store.NewID())
+	if caller := trace.SpanContextFromContext(ctx); caller.IsValid() {
+		run.Span = store.Span{Trace: caller.TraceID().String(), Parent: caller.SpanID().String()}
+	}
 	opening := brief.Started(run.Run)
 	if run.Parent != "" {
 		opening.Origin = belay.Origin{Run: run.Parent, Turn: run.ForkedAt}

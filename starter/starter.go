@@ -80,6 +80,18 @@ func (c *Client) Close() error {
 	return c.store.Close()
 }
 
+// Ping returns nil if the store and Temporal both answer.
+func (c *Client) Ping(ctx context.Context) error {
+	t, err := c.connect(ctx)
+	if err == nil {
+		_, err = t.CheckHealth(ctx, nil)
+	}
+	if err == nil {
+		_, err = c.store.Generation(ctx)
+	}
+	return err
+}
+
 // connect returns a connection to the home's Temporal server.
 func (c *Client) connect(ctx context.Context) (client.Client, error) {
 	if err := c.opts.Serve(ctx); err != nil {

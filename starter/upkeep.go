@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/upkeep"
 )
 
@@ -45,7 +46,7 @@ type Collected struct {
 // which may be zero. It is safe beside live runs, and to interrupt.
 func (c *Client) Collect(ctx context.Context, endedBefore time.Time) (Collected, error) {
 	var collected Collected
-	runs, err := c.store.Runs(ctx, 0)
+	runs, err := c.store.Runs(ctx, store.Query{})
 	if err != nil {
 		return collected, err
 	}

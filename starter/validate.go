@@ -27,6 +27,8 @@ func validate(task belay.Task) error {
 		return belay.Invalid(`the prompt is empty; say what to do, as in: belay run "make the tests pass"`)
 	case task.Repo != "" && task.Dir != "":
 		return belay.Invalid("a task has a directory or a repository, not both")
+	case task.Upload != "" && task.Repo+task.Dir != "":
+		return belay.Invalid("a task with an upload has no directory or repository")
 	case task.Attempts < 0 || max(task.Attempts, varied) > maxAttempts:
 		return belay.Invalid("there can be 1 to %d attempts", maxAttempts)
 	case task.Attempts > 0 && task.Attempts < varied:

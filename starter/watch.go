@@ -29,16 +29,6 @@ func (c *Client) describe(run store.Run) belay.Run {
 	return run.Run
 }
 
-// List returns the newest runs, newest first. A limit of 0 means all.
-func (c *Client) List(ctx context.Context, limit int) ([]belay.Run, error) {
-	stored, err := c.store.Runs(ctx, limit)
-	runs := make([]belay.Run, len(stored))
-	for i, run := range stored {
-		runs[i] = c.describe(run)
-	}
-	return runs, err
-}
-
 // Wait returns a run once it has ended, or is waiting for a person.
 func (c *Client) Wait(ctx context.Context, id string) (belay.Run, error) {
 	run, err := c.store.Find(ctx, id)

@@ -370,7 +370,7 @@ func TestAgentsCallThatNeverClosesHoldsUpNoTurn(t *testing.T) {
 	sleep, _ := testkit.Sleeper()
 	w := o.world(t, func(r scripted.Request) scripted.Reply {
 		if len(r.Results) == 0 {
-			return scripted.UseJSON(o.shell, `{"cmd": "`+sleep+`", "yield_time_ms": 300}`)
+			return scripted.UseJSON(o.shell, fmt.Sprintf(`{"cmd": %q, "yield_time_ms": 300}`, sleep))
 		}
 		return o.runs(fmt.Sprint("touch ", len(r.Results)))
 	})
@@ -380,7 +380,7 @@ func TestAgentsCallThatNeverClosesHoldsUpNoTurn(t *testing.T) {
 func TestAgentsSubagentWaitsOutARateLimit(t *testing.T) {
 	t.Parallel()
 	testkit.NeedSandbox(t)
-	o := outsiders(false)[0]
+	o := outsiders(false)[1]
 	testkit.Need(t, o.program)
 	var refusals atomic.Int64
 	w := o.world(t, func(r scripted.Request) scripted.Reply {
@@ -388,7 +388,7 @@ func TestAgentsSubagentWaitsOutARateLimit(t *testing.T) {
 		case knows(r, "do the work") && len(r.Results) > 0:
 			return scripted.Say("Done.")
 		case knows(r, "do the work"):
-			return scripted.Use("task", "description", "Help", "prompt", "the small part", "subagent_type", "general")
+			return scripted.Use("Agent", "description", "Help", "prompt", "the small part", "subagent_type", "general-purpose")
 		case knows(r, "did-0") && refusals.Add(1) < 3:
 			return scripted.Status(429, "{}", "Retry-After", "1")
 		}

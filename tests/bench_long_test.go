@@ -46,6 +46,16 @@ func BenchmarkLongRun(b *testing.B) {
 		}
 		w.belay("wait", "r")
 		times, n := gaps(w.model.Requests()), len(sizes)
+		w.exits(3, "run", "short", "--id", "s", "--max-turns", "25")
+		api := w.api()
+		opening := func(id string) time.Duration {
+			var times []time.Duration
+			for range 9 {
+				times = append(times, timed(func() { api.call(200, "GET /runs/"+id, "") }))
+			}
+			return median(times)
+		}
+		compare(b, "long-page", opening("r"), "short-page", opening("s"))
 		compare(b, "last-turns", median(times[len(times)-sample:]), "first-turns", median(times[:sample]))
 		b.ReportMetric(memory[1], "MB/turn-1000")
 		b.ReportMetric(memory[n/2-1], "MB/turn-2500")

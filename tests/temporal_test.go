@@ -1,15 +1,10 @@
 package tests
 
 import (
-	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/chromedp/chromedp"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/history/v1"
 	"go.temporal.io/api/workflowservice/v1"
@@ -80,42 +75,15 @@ func TestHistoryHoldsNoConversation(t *testing.T) {
 
 func TestTemporalUI(t *testing.T) {
 	t.Parallel()
-	testkit.Need(t, "chromium")
 	sleep, mark := testkit.Sleeper()
 	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Use("write", "path", "a_b.go", "content", ""), scripted.Bash("echo *x* <b>", sleep)))
 	w.belay("run", "make the *tests* pass <i>now</i>", "--id", "r", "--detach")
 	testkit.Until(t, "the command runs", func() bool { return len(testkit.Processes(t, mark)) > 0 })
 
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.WindowSize(1400, 1100),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.WSURLReadTimeout(2*time.Minute))
-	ctx, closeBrowser := chromedp.NewExecAllocator(t.Context(), options...)
-	defer closeBrowser()
-	ctx, closeTab := chromedp.NewContext(ctx)
-	defer closeTab()
-
+	tab := w.browser("r")
+	tab.click("#workflow")
+	tab.shows("turn 1 · write: a_b.go", "turn 2 · bash: echo *x* <b>")
 	workflow := w.server().URL + "/namespaces/default/workflows/r/" + w.temporal().GetWorkflow(t.Context(), "r", "").GetRunID()
-	visit(ctx, t, workflow+"/timeline", "turn 1 · write: a_b.go", "turn 2 · bash: echo *x* <b>")
-	visit(ctx, t, workflow+"/user-metadata", "make the *tests* pass <i>now</i>", "Last checkpoint: turn 1")
-}
-
-// The UI renders each piece of Markdown in a frame of its own.
-const shownText = `[document, ...[...document.querySelectorAll("iframe")].map(f => f.contentDocument)].map(d => d?.body?.innerText).join()`
-
-// visit opens a page, and waits until it shows the given words. With
-// SCREENSHOTS set to a directory, it saves a picture there.
-func visit(ctx context.Context, t *testing.T, url string, words ...string) {
-	t.Helper()
-	testkit.Check(t, chromedp.Do(ctx, chromedp.Navigate(url)))
-	for _, word := range words {
-		testkit.Until(t, url+" shows "+word, func() bool {
-			shown, err := chromedp.Run(ctx, chromedp.Evaluate[string](shownText))
-			return err == nil && strings.Contains(shown, word)
-		})
-	}
-	if dir := os.Getenv("SCREENSHOTS"); dir != "" {
-		time.Sleep(2 * time.Second) // for frames and animations
-		png, err := chromedp.Run(ctx, chromedp.CaptureScreenshot())
-		testkit.Check(t, err)
-		testkit.Check(t, os.WriteFile(filepath.Join(dir, filepath.Base(url)+".png"), png, 0o600))
-	}
+	tab.open(workflow + "/user-metadata")
+	tab.shows("make the *tests* pass <i>now</i>", "Last checkpoint: turn 1")
 }

@@ -293,7 +293,7 @@ func (w *world) crash() {
 
 func (w *world) temporal() client.Client {
 	w.Helper()
-	c, err := dispatch.Dial(w.Context(), w.server().Temporal, zap.NewNop())
+	c, err := dispatch.Dial(w.Context(), w.home, w.server().Temporal, zap.NewNop())
 	testkit.Check(w, err)
 	w.Cleanup(c.Close)
 	return c

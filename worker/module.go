@@ -8,6 +8,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/interceptor"
 	temporalworker "go.temporal.io/sdk/worker"
@@ -27,17 +28,19 @@ import (
 	"github.com/belay/belay/internal/runtime"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/telemetry"
 	"github.com/belay/belay/starter"
 	"github.com/belay/belay/workflows"
 )
 
 // Module is [Start] for an fx application, which must provide a Temporal
-// [client.Client] and a *zap.Logger.
+// [client.Client] and a *zap.Logger. If it provides a [prometheus.Registerer],
+// that gets the worker's metrics.
 func Module(opts Options) fx.Option {
 	opts.Queue = cmp.Or(opts.Queue, step.Queue)
 	return fx.Module("worker",
 		fx.Supply(opts, fx.Private),
-		fx.Provide(fx.Private, claimQueue, openStore, environments, newFeed, newRuntime, newRelay, newTemporalWorker, newReconciler),
+		fx.Provide(fx.Private, claimQueue, openStore, environments, newFeed, newTelemetry, newRuntime, newRelay, newTemporalWorker, newReconciler),
 		activities.Module(),
 		fx.Invoke(serve),
 	)
@@ -108,10 +111,23 @@ func newFeed(life fx.Lifecycle, s *store.Store, dir home.Dir, opts Options, log 
 	return feed, nil
 }
 
-func newRuntime(dir home.Dir, s *store.Store, registry *belay.Registry, feed *observe.Feed, opts Options, log *zap.Logger) (*runtime.Runtime, error) {
+type metrics struct {
+	fx.In
+	Registry prometheus.Registerer `optional:"true"`
+}
+
+func newTelemetry(life fx.Lifecycle, s *store.Store, m metrics, log *zap.Logger) (*telemetry.Telemetry, error) {
+	t, err := telemetry.New(context.Background(), s, m.Registry, log)
+	if err == nil {
+		life.Append(fx.StopHook(t.Close))
+	}
+	return t, err
+}
+
+func newRuntime(dir home.Dir, s *store.Store, registry *belay.Registry, feed *observe.Feed, t *telemetry.Telemetry, opts Options, log *zap.Logger) (*runtime.Runtime, error) {
 	return runtime.New(runtime.Options{
 		Home: dir, Store: s, Environments: registry, Dial: providers.Dial, Connect: mcp.Open, Browse: browser.Open, StartAgent: providers.StartAgent,
-		Tools: opts.Tools, Hooks: opts.Hooks, Begun: feed.Follow, Log: log,
+		Tools: opts.Tools, Hooks: opts.Hooks, Begun: feed.Follow, Telemetry: t, Log: log,
 	})
 }
 

@@ -112,7 +112,7 @@ func (a *app) root() *cobra.Command {
 	}{
 		{"Start and steer:", []*cobra.Command{a.runCommand(), a.sendCommand(), a.retryCommand(), a.pauseCommand(), a.resumeCommand(), a.cancelCommand(), a.mcpCommand(), a.demoCommand()}},
 		{"Answer:", a.answerCommands()},
-		{"Watch:", []*cobra.Command{a.lsCommand(), a.showCommand(), a.logsCommand(), a.waitCommand()}},
+		{"Watch:", []*cobra.Command{a.lsCommand(), a.showCommand(), a.logsCommand(), a.waitCommand(), a.uiCommand()}},
 		{"Go back:", []*cobra.Command{a.forkCommand(), a.rewindCommand(), a.checkpointCommand()}},
 		{"Take the result:", []*cobra.Command{a.diffCommand(), a.applyCommand(), a.exportCommand(), a.execCommand()}},
 		{"Look after Belay:", []*cobra.Command{a.doctorCommand(), a.profilesCommand(), a.serverCommand(), a.rmCommand(), a.gcCommand(), a.checkCommand(), a.versionCommand()}},

@@ -37,7 +37,7 @@ cannot approve what their tasks ask for. Tasks outlive this process.`,
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&opts.Dirs, "dir", []string{"."}, "allow tasks on `DIR` and below it; may be repeated")
-	flags.StringArrayVar(&opts.Profiles, "profile", []string{"default", "read-only", "ui-audit"}, "allow tasks with the profile `NAME`; may be repeated")
+	flags.StringArrayVar(&opts.Profiles, "profile", mcpserver.DefaultProfiles(), "allow tasks with the profile `NAME`; may be repeated")
 	flags.StringVar(&opts.Given.Model, "model", "", "the model of every task, as `PROVIDER/NAME`")
 	flags.BoolVar(&opts.Given.Network, "network", false, "let the commands and the browser of every task use the network")
 	limitFlags(flags, &opts.Given.Limits)

@@ -2,10 +2,14 @@ package cli
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
+	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/home"
@@ -20,7 +24,7 @@ func (a *app) serverCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "server",
 		Short: "Start, stop or ask about the server",
-		Long: `The server is Temporal, its Web UI and a worker, in one process.
+		Long: `The server is Temporal, a worker, the web page and the API, in one process.
 
 The first command that needs it starts it in the background, and it comes back
 by itself after a crash. It reads model keys from its variables when it starts.`,
@@ -44,7 +48,7 @@ by itself after a crash. It reads model keys from its variables when it starts.`
 	cmd.AddCommand(start,
 		&cobra.Command{Use: "stop", Short: "Stop the server; open runs go on when it next starts", Args: cobra.NoArgs, RunE: a.inHome(a.stopServer)},
 		&cobra.Command{Use: "status", Short: "Say whether the server is ready, and where", Args: cobra.NoArgs, RunE: a.inHome(a.serverStatus)},
-		&cobra.Command{Use: "env", Short: "Print the variables that the temporal command needs", Args: cobra.NoArgs, RunE: a.inHome(a.serverEnv)},
+		&cobra.Command{Use: "env", Short: "Print the variables that the API and the temporal command need", Args: cobra.NoArgs, RunE: a.inHome(a.serverEnv)},
 		&cobra.Command{Use: "keep", Hidden: true, Args: cobra.NoArgs, RunE: a.inHome(func(ctx context.Context, _ []string) error {
 			return server.Keep(ctx, a.home)
 		})},
@@ -100,7 +104,7 @@ func (a *app) serverStatus(context.Context, []string) (err error) {
 		}{s, a.home})
 	case state == home.Ready:
 		a.out.Printf(view.Plain, "the server is running, with pid %d, since %s", s.PID, s.Started.Local().Format(time.DateTime))
-		a.out.Printf(view.Plain, "  Temporal UI  %s\n  Temporal     %s\n  home         %s", s.URL, s.Temporal, a.home)
+		a.out.Printf(view.Plain, "  page and API  %s (`belay ui` opens it)\n  Temporal      %s\n  home          %s", s.URL, s.Temporal, a.home)
 	case state == home.Starting:
 		a.out.Printf(view.Plain, "the server is starting or stopping")
 	default:
@@ -120,13 +124,26 @@ func (a *app) serverEnv(ctx context.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if a.json {
-		return printJSON(struct {
-			Address   string `json:"TEMPORAL_ADDRESS"`
-			Namespace string `json:"TEMPORAL_NAMESPACE"`
-		}{s.Temporal, home.Namespace})
+	credential := a.home.Credential()
+	token, err := credential.Token()
+	if err != nil {
+		return err
 	}
-	a.out.Printf(view.Plain, "export TEMPORAL_ADDRESS=%s\nexport TEMPORAL_NAMESPACE=%s", s.Temporal, home.Namespace)
+	variables := map[string]string{
+		"BELAY_URL": s.URL, "BELAY_TOKEN": token,
+		"TEMPORAL_ADDRESS": s.Temporal, "TEMPORAL_NAMESPACE": home.Namespace, "TEMPORAL_TLS": "true", "TEMPORAL_TLS_SERVER_NAME": home.CertName,
+		"TEMPORAL_TLS_CLIENT_CERT_PATH": credential.Cert(), "TEMPORAL_TLS_CLIENT_KEY_PATH": credential.Key(), "TEMPORAL_TLS_SERVER_CA_CERT_PATH": credential.Cert(),
+	}
+	if a.json {
+		return printJSON(variables)
+	}
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		quoted, err := syntax.Quote(variables[name], syntax.LangPOSIX)
+		if err != nil {
+			return err
+		}
+		fmt.Printf("export %s=%s\n", name, quoted)
+	}
 	return nil
 }
 

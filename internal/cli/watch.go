@@ -22,7 +22,7 @@ func (a *app) lsCommand() *cobra.Command {
 		Short: "List runs, newest first",
 		Args:  cobra.NoArgs,
 		RunE: a.reading(func(ctx context.Context, _ []string) error {
-			limit := listed + 1
+			limit := listed
 			if all || a.json {
 				limit = 0
 			}
@@ -30,16 +30,16 @@ func (a *app) lsCommand() *cobra.Command {
 			if tree {
 				show = func(runs []belay.Run) { a.out.Runs(view.Tree(runs)) }
 			}
-			runs, err := a.client.List(ctx, limit)
-			switch {
+			page, err := a.client.List(ctx, starter.Query{Limit: limit})
+			switch runs := page.Runs; {
 			case err != nil:
 				return err
 			case a.json:
 				return printJSON(runs)
 			case len(runs) == 0:
 				a.log.Printf(view.Plain, `no runs yet; start one with: belay run "your task"`)
-			case len(runs) == limit:
-				show(runs[:listed])
+			case page.Next != "":
+				show(runs)
 				a.note("there are older runs; --all lists them")
 			default:
 				show(runs)

@@ -18,9 +18,9 @@ import (
 // ErrServerDown means that a home has no server that is ready.
 var ErrServerDown = errors.New("the server is not running; start it with `belay server start`")
 
-// Dial connects to the Temporal server at address.
-func Dial(ctx context.Context, address string, log *zap.Logger) (client.Client, error) {
-	return dial(ctx, address, log)
+// Dial connects to a home's server at address, even one that is not yet ready.
+func Dial(ctx context.Context, dir home.Dir, address string, log *zap.Logger) (client.Client, error) {
+	return dial(ctx, dir, address, log)
 }
 
 // DialHome connects to a home's server, and follows it to whatever port it has
@@ -29,7 +29,7 @@ func DialHome(ctx context.Context, dir home.Dir, log *zap.Logger) (client.Client
 	if _, state := dir.Server(); state != home.Ready {
 		return nil, ErrServerDown
 	}
-	return dial(ctx, "passthrough:///belay", log,
+	return dial(ctx, dir, "passthrough:///belay", log,
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, MaxDelay: time.Second}, MinConnectTimeout: 20 * time.Second}),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 			server, state := dir.Server()
@@ -40,10 +40,14 @@ func DialHome(ctx context.Context, dir home.Dir, log *zap.Logger) (client.Client
 		}))
 }
 
-func dial(ctx context.Context, address string, log *zap.Logger, options ...grpc.DialOption) (client.Client, error) {
+func dial(ctx context.Context, dir home.Dir, address string, log *zap.Logger, options ...grpc.DialOption) (client.Client, error) {
+	mutual, err := dir.Credential().TLS()
+	if err != nil {
+		return nil, err
+	}
 	c, err := client.DialContext(ctx, client.Options{
 		HostPort: address, Namespace: home.Namespace, Logger: logger{log.Sugar()},
-		ConnectionOptions: client.ConnectionOptions{DialOptions: options},
+		ConnectionOptions: client.ConnectionOptions{TLS: mutual, DialOptions: options},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("connect to Temporal: %w", err)

@@ -126,7 +126,7 @@ func checkServer(ctx context.Context, dir home.Dir) Check {
 	case s.Build != server.Build():
 		return failed(errors.New("it is running another build of belay"), config.Restart)
 	}
-	c, err := dispatch.Dial(ctx, s.Temporal, zap.NewNop())
+	c, err := dispatch.Dial(ctx, dir, s.Temporal, zap.NewNop())
 	if err != nil {
 		return failed(err, config.Restart)
 	}
@@ -134,7 +134,7 @@ func checkServer(ctx context.Context, dir home.Dir) Check {
 	if _, err := c.DescribeTaskQueue(ctx, step.Queue, enums.TASK_QUEUE_TYPE_WORKFLOW); err != nil {
 		return failed(err, config.Restart)
 	}
-	return found(OK, "pid %d answers, with the Temporal UI at %s", s.PID, s.URL)
+	return found(OK, "pid %d answers, with its page at %s", s.PID, s.URL)
 }
 
 // checkEnvironment runs a command, as a run would.

@@ -4,15 +4,13 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
 	"net"
+	"net/http"
+	"os"
 	"strconv"
 	"time"
 
-	uiserver "github.com/temporalio/ui-server/v2/server"
-	uiconfig "github.com/temporalio/ui-server/v2/server/config"
-	uioptions "github.com/temporalio/ui-server/v2/server/server_options"
 	"go.temporal.io/server/common/authorization"
 	"go.temporal.io/server/common/cluster"
 	"go.temporal.io/server/common/config"
@@ -34,48 +32,56 @@ const (
 )
 
 // Start runs the engine on the database in dir, which no other process may be
-// using. It listens on the given ports of the loopback address if they are
-// free, and on others if not.
-func Start(dir string, frontendPort, uiPort int, log *zap.Logger) (frontend, ui string, stop func() error, err error) {
+// using. It listens on the loopback address, on the given port if that is free,
+// and admits only those who have the credential. The UI listens nowhere.
+func Start(dir string, port int, credential home.Credential, log *zap.Logger) (frontend string, ui http.Handler, stop func() error, err error) {
 	database, err := openDatabase(dir)
 	if err != nil {
-		return "", "", nil, fmt.Errorf("open Temporal's database: %w", err)
+		return "", nil, nil, fmt.Errorf("open Temporal's database: %w", err)
 	}
-	ports, err := freePorts(frontendPort, uiPort, 0, 0, 0)
+	ports, err := freePorts(port, 0, 0, 0)
 	if err != nil {
-		return "", "", nil, err
+		return "", nil, nil, err
 	}
-	frontend, ui = address(ports[0]), address(ports[1])
 	services := map[primitives.ServiceName]int{
 		primitives.FrontendService: ports[0],
-		primitives.HistoryService:  ports[2],
-		primitives.MatchingService: ports[3],
-		primitives.WorkerService:   ports[4],
+		primitives.HistoryService:  ports[1],
+		primitives.MatchingService: ports[2],
+		primitives.WorkerService:   ports[3],
 	}
-	server, err := newServer(database, services, log)
+	// Belay's spans are what the user asks for with this, and not the engine's thousands.
+	const exporter = "OTEL_TRACES_EXPORTER"
+	if chosen, set := os.LookupEnv(exporter); set && os.Unsetenv(exporter) == nil {
+		defer os.Setenv(exporter, chosen)
+	}
+	server, err := newServer(database, services, credential, log)
 	if err == nil {
 		err = server.Start()
 	}
-	if err != nil {
-		return "", "", nil, fmt.Errorf("start Temporal: %w", err)
+	if err == nil {
+		ui, err = newUI(address(ports[0]), credential)
 	}
-
-	web := uiserver.NewServer(uioptions.WithConfigProvider(&uiconfig.Config{
-		Host: loopback, Port: ports[1], TemporalGRPCAddress: frontend, DefaultNamespace: home.Namespace,
-		EnableUI: true, HideLogs: true, DisableNewsFetch: true, CORS: uiconfig.CORS{CookieInsecure: true},
-	}))
-	stopped := make(chan error, 1)
-	go func() { stopped <- web.Start() }()
-	return frontend, ui, func() error {
-		web.Stop()
-		return errors.Join(<-stopped, server.Stop())
-	}, nil
+	if err != nil {
+		return "", nil, nil, fmt.Errorf("start Temporal: %w", err)
+	}
+	return address(ports[0]), ui, server.Stop, nil
 }
 
-func newServer(database *config.SQL, services map[primitives.ServiceName]int, log *zap.Logger) (temporal.Server, error) {
+func newServer(database *config.SQL, services map[primitives.ServiceName]int, credential home.Credential, log *zap.Logger) (temporal.Server, error) {
+	trusted := []string{credential.Cert()}
+	mutual := config.GroupTLS{
+		Server: config.ServerTLS{CertFile: credential.Cert(), KeyFile: credential.Key(), ClientCAFiles: trusted, RequireClientAuth: true},
+		Client: config.ClientTLS{ServerName: home.CertName, RootCAFiles: trusted},
+	}
 	frontend := address(services[primitives.FrontendService])
 	cfg := &config.Config{
-		Global: config.Global{Membership: config.Membership{BroadcastAddress: loopback}},
+		Global: config.Global{
+			Membership: config.Membership{BroadcastAddress: loopback},
+			TLS: config.RootTLS{
+				Internode: mutual, Frontend: mutual,
+				SystemWorker: config.WorkerTLS{CertFile: credential.Cert(), KeyFile: credential.Key(), Client: mutual.Client},
+			},
+		},
 		Persistence: config.Persistence{
 			DefaultStore: "sqlite", VisibilityStore: "sqlite", NumHistoryShards: 1,
 			DataStores: map[string]config.DataStore{"sqlite": {SQL: database}},

@@ -19,7 +19,7 @@ type Server struct {
 	PID int `json:"pid"`
 	// Ready is false until the server accepts runs.
 	Ready bool `json:"ready"`
-	// URL is the address of the Temporal Web UI.
+	// URL is the address of the page, the API and the Temporal UI.
 	URL string `json:"url"`
 	// Temporal is the host and port of Temporal's gRPC frontend.
 	Temporal string `json:"temporal_address"`

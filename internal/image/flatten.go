@@ -86,7 +86,7 @@ func (f *flattener) layer(ctx context.Context, layer v1.Layer) error {
 
 func inside(name string) string { return path.Clean("/" + name)[1:] }
 
-func (f *flattener) entry(ctx context.Context, header *tar.Header, content io.Reader) (err error) {
+func (f *flattener) entry(ctx context.Context, header *tar.Header, content io.Reader) error {
 	name := inside(header.Name)
 	dir, base := path.Split(name)
 	switch {
@@ -98,21 +98,8 @@ func (f *flattener) entry(ctx context.Context, header *tar.Header, content io.Re
 		return f.builder.Set(ctx, dir+strings.TrimPrefix(base, whiteout), snapshot.Entry{})
 	}
 
-	// One user owns the unpacked files, and must be able to use them all.
-	e := snapshot.Entry{Mode: uint32(header.Mode)&0o777 | 0o400, ModTime: snapshot.Time{Sec: header.ModTime.Unix()}}
-	switch header.Typeflag {
-	case tar.TypeDir:
-		e.Kind, e.Mode = snapshot.Directory, e.Mode|0o700
-	case tar.TypeSymlink:
-		e.Kind, e.Target = snapshot.Symlink, header.Linkname
-	case tar.TypeLink:
-		e, _, err = f.builder.Get(ctx, inside(header.Linkname))
-	case tar.TypeReg:
-		e, err = f.builder.Content(ctx, e, content)
-	default:
-		return nil // a device or a pipe
-	}
-	if err != nil {
+	e, err := f.builder.FromTar(ctx, header, content)
+	if err != nil || e.Kind == 0 {
 		return err
 	}
 	for above := name; above != "." && !f.fresh[above]; above = path.Dir(above) {

@@ -28,9 +28,13 @@ const (
 
 const auditProfile = "ui-audit"
 
+// DefaultProfiles returns those that tasks may have unless the user names others.
+func DefaultProfiles() []string { return []string{"default", "read-only", auditProfile} }
+
 // Options are what the user allows the calling agent.
 type Options struct {
 	// Dirs holds the directories that tasks may work on or below. The first is the default.
+	// With none, a task may work on any, and must name it.
 	Dirs []string
 	// Profiles holds the names of those that tasks may have. The first is the default.
 	Profiles []string
@@ -39,6 +43,8 @@ type Options struct {
 	Version string
 	// Serve returns once the server is ready, so that a task which is asked about is making progress.
 	Serve func(context.Context) error
+
+	schemas *mcp.SchemaCache
 }
 
 type server struct {
@@ -67,12 +73,13 @@ func New(client *starter.Client, opts Options) (*mcp.Server, error) {
 	}
 
 	served := mcp.NewServer(&mcp.Implementation{Name: "belay", Version: opts.Version}, &mcp.ServerOptions{
+		SchemaCache:  opts.schemas,
 		Instructions: "Belay runs long tasks for you, each by another agent on its own copy of a directory. A task outlives you and this server.",
 	})
 	reads, harmless := &mcp.ToolAnnotations{ReadOnlyHint: true}, &mcp.ToolAnnotations{DestructiveHint: new(false)}
 	mcp.AddTool(served, &mcp.Tool{Name: "delegate", Annotations: harmless, Description: "Hand a task to another agent, and get its id at once. " +
 		"It works on a copy of the directory as it is now, and gives you an answer and a patch through delegation_status.\n" +
-		"The directories are " + strings.Join(s.Dirs, ", ") + ". The profiles are:\n" + strings.Join(offered, "\n")}, s.delegate)
+		"The directories are " + cmp.Or(strings.Join(s.Dirs, ", "), "any that you name") + ". The profiles are:\n" + strings.Join(offered, "\n")}, s.delegate)
 	mcp.AddTool(served, &mcp.Tool{Name: "delegation_status", Annotations: reads, Description: "Say how far a task has come, and at its end give the answer and the patch. " +
 		"The status is pending, running, waiting (for a person or an answer), completed, stopped (at a limit), failed or cancelled."}, s.status)
 	mcp.AddTool(served, &mcp.Tool{Name: "delegation_send", Annotations: harmless, Description: "Answer a task's question, or give it a message. " +
@@ -91,6 +98,12 @@ func New(client *starter.Client, opts Options) (*mcp.Server, error) {
 
 // dir returns the directory that the caller names, if the user allows it.
 func (s *server) dir(named string) (string, error) {
+	if len(s.Dirs) == 0 {
+		if !filepath.IsAbs(named) {
+			return "", errors.New("give dir, as an absolute path on Belay's machine")
+		}
+		return source.Resolve(named)
+	}
 	if !filepath.IsAbs(named) {
 		named = filepath.Join(s.Dirs[0], named)
 	}
@@ -101,7 +114,7 @@ func (s *server) dir(named string) (string, error) {
 }
 
 func (s *server) allows(dir string) bool {
-	return slices.ContainsFunc(s.Dirs, func(allowed string) bool { return disk.Within(dir, allowed) })
+	return len(s.Dirs) == 0 || slices.ContainsFunc(s.Dirs, func(allowed string) bool { return disk.Within(dir, allowed) })
 }
 
 // owns reports whether a run is the caller's business.
@@ -111,8 +124,8 @@ func (s *server) owns(run belay.Run) bool {
 
 // tasks returns what has been delegated here, newest first.
 func (s *server) tasks(ctx context.Context) ([]belay.Run, error) {
-	runs, err := s.client.List(ctx, 0)
-	return slices.DeleteFunc(runs, func(run belay.Run) bool { return !s.owns(run) || run.IsChild() }), err
+	page, err := s.client.List(ctx, starter.Query{})
+	return slices.DeleteFunc(page.Runs, func(run belay.Run) bool { return !s.owns(run) || run.IsChild() }), err
 }
 
 // find returns a task, or one of its children.

@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay/internal/compaction"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/telemetry"
 )
 
 const (
@@ -104,6 +105,7 @@ func (w *work) askOne(ctx context.Context, q question, m config.Model) (model.Re
 
 	w.seat.files.Unlock()
 	defer w.seat.files.Lock()
+	began := time.Now()
 	var owed belay.Usage
 	var streamed int64 // a rough count of tokens
 	reply, err := w.dial(m.Provider.Format, endpoint).Stream(ctx, q.Request, func(delta model.Delta) {
@@ -122,6 +124,7 @@ func (w *work) askOne(ctx context.Context, q question, m config.Model) (model.Re
 			w.stream.emit(belay.TextDelta{Text: delta.Text})
 		}
 	})
+	w.trace.Chat(telemetry.Chat{Began: began, Model: m, Usage: reply.Usage, Err: err, Sent: q.Messages, Reply: reply.Parts, Mask: w.seat.mask})
 	if err == nil || reply.Usage != (belay.Usage{}) {
 		w.stream.emit(m.Priced(reply.Usage))
 	}

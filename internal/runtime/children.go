@@ -23,8 +23,10 @@ type family struct {
 	ancestors []store.Run
 	// results holds each child of the state's that has a result to take.
 	results map[string]store.Run
-	births  []store.Birth
-	errands []store.Errand
+	// delegated holds when each call that is bound to a child began.
+	delegated map[string]time.Time
+	births    []store.Birth
+	errands   []store.Errand
 	// adopted holds the settings of an attempt that has won.
 	adopted *store.Settings
 }
@@ -33,13 +35,13 @@ func (w *work) loadFamily(ctx context.Context) (err error) {
 	if w.ancestors, err = w.store.Ancestors(ctx, w.run); err != nil {
 		return err
 	}
-	w.results = map[string]store.Run{}
+	w.results, w.delegated = map[string]store.Run{}, map[string]time.Time{}
 	for _, c := range w.state.Children {
 		if c.Run == "" {
 			continue
 		}
 		child, err := w.store.Run(ctx, c.Run)
-		switch {
+		switch w.delegated[c.Call] = child.Created; {
 		case errors.Is(err, belay.ErrNotFound):
 			w.results[c.Run] = lostChild(c.Run, "it has been removed")
 		case err != nil:

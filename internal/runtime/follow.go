@@ -144,6 +144,7 @@ func (v *visit) take(ctx context.Context, update agent.Update) error {
 		if i := slices.IndexFunc(*open, func(call belay.ToolCall) bool { return call.ID == event.ID }); i >= 0 {
 			event.Name, event.Output = (*open)[i].Name, scope.Bound(event.Output)
 			v.results = append(v.results, finishedCall{(*open)[i], event})
+			v.trace.Tool(v.running[event.ID], string((*open)[i].Arguments), event)
 			*open = slices.Delete(*open, i, i+1)
 			delete(v.running, event.ID)
 			v.stream.emit(event)

@@ -10,6 +10,7 @@ import (
 	"github.com/belay/belay/internal/clock"
 	"github.com/belay/belay/internal/gateway"
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/telemetry"
 )
 
 // longestHold is the longest that an agent is kept waiting for a model service to come back.
@@ -42,7 +43,9 @@ func (v *visit) forward(ctx context.Context) error {
 // insist forwards a request, and again until a deadline while the service turns it away.
 func (v *visit) insist(ctx context.Context, request *gateway.Request, until time.Time) forwarded {
 	for tries := 1; ; tries++ {
+		began := time.Now()
 		spend, err := request.Forward(ctx, v.model, v.patience)
+		v.trace.Chat(telemetry.Chat{Began: began, Model: v.model, Usage: spend.Reported, Err: err})
 		if fault, ok := errors.AsType[*model.Fault](err); ok && fault.Class <= model.RateLimited && request.Unanswered() {
 			if delay := cmp.Or(fault.RetryAfter, backoff(tries)); delay < time.Until(until) && clock.Sleep(ctx, delay) == nil {
 				continue

@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"context"
+	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/agent"
@@ -36,7 +37,7 @@ func (v *visit) permit(ctx context.Context, p *agent.Permission) error {
 	} else if err == nil {
 		err = v.mayAct(ctx)
 		if p.Call.Name != agent.Subagent { // which counts by its own calls
-			v.running[p.Call.ID] = true
+			v.running[p.Call.ID] = time.Now()
 		}
 	}
 	p.Answer(refusal == "" && err == nil)

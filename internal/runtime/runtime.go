@@ -21,6 +21,7 @@ import (
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/telemetry"
 	"github.com/belay/belay/internal/tools"
 )
 
@@ -38,8 +39,9 @@ type Options struct {
 	Tools []belay.Tool
 	Hooks []belay.Hook
 	// Begun is told of each attempt, before that logs anything.
-	Begun func(context.Context, store.Run) error
-	Log   *zap.Logger
+	Begun     func(context.Context, store.Run) error
+	Telemetry *telemetry.Telemetry
+	Log       *zap.Logger
 }
 
 // A Runtime executes steps, of many runs at once.
@@ -54,6 +56,7 @@ type Runtime struct {
 	tools        tools.Set
 	hooks        []belay.Hook
 	begun        func(context.Context, store.Run) error
+	telemetry    *telemetry.Telemetry
 	log          *zap.Logger
 	seats        seats
 }
@@ -62,7 +65,7 @@ type Runtime struct {
 func New(o Options) (*Runtime, error) {
 	r := &Runtime{
 		home: o.Home, store: o.Store, environments: o.Environments, dial: o.Dial, connect: o.Connect, browse: o.Browse, startAgent: o.StartAgent,
-		tools: tools.Builtin(), hooks: o.Hooks, begun: o.Begun, log: o.Log,
+		tools: tools.Builtin(), hooks: o.Hooks, begun: o.Begun, telemetry: o.Telemetry, log: o.Log,
 	}
 	for _, function := range o.Tools {
 		tool, err := tools.Function(function)
@@ -105,11 +108,13 @@ func (r *Runtime) Step(ctx context.Context, kind step.Kind, in step.Input) (step
 
 	w := &work{Runtime: r, seat: seat, attempt: attempt, run: attempt.Run, batch: r.store.NewBatch()}
 	defer w.release()
+	w.trace = r.telemetry.Begin(ctx, w.run)
 	w.stream = newStream(ctx, attempt)
 	result, err := w.do(w.stream.ctx, kind, in)
 	if err != nil {
 		result, err = w.giveUp(ctx, kind, err)
 	}
+	w.trace.End(kind, result, err)
 	if result.Next.Kind == step.Wait {
 		w.rest(result.Next)
 	}

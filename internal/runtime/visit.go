@@ -37,8 +37,8 @@ type visit struct {
 	// text and thought lead to the log, through the mask.
 	text, thought io.WriteCloser
 	results       []finishedCall
-	// running holds the calls that have been permitted, and have no result.
-	running   map[string]bool
+	// running holds the calls that have no result, with when they were permitted.
+	running   map[string]time.Time
 	forwarded chan forwarded
 	inFlight  int
 	// fault is that of the last main call of the model.
@@ -63,7 +63,7 @@ func (w *work) callAgent(ctx context.Context) (_ step.Result, err error) {
 	if w.run.Acts >= 2*maxActs {
 		return step.Result{}, &setback{status: belay.Failed, reason: "the agent's turn was interrupted every time"}
 	}
-	v := &visit{work: w, running: map[string]bool{}, forwarded: make(chan forwarded)}
+	v := &visit{work: w, running: map[string]time.Time{}, forwarded: make(chan forwarded)}
 	v.text = w.seat.mask.Writer(voice(func(s string) { w.stream.emit(belay.TextDelta{Text: s}) }))
 	v.thought = w.seat.mask.Writer(voice(func(s string) { w.stream.emit(belay.ReasoningDelta{Text: s}) }))
 	if v.agent, err = agent.Lookup(w.brief.Profile); err != nil {

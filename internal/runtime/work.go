@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay/internal/state"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/telemetry"
 	"github.com/belay/belay/internal/tools"
 )
 
@@ -23,6 +24,7 @@ type work struct {
 	stream  *stream
 	batch   *store.Batch
 	unhold  func()
+	trace   *telemetry.Step
 
 	family
 	brief state.Brief
@@ -96,7 +98,9 @@ func (w *work) answer(call model.Call, result tools.Result) {
 		message.Parts = append(message.Parts, model.Part{Image: &image})
 	}
 	w.messages = append(w.messages, message)
-	w.events = append(w.events, belay.ToolResult{ID: call.ID, Name: call.Name, Output: result.Output, Failed: result.Failed})
+	event := belay.ToolResult{ID: call.ID, Name: call.Name, Output: result.Output, Failed: result.Failed}
+	w.events = append(w.events, event)
+	w.trace.Tool(w.delegated[call.ID], w.seat.mask.Hide(call.Arguments), event)
 }
 
 // skipPending answers every call that is still open, without running it.

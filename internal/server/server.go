@@ -5,11 +5,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"net/url"
 	"os"
 	"strconv"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.temporal.io/sdk/client"
 	temporalworker "go.temporal.io/sdk/worker"
 	"go.uber.org/dig"
@@ -26,7 +28,7 @@ import (
 // development server for other work can run beside it.
 const (
 	defaultFrontendPort = 17233
-	defaultUIPort       = 18233
+	defaultHTTPPort     = 18233
 )
 
 const (
@@ -34,10 +36,13 @@ const (
 	stopTimeout  = 30 * time.Second
 )
 
-// An Engine starts Temporal and its Web UI, and returns their addresses.
-type Engine func(dir string, frontendPort, uiPort int, log *zap.Logger) (frontend, ui string, stop func() error, err error)
+// An Engine starts Temporal, and returns its address and its Web UI.
+type Engine func(dir string, port int, credential home.Credential, log *zap.Logger) (frontend string, ui http.Handler, stop func() error, err error)
 
-// Serve is the server: the engine and a worker, until ctx ends or the home is deleted.
+// A temporalUI serves Temporal's Web UI.
+type temporalUI http.Handler
+
+// Serve is the server: the engine, a worker and the front ends, until ctx ends or the home is deleted.
 func Serve(ctx context.Context, dir home.Dir, engine Engine) error {
 	nameProcess()
 	self := home.Server{PID: os.Getpid(), Version: Version(), Build: Build(), Started: time.Now()}
@@ -45,32 +50,38 @@ func Serve(ctx context.Context, dir home.Dir, engine Engine) error {
 	if err != nil {
 		return err
 	}
-	if err := claim.Describe(self); err != nil {
+	if err := errors.Join(claim.Describe(self), dir.Credential().Make()); err != nil {
 		return err
 	}
 
 	// Otherwise the SDK hashes the whole executable, and panics if that is gone.
 	temporalworker.SetBinaryChecksum(self.Build)
-	log := newLogger()
+	log, metrics := newLogger(), newMetrics()
+	door, listener, err := listen(ctx, dir, cmp.Or(port(claim.Previous.URL), defaultHTTPPort))
+	if err != nil {
+		return errors.Join(err, claim.Release())
+	}
+	self.URL = door.URL
 	app := fx.New(
 		fx.NopLogger,
-		fx.Supply(log),
-		fx.Provide(func(life fx.Lifecycle) (client.Client, error) {
+		fx.Supply(log, door, metrics, fx.Annotate(metrics, fx.As(new(prometheus.Registerer)))),
+		fx.Provide(func(life fx.Lifecycle) (client.Client, temporalUI, error) {
 			// After a crash, keep the ports that links and scripts know.
 			frontendPort := cmp.Or(port("//"+claim.Previous.Temporal), defaultFrontendPort)
-			frontend, ui, stop, err := engine(dir.Engine(), frontendPort, cmp.Or(port(claim.Previous.URL), defaultUIPort), log.Named("temporal"))
+			frontend, ui, stop, err := engine(dir.Engine(), frontendPort, dir.Credential(), log.Named("temporal"))
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			life.Append(fx.StopHook(stop))
-			self.Temporal, self.URL = frontend, "http://"+ui
-			c, err := dispatch.Dial(ctx, frontend, log.Named("sdk"))
+			self.Temporal = frontend
+			c, err := dispatch.Dial(ctx, dir, frontend, log.Named("sdk"))
 			if err == nil {
 				life.Append(fx.StopHook(c.Close))
 			}
-			return c, err
+			return c, ui, err
 		}),
 		worker.Module(worker.Options{Home: string(dir)}),
+		frontEnds(dir, listener),
 	)
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), startTimeout)
 	defer cancel()
@@ -80,7 +91,7 @@ func Serve(ctx context.Context, dir home.Dir, engine Engine) error {
 
 	self.Ready, self.Booted = true, time.Now()
 	if err = claim.Describe(self); err == nil {
-		log.Info("ready", zap.String("ui", self.URL), zap.Duration("after", self.Booted.Sub(self.Started)))
+		log.Info("ready", zap.String("url", self.URL), zap.Duration("after", self.Booted.Sub(self.Started)))
 		waitForEnd(ctx, claim)
 		self.Ready = false
 		err = claim.Describe(self)
@@ -104,7 +115,9 @@ func newLogger() *zap.Logger {
 	format := zap.NewProductionEncoderConfig()
 	format.EncodeTime, format.EncodeDuration = zapcore.RFC3339NanoTimeEncoder, zapcore.StringDurationEncoder
 	core := zapcore.NewCore(zapcore.NewJSONEncoder(format), zapcore.Lock(os.Stderr), zap.InfoLevel)
-	return zap.New(zapcore.NewSamplerWithOptions(core, time.Minute, 20, 0))
+	log := zap.New(zapcore.NewSamplerWithOptions(core, time.Minute, 20, 0))
+	zap.RedirectStdLog(log)
+	return log
 }
 
 func port(address string) int {

@@ -40,6 +40,8 @@ type Source struct {
 	home home.Dir
 	// passing says that the directory will be gone by the next run.
 	passing bool
+	// foreign says that its .git came from elsewhere, so that git must not run in it.
+	foreign bool
 }
 
 // Open finds the source that dir belongs to.
@@ -79,7 +81,7 @@ func (s *Source) read() error {
 
 // Commit returns the commit that is checked out, or "".
 func (s Source) Commit(ctx context.Context) string {
-	if _, err := os.Lstat(filepath.Join(s.Top, ".git")); err != nil {
+	if _, err := os.Lstat(filepath.Join(s.Top, ".git")); err != nil || s.foreign {
 		return ""
 	}
 	return git.Dir{Path: s.Top}.Commit(ctx, "HEAD")
@@ -87,6 +89,9 @@ func (s Source) Commit(ctx context.Context) string {
 
 // Excludes returns the user's global gitignore, which lies outside any snapshot.
 func (s Source) Excludes(ctx context.Context) string {
+	if s.foreign {
+		return ""
+	}
 	path, _ := git.Dir{Path: s.Top}.Run(ctx, "config", "--path", "--get", "core.excludesFile")
 	if path == "" {
 		user, _ := os.UserHomeDir()
@@ -149,7 +154,7 @@ func (s Source) Snapshot(ctx context.Context, objects *store.Store, maxBytes int
 	}
 	dir := snapshot.Open(objects, s.Top, opts)
 	taken, err := dir.Snapshot(ctx)
-	if err == nil {
+	if err == nil && !s.foreign {
 		taken, err = s.contain(ctx, objects, dir, taken, opts)
 	}
 	if errors.Is(err, snapshot.ErrTooLarge) {

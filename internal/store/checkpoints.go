@@ -19,14 +19,17 @@ type Checkpoint struct {
 	Seq  int64
 	// Undone says that the run has been rewound to a point before this one.
 	Undone bool
+	// Tokens and CostUSD are the run's spend so far, and Context the size of the turn's largest model call.
+	Tokens, Context int64
+	CostUSD         *float64
 }
 
 // Checkpoints returns a run's checkpoints, oldest first.
 func (s *Store) Checkpoints(ctx context.Context, run string) ([]Checkpoint, error) {
 	all, err := collect(ctx, s.reader, func(rows *sql.Rows) (c Checkpoint, err error) {
-		err = rows.Scan(&c.Name, &c.Turn, &c.Parent, &c.State, &c.Step, &c.Seq, &c.Undone)
+		err = rows.Scan(&c.Name, &c.Turn, &c.Parent, &c.State, &c.Step, &c.Seq, &c.Undone, &c.Tokens, &c.CostUSD, &c.Context)
 		return c, err
-	}, `SELECT name, turn, parent, state, step, seq, undone FROM checkpoints WHERE run = $1 ORDER BY seq, name`, run)
+	}, `SELECT name, turn, parent, state, step, seq, undone, tokens, cost, context FROM checkpoints WHERE run = $1 ORDER BY seq, name`, run)
 	if err != nil {
 		return nil, fmt.Errorf("read the checkpoints of run %s: %w", run, err)
 	}
@@ -63,12 +66,13 @@ func (e *edit) checkpoint(ctx context.Context, turn int, state string) error {
 		return err
 	}
 	c := Checkpoint{Turn: turn, Parent: e.Head.Checkpoint, State: hash, Step: e.Head.Number, Seq: e.Seq}
-	e.Head.Checkpoint = turn
-	return e.insertCheckpoint(ctx, c)
+	err = e.insertCheckpoint(ctx, c)
+	e.Head.Checkpoint, e.Context = turn, 0
+	return err
 }
 
 func (e *edit) insertCheckpoint(ctx context.Context, c Checkpoint) error {
-	_, err := e.tx.ExecContext(ctx, `INSERT INTO checkpoints (run, name, seq, turn, parent, step, state) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-		e.ID, c.Name, c.Seq, c.Turn, c.Parent, c.Step, c.State)
+	_, err := e.tx.ExecContext(ctx, `INSERT INTO checkpoints (run, name, seq, turn, parent, step, state, tokens, cost, context) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		e.ID, c.Name, c.Seq, c.Turn, c.Parent, c.Step, c.State, e.Usage.InputTokens+e.Usage.OutputTokens, e.Usage.CostUSD, e.Context)
 	return err
 }

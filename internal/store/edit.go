@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/belay/belay"
 )
@@ -114,6 +115,7 @@ func (r *revision) add(run Run) *edit {
 func (r *revision) create(ctx context.Context, run Run, opening Change) (*edit, error) {
 	run.Status, run.Epoch, run.Created = belay.Pending, 1, now()
 	run.Updated = run.Created
+	run.Span.open()
 	e := r.add(run)
 	return e, e.apply(ctx, 0, run.Head.Checkpoint, opening)
 }
@@ -124,11 +126,12 @@ func (e *edit) save(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	parent := sql.NullString{String: e.Parent, Valid: e.IsChild()}
+	parent, employer := sql.NullString{String: e.Parent, Valid: e.Parent != ""}, sql.NullString{String: e.Parent, Valid: e.IsChild()}
+	ended := map[bool]int{true: 1}[e.Status.Ended()]
 	_, err = e.tx.ExecContext(ctx, `
-		INSERT INTO runs (id, ended, created, parent, record) VALUES ($1, $2, $3, $4, $5)
-		ON CONFLICT (id) DO UPDATE SET ended = excluded.ended, record = excluded.record`,
-		e.ID, e.Status.Ended(), e.Created.UnixNano(), parent, string(record))
+		INSERT INTO runs (id, status, ended, created, parent, employer, words, record) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+		ON CONFLICT (id) DO UPDATE SET status = excluded.status, ended = excluded.ended, record = excluded.record`,
+		e.ID, e.Status, ended, e.Created.UnixNano(), parent, employer, strings.ToLower(e.ID+" "+e.Task), string(record))
 	return err
 }
 
@@ -154,6 +157,7 @@ func (e *edit) log(ctx context.Context, event belay.Event) (err error) {
 		if data.InputTokens > 0 {
 			e.Owed = belay.Usage{}
 		}
+		e.Context = max(e.Context, data.InputTokens+data.OutputTokens)
 		err = e.upward(ctx, func(e *edit) error {
 			e.Usage = e.Usage.Plus(data)
 			return nil

@@ -30,7 +30,7 @@ var ErrEnded = errors.New("the child has ended")
 
 // Children returns the children of a run, oldest first.
 func (s *Store) Children(ctx context.Context, parent Run) ([]Run, error) {
-	return collect(ctx, s.reader, scanJSON[Run], `SELECT record FROM runs WHERE parent = $1 AND created >= $2 ORDER BY created`, parent.ID, parent.Created.UnixNano())
+	return collect(ctx, s.reader, scanJSON[Run], `SELECT record FROM runs WHERE employer = $1 AND created >= $2 ORDER BY created`, parent.ID, parent.Created.UnixNano())
 }
 
 // Ancestors returns the open runs that a run works for, nearest first.
@@ -55,8 +55,8 @@ func (r Run) employs(child Run) bool { return !r.Status.Ended() && !r.Created.Af
 func (s *Store) Kin(ctx context.Context, id string) (n int, _ error) {
 	err := s.reader.QueryRowContext(ctx, `
 		WITH RECURSIVE kin (id) AS (
-			SELECT id FROM runs WHERE parent = $1 AND ended = 0
-			UNION SELECT runs.id FROM runs JOIN kin ON runs.parent = kin.id WHERE ended = 0)
+			SELECT id FROM runs WHERE employer = $1 AND ended = 0
+			UNION SELECT runs.id FROM runs JOIN kin ON runs.employer = kin.id WHERE ended = 0)
 		SELECT count(*) FROM kin`, id).Scan(&n)
 	return n, err
 }
@@ -72,7 +72,7 @@ func (e *edit) dismiss(ctx context.Context, reason string) error {
 }
 
 func (e *edit) eachChild(ctx context.Context, fn func(*edit) error) error {
-	ids, err := collect(ctx, e.tx, scanValue[string], `SELECT id FROM runs WHERE parent = $1 AND ended = 0 AND created >= $2`, e.ID, e.Created.UnixNano())
+	ids, err := collect(ctx, e.tx, scanValue[string], `SELECT id FROM runs WHERE employer = $1 AND ended = 0 AND created >= $2`, e.ID, e.Created.UnixNano())
 	for _, id := range ids {
 		var child *edit
 		if child, err = e.open(ctx, id); err == nil {
@@ -101,6 +101,7 @@ func (e *edit) doom(ctx context.Context, reason string) error {
 func (e *edit) beget(ctx context.Context, c Commit) error {
 	e.Head.Children = nil
 	for _, birth := range c.Births {
+		birth.Run.Span = Span{Trace: e.Span.Trace, Parent: e.Span.ID}
 		child, err := e.create(ctx, birth.Run, Change{Events: birth.Events})
 		if err != nil {
 			return err

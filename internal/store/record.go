@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"crypto/rand"
+	"encoding/hex"
 	"fmt"
 	"strings"
 	"time"
@@ -53,6 +55,24 @@ type Run struct {
 	// Owed does so for the latest call, whose service still may.
 	Unreported belay.Usage `json:"unreported,omitzero"`
 	Owed       belay.Usage `json:"owed,omitzero"`
+	// Context is the size of the largest model call since the last checkpoint, in tokens.
+	Context int64 `json:"context,omitempty"`
+	Span    Span  `json:"span"`
+}
+
+// A Span places a run in a trace, from when it starts or goes on until it ends.
+// It is stored so that every worker gives it the same ids, which are hexadecimal.
+type Span struct {
+	Trace  string    `json:"trace"`
+	ID     string    `json:"id"`
+	Parent string    `json:"parent,omitempty"`
+	Began  time.Time `json:"began"`
+}
+
+func (s *Span) open() {
+	var ids [24]byte
+	rand.Read(ids[:])
+	s.Trace, s.ID, s.Began = cmp.Or(s.Trace, hex.EncodeToString(ids[:16])), hex.EncodeToString(ids[16:]), now()
 }
 
 // Settings is a brief, with what a run's record repeats of it.

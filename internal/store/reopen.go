@@ -38,6 +38,7 @@ func (s *Store) Reopen(ctx context.Context, run Run, r Reopening) (Run, error) {
 		opening := Change{Objects: r.Objects}
 		if e.Status.Ended() {
 			opening.Events = []belay.EventData{r.Started}
+			e.Span.open()
 		}
 		if err := e.apply(ctx, 0, r.Next.Turn, opening); err != nil {
 			return err

@@ -54,19 +54,6 @@ func (s *Store) Find(ctx context.Context, prefix string) (Run, error) {
 	return s.Run(ctx, ids[0])
 }
 
-// Runs returns the newest runs, newest first. A limit of 0 means all.
-func (s *Store) Runs(ctx context.Context, limit int) ([]Run, error) {
-	if limit == 0 {
-		return collect(ctx, s.reader, scanJSON[Run], `SELECT record FROM runs ORDER BY created DESC`)
-	}
-	return collect(ctx, s.reader, scanJSON[Run], `SELECT record FROM runs ORDER BY created DESC LIMIT $1`, limit)
-}
-
-// OpenRuns returns the runs that have not ended.
-func (s *Store) OpenRuns(ctx context.Context) ([]Run, error) {
-	return collect(ctx, s.reader, scanJSON[Run], `SELECT record FROM runs WHERE ended = 0 ORDER BY created`)
-}
-
 // MarkApplied adds to the run's list of what has been applied.
 func (s *Store) MarkApplied(ctx context.Context, id string, applied Applied) error {
 	_, err := s.update(ctx, id, func(_ context.Context, e *edit) error {

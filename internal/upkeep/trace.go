@@ -52,12 +52,15 @@ func newTracer(s *store.Store, reach func(store.Hash) error) *tracer {
 // fails only for other reasons.
 func (t *tracer) all(ctx context.Context) (map[string]state.Brief, error) {
 	t.damage = nil
-	runs, err := t.store.Runs(ctx, 0)
+	runs, err := t.store.Runs(ctx, store.Query{})
 	briefs := map[string]state.Brief{}
 	for _, run := range runs {
 		if briefs[run.ID], err = t.run(ctx, run); err != nil {
 			break
 		}
+	}
+	if err == nil {
+		err = t.uploads(ctx)
 	}
 	for _, d := range t.damage {
 		if err == nil && !errors.Is(d.Err, store.ErrDamaged) {
@@ -65,6 +68,15 @@ func (t *tracer) all(ctx context.Context) (map[string]state.Brief, error) {
 		}
 	}
 	return briefs, err
+}
+
+func (t *tracer) uploads(ctx context.Context) error {
+	t.at, t.spoiled, t.named = Damage{Run: "[an upload]"}, map[part]bool{}, map[string]bool{}
+	uploads, err := t.store.Uploads(ctx)
+	for _, tree := range uploads {
+		t.dir(ctx, "", tree)
+	}
+	return err
 }
 
 func (t *tracer) run(ctx context.Context, run store.Run) (state.Brief, error) {

@@ -2,14 +2,19 @@
 
 -- A run is one JSON record. The other columns repeat what queries select by.
 CREATE TABLE runs (
-    id      TEXT PRIMARY KEY,
-    ended   INTEGER NOT NULL,
-    created INTEGER NOT NULL,
-    parent  TEXT, -- only of a child
-    record  TEXT NOT NULL
+    id       TEXT PRIMARY KEY,
+    status   TEXT NOT NULL,
+    ended    INTEGER NOT NULL,
+    created  BIGINT NOT NULL,
+    parent   TEXT,
+    employer TEXT, -- the parent of a child, and not of a fork
+    words    TEXT NOT NULL, -- the id and the task, in lower case
+    record   TEXT NOT NULL
 );
-CREATE INDEX runs_by_age ON runs (created);
-CREATE INDEX children ON runs (parent) WHERE parent IS NOT NULL;
+CREATE INDEX runs_by_age ON runs (created, id);
+CREATE INDEX runs_by_status ON runs (status, created, id);
+CREATE INDEX offspring ON runs (parent) WHERE parent IS NOT NULL;
+CREATE INDEX children ON runs (employer) WHERE employer IS NOT NULL;
 CREATE INDEX open_runs ON runs (created) WHERE ended = 0;
 
 -- An event is its JSON, packed like an object. Seq counts from 1 without gaps.
@@ -33,6 +38,10 @@ CREATE TABLE checkpoints (
     step   INTEGER NOT NULL,
     state  BLOB NOT NULL,
     undone INTEGER NOT NULL DEFAULT 0,
+    -- The run's spend so far, and the size of the model's context, in tokens.
+    tokens  BIGINT NOT NULL,
+    cost    DOUBLE PRECISION,
+    context BIGINT NOT NULL,
     PRIMARY KEY (run, name, seq)
 ) WITHOUT ROWID;
 
@@ -40,6 +49,12 @@ CREATE TABLE checkpoints (
 CREATE TABLE objects (
     hash BLOB NOT NULL UNIQUE,
     data BLOB
+);
+
+-- Snapshots that were uploaded for runs to start from.
+CREATE TABLE uploads (
+    hash    BLOB PRIMARY KEY,
+    created BIGINT NOT NULL
 );
 
 -- Generation rises whenever objects are deleted.

@@ -1,0 +1,149 @@
+// Package api is the HTTP API, a thin layer over package starter.
+package api
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/door"
+	"github.com/belay/belay/internal/live"
+	"github.com/belay/belay/starter"
+)
+
+const (
+	// maxBody leaves room for the longest prompt, with some images.
+	maxBody = 64 << 20
+	// bodyPatience is how long a body may take to arrive.
+	bodyPatience = 2 * time.Minute
+)
+
+type server struct {
+	huma.API
+	client *starter.Client
+	hub    *live.Hub
+}
+
+// Register adds the routes under /v1, and their description at /openapi.json.
+func Register(mux *http.ServeMux, client *starter.Client, version string) {
+	config := huma.DefaultConfig("Belay", version)
+	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil // that page loads from a CDN
+	config.RejectUnknownQueryParameters = true
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer", Description: "BELAY_TOKEN, as `belay server env` prints it"}}
+	config.Security = []map[string][]string{{"token": {}}}
+
+	routes := http.NewServeMux()
+	s := &server{humago.New(routes, config), client, live.New(client)}
+	s.runRoutes()
+	s.steeringRoutes()
+	s.fileRoutes()
+	s.streamRoutes()
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch _, pattern := routes.Handler(r); {
+		case pattern == "":
+			door.Refuse(w, http.StatusNotFound, "no route has this method and path; /openapi.json lists them")
+		case r.ContentLength > maxBody && r.URL.Path != uploadsPath:
+			door.Refuse(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("a body can have %d MiB at most", maxBody>>20))
+		default:
+			// Every body but an upload is JSON, whatever curl calls it.
+			r.Header.Set("Content-Type", "application/json")
+			routes.ServeHTTP(w, r.WithContext(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))))
+		}
+	})
+	mux.Handle("/v1/", handler)
+	mux.Handle("/openapi.json", handler)
+}
+
+// A reply is a response with a body in JSON.
+type reply[T any] struct{ Body T }
+
+// operation describes a route like "GET /v1/runs".
+func operation(id, route, summary string) huma.Operation {
+	method, path, _ := strings.Cut(route, " ")
+	return huma.Operation{OperationID: id, Method: method, Path: path, Summary: summary, MaxBodyBytes: maxBody, BodyReadTimeout: bodyPatience}
+}
+
+func creating(op huma.Operation) huma.Operation {
+	op.DefaultStatus = http.StatusCreated
+	return op
+}
+
+// handle adds a route that answers in JSON.
+func handle[In, Out any](s *server, op huma.Operation, do func(context.Context, *In) (Out, error)) {
+	huma.Register(s, op, func(ctx context.Context, in *In) (*reply[Out], error) {
+		out, err := do(ctx, in)
+		return &reply[Out]{out}, problem(err)
+	})
+}
+
+// A writer writes a response that may be long.
+type writer func(w http.ResponseWriter, r *http.Request) error
+
+// stream adds a route that checks its input, and then writes a response of some media type.
+func stream[In any](s *server, op huma.Operation, media string, do func(context.Context, *In) (writer, error)) {
+	op.Responses = map[string]*huma.Response{
+		"200":     {Description: "OK", Content: map[string]*huma.MediaType{media: {Schema: &huma.Schema{Type: "string"}}}},
+		"default": {Description: "Error", Content: map[string]*huma.MediaType{"application/problem+json": {Schema: schemaOf[huma.ErrorModel](s)}}},
+	}
+	huma.Register(s, op, func(ctx context.Context, in *In) (*huma.StreamResponse, error) {
+		write, err := do(ctx, in)
+		return &huma.StreamResponse{Body: func(c huma.Context) {
+			r, w := humago.Unwrap(c)
+			w.Header().Set("Content-Type", media)
+			_ = http.NewResponseController(w).SetReadDeadline(time.Time{}) // that of the body would end the request
+			if write(w, r) != nil {
+				panic(http.ErrAbortHandler) // so that the caller cannot take a part for the whole
+			}
+		}}, problem(err)
+	})
+}
+
+func schemaOf[T any](s *server) *huma.Schema {
+	return s.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[T](), true, "")
+}
+
+// problem gives an error its status.
+func problem(err error) error {
+	status := http.StatusInternalServerError
+	switch _, known := errors.AsType[huma.StatusError](err); {
+	case err == nil || known:
+		return err
+	case errors.Is(err, belay.ErrNotFound):
+		status = http.StatusNotFound
+	case errors.Is(err, starter.ErrIDTaken):
+		status = http.StatusConflict
+	case errors.Is(err, belay.ErrInvalid):
+		status = http.StatusBadRequest
+	case errors.Is(err, starter.ErrServerDown):
+		status = http.StatusServiceUnavailable
+	}
+	return huma.NewError(status, err.Error())
+}
+
+// Target is the run in a route's path.
+type Target struct {
+	ID string `path:"id" doc:"The run's id, or a unique start of it"`
+}
+
+// Keyed is a request that may be repeated.
+type Keyed struct {
+	Key string `header:"Idempotency-Key" maxLength:"200" doc:"The same request with the same key again does nothing more"`
+}
+
+// runID returns the id that a new run is to have, or "" for any.
+func (k Keyed) runID(chosen string) string {
+	if chosen != "" || k.Key == "" {
+		return chosen
+	}
+	return fmt.Sprintf("k%.8x", sha256.Sum256([]byte(k.Key)))
+}

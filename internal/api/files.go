@@ -1,0 +1,112 @@
+package api
+
+import (
+	"bufio"
+	"compress/gzip"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/starter"
+)
+
+const (
+	uploadsPath = "/v1/uploads"
+	// maxUpload and uploadPatience bound an archive as it is sent. The limit of a workspace bounds its files.
+	maxUpload      = 16 << 30
+	uploadPatience = time.Hour
+)
+
+// Place is a checkpoint in a route.
+type Place struct {
+	Target
+	Turn string `query:"turn" doc:"A turn's number, or a checkpoint's name. The default is the latest"`
+}
+
+func (p Place) point() starter.Point { return starter.Point{Run: p.ID, Turn: p.Turn} }
+
+type diffInput struct {
+	Place
+	From string `query:"from" doc:"The turn to compare with. The default is the files that the run started from"`
+}
+
+// An uploadInput keeps its body unread.
+type uploadInput struct {
+	body io.Reader
+}
+
+func (in *uploadInput) Resolve(c huma.Context) []error {
+	r, w := humago.Unwrap(c)
+	if r.ContentLength > maxUpload {
+		return []error{huma.NewError(http.StatusRequestEntityTooLarge, fmt.Sprintf("an upload can have %d GiB at most", maxUpload>>30))}
+	}
+	in.body = http.MaxBytesReader(w, r.Body, maxUpload)
+	_ = c.SetReadDeadline(time.Now().Add(uploadPatience)) // a connection that is gone fails at the first read
+	return nil
+}
+
+// An Upload is files that tasks can start from, for a day.
+type Upload struct {
+	ID string `json:"id"`
+}
+
+func (s *server) fileRoutes() {
+	stream(s, operation("get-diff", "GET /v1/runs/{id}/diff", "Get a run's changes as a patch"), "text/x-diff", func(ctx context.Context, in *diffInput) (writer, error) {
+		diff, err := s.diff(ctx, in)
+		return func(w http.ResponseWriter, _ *http.Request) error { return diff.WritePatch(ctx, w) }, err
+	})
+	handle(s, operation("list-changes", "GET /v1/runs/{id}/changes", "List the files that a run has changed"), func(ctx context.Context, in *diffInput) ([]belay.FileChange, error) {
+		diff, err := s.diff(ctx, in)
+		if err != nil {
+			return nil, err
+		}
+		return diff.Files(ctx)
+	})
+	stream(s, operation("get-archive", "GET /v1/runs/{id}/archive", "Download the files of a checkpoint, as a .tar.gz"), "application/gzip", func(ctx context.Context, in *Place) (writer, error) {
+		at, err := s.client.Resolve(ctx, in.point())
+		return func(w http.ResponseWriter, _ *http.Request) error {
+			w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="%s-%s.tar.gz"`, at.Run, at.Point().Turn))
+			zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
+			if err := s.client.WriteArchive(ctx, at.Point(), zipped); err != nil {
+				return err
+			}
+			return zipped.Close()
+		}, err
+	})
+
+	upload := creating(operation("upload", "POST "+uploadsPath, "Upload a .tar or .tar.gz for runs to start from"))
+	handle(s, upload, s.upload)
+	// Described afterwards, or huma would read it all.
+	s.OpenAPI().Paths[uploadsPath].Post.RequestBody = &huma.RequestBody{
+		Required: true, Content: map[string]*huma.MediaType{"application/octet-stream": {Schema: &huma.Schema{Type: "string", Format: "binary"}}},
+	}
+}
+
+func (s *server) diff(ctx context.Context, in *diffInput) (*starter.Diff, error) {
+	var from starter.Point
+	if in.From != "" {
+		from = starter.Point{Run: in.ID, Turn: in.From}
+	}
+	return s.client.Diff(ctx, from, in.point())
+}
+
+func (s *server) upload(ctx context.Context, in *uploadInput) (u Upload, err error) {
+	body := bufio.NewReader(in.body)
+	var archive io.Reader = body
+	switch magic, _ := body.Peek(2); string(magic) {
+	case "":
+		return u, belay.Invalid("the body is empty; send a .tar or .tar.gz")
+	case "\x1f\x8b":
+		if archive, err = gzip.NewReader(body); err != nil {
+			return u, belay.Invalid("read the archive: %w", err)
+		}
+	}
+	u.ID, err = s.client.Upload(ctx, archive)
+	return u, err
+}

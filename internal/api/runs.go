@@ -1,0 +1,76 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/starter"
+)
+
+type startInput struct {
+	Keyed
+	Body Task
+}
+
+type listInput struct {
+	Status []string `query:"status" enum:"pending,running,waiting,completed,stopped,failed,cancelled"`
+	Parent string   `query:"parent" doc:"Only the forks and children of this run"`
+	Words  string   `query:"q" doc:"A part of the id or of the task in brief"`
+	Limit  int      `query:"limit" default:"50" minimum:"1" maximum:"1000"`
+	After  string   `query:"after" doc:"The next of the page before"`
+}
+
+type getInput struct {
+	Target
+	Wait int `query:"wait" minimum:"0" maximum:"3600" doc:"Seconds to wait for the run to end or to need a person"`
+}
+
+type turnInput struct {
+	Target
+	Turn string `path:"turn" doc:"A turn's number, or a checkpoint's name"`
+}
+
+// TurnReport is what was said and done in a turn.
+type TurnReport struct {
+	starter.Turn
+	Files []belay.FileChange `json:"changes"`
+}
+
+func (s *server) runRoutes() {
+	handle(s, creating(operation("start-run", "POST /v1/runs", "Start a run")), func(ctx context.Context, in *startInput) (belay.Run, error) {
+		in.Body.ID = in.runID(in.Body.ID)
+		return s.start(ctx, in.Body)
+	})
+	handle(s, operation("list-runs", "GET /v1/runs", "List runs, newest first"), func(ctx context.Context, in *listInput) (starter.Page, error) {
+		query := starter.Query{Parent: in.Parent, Words: in.Words, Limit: in.Limit, After: in.After}
+		for _, status := range in.Status {
+			query.Statuses = append(query.Statuses, belay.Status(status))
+		}
+		return s.client.List(ctx, query)
+	})
+	handle(s, operation("get-run", "GET /v1/runs/{id}", "Get a run"), func(ctx context.Context, in *getInput) (belay.Run, error) {
+		if in.Wait > 0 {
+			patience, cancel := context.WithTimeout(ctx, time.Duration(in.Wait)*time.Second)
+			defer cancel()
+			_, _ = s.client.Wait(patience, in.ID) // whatever ends it, the run is returned as it then is
+		}
+		return s.client.Get(ctx, in.ID)
+	})
+	huma.Register(s, operation("remove-run", "DELETE /v1/runs/{id}", "Remove a run that has ended"), func(ctx context.Context, in *Target) (*struct{}, error) {
+		return nil, problem(s.client.Remove(ctx, in.ID))
+	})
+	handle(s, operation("list-checkpoints", "GET /v1/runs/{id}/checkpoints", "List a run's checkpoints, oldest first"), func(ctx context.Context, in *Target) ([]starter.Checkpoint, error) {
+		return s.client.Checkpoints(ctx, in.ID)
+	})
+	handle(s, operation("get-turn", "GET /v1/runs/{id}/turns/{turn}", "Get what was said and done in a turn"), func(ctx context.Context, in *turnInput) (TurnReport, error) {
+		turn, err := s.client.Turn(ctx, starter.Point{Run: in.ID, Turn: in.Turn})
+		if err != nil {
+			return TurnReport{}, err
+		}
+		files, err := turn.Changes.Files(ctx)
+		return TurnReport{turn, files}, err
+	})
+}

@@ -1,0 +1,87 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"path/filepath"
+	"time"
+
+	"github.com/belay/belay"
+)
+
+// Settings are what a task may say beside its prompt. They follow the flags of `belay run`.
+type Settings struct {
+	Dir    string `json:"dir,omitempty" doc:"An absolute path on the server. With no dir, repo or upload, the run starts with no files"`
+	Repo   string `json:"repo,omitempty" doc:"A git repository for the server to clone"`
+	Ref    string `json:"ref,omitempty"`
+	Upload string `json:"upload,omitempty" doc:"The id of an upload"`
+
+	Profile      string            `json:"profile,omitempty" doc:"A stored profile, which the other fields add to"`
+	Model        string            `json:"model,omitempty" doc:"PROVIDER/NAME"`
+	Fallback     string            `json:"fallback,omitempty"`
+	Agent        string            `json:"agent,omitempty"`
+	Instructions string            `json:"instructions,omitempty" doc:"Added to the system prompt"`
+	Permissions  belay.Permissions `json:"permissions,omitzero"`
+	OutputSchema json.RawMessage   `json:"output_schema,omitempty" doc:"A JSON Schema that the answer must match"`
+	Verify       string            `json:"verify,omitempty" doc:"A command that must succeed"`
+	Attempts     int               `json:"attempts,omitempty"`
+
+	Environment string   `json:"environment,omitempty"`
+	Network     bool     `json:"network,omitempty"`
+	Image       string   `json:"image,omitempty"`
+	Setup       []string `json:"setup,omitempty"`
+	Secrets     []string `json:"secrets,omitempty" doc:"Names of the worker's variables"`
+	Queue       string   `json:"queue,omitempty"`
+
+	Limits   Limits            `json:"limits,omitzero"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+}
+
+// Limits are [belay.Limits], with a time as people write it.
+type Limits struct {
+	Turns   int      `json:"turns,omitempty"`
+	Tokens  int64    `json:"tokens,omitempty"`
+	CostUSD float64  `json:"cost_usd,omitempty"`
+	Time    duration `json:"time,omitempty" doc:"Like 90m or 8h"`
+}
+
+func (l Limits) limits() belay.Limits {
+	return belay.Limits{Turns: l.Turns, Tokens: l.Tokens, CostUSD: l.CostUSD, Time: time.Duration(l.Time)}
+}
+
+type duration time.Duration
+
+func (d *duration) UnmarshalText(written []byte) error {
+	parsed, err := time.ParseDuration(string(written))
+	*d = duration(parsed)
+	return err
+}
+
+// A Task is what is asked of an agent.
+type Task struct {
+	Prompt string   `json:"prompt"`
+	Images [][]byte `json:"images,omitempty" doc:"Shown to the model with the prompt"`
+	ID     string   `json:"id,omitempty" doc:"The run's id. The same task with the same id is one run"`
+	Settings
+}
+
+func (s *server) start(ctx context.Context, t Task) (_ belay.Run, err error) {
+	if t.Dir != "" && !filepath.IsAbs(t.Dir) {
+		return belay.Run{}, belay.Invalid("dir must be an absolute path on the server")
+	}
+	if t.Dir+t.Repo+t.Upload == "" {
+		if t.Upload, err = s.client.Upload(ctx, http.NoBody); err != nil {
+			return belay.Run{}, err
+		}
+	}
+	return s.client.Start(ctx, belay.Task{
+		ID: t.ID, Prompt: t.Prompt, Images: t.Images, Dir: t.Dir, Repo: t.Repo, Ref: t.Ref, Upload: t.Upload,
+		Attempts: t.Attempts, Queue: t.Queue, Limits: t.Limits.limits(),
+		Profile: belay.Profile{
+			Name: t.Profile, Model: t.Model, Fallback: t.Fallback, Agent: t.Agent, Instructions: t.Instructions, Permissions: t.Permissions,
+			OutputSchema: t.OutputSchema, Verify: t.Verify, Environment: t.Environment, Network: t.Network, Image: t.Image,
+			Setup: t.Setup, Secrets: t.Secrets, Metadata: t.Metadata,
+		},
+	})
+}

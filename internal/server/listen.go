@@ -1,0 +1,81 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/door"
+	"github.com/belay/belay/internal/home"
+)
+
+// The variables that say where the server listens.
+const (
+	listenVariable = "BELAY_LISTEN"
+	certVariable   = "BELAY_TLS_CERT"
+	keyVariable    = "BELAY_TLS_KEY"
+	proxyVariable  = "BELAY_PROXY_URL"
+)
+
+// listen opens the HTTP port: where the variables say, or else on loopback, with
+// the usual port if that is free.
+func listen(ctx context.Context, dir home.Dir, usualPort int) (*door.Door, net.Listener, error) {
+	chosen, proxy := strings.TrimSpace(os.Getenv(listenVariable)), strings.TrimRight(strings.TrimSpace(os.Getenv(proxyVariable)), "/")
+	address := cmp.Or(chosen, fmt.Sprint("127.0.0.1:", usualPort))
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, nil, belay.Invalid("%s must be like 0.0.0.0:18233: %w", listenVariable, err)
+	}
+	var pair tls.Certificate
+	if cert, key := os.Getenv(certVariable), os.Getenv(keyVariable); cert+key != "" {
+		if pair, err = tls.LoadX509KeyPair(cert, key); err != nil {
+			return nil, nil, belay.Invalid("read the files that %s and %s name: %w", certVariable, keyVariable, err)
+		}
+	}
+	switch u, err := url.Parse(proxy); {
+	case proxy != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || proxy != u.Scheme+"://"+u.Host):
+		return nil, nil, belay.Invalid("%s must be like https://belay.example.com, with no path", proxyVariable)
+	case proxy == "" && pair.Leaf == nil && !door.IsLoopback(host):
+		return nil, nil, belay.Invalid("%s=%s would send the token over the network in the clear; set %s and %s, or name the proxy in front with %s",
+			listenVariable, chosen, certVariable, keyVariable, proxyVariable)
+	}
+
+	var sockets net.ListenConfig
+	listener, err := sockets.Listen(ctx, "tcp", address)
+	if err != nil && chosen == "" {
+		listener, err = sockets.Listen(ctx, "tcp", "127.0.0.1:0")
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	own := "http://" + listener.Addr().String()
+	if pair.Leaf != nil {
+		own = fmt.Sprint("https://", net.JoinHostPort(nameIn(pair.Leaf, host), fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)))
+		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"h2", "http/1.1"}})
+	}
+	token, err := dir.Credential().Token()
+	if err != nil {
+		return nil, nil, err
+	}
+	d, err := door.New(strings.ToLower(cmp.Or(proxy, own)), token, pair.Leaf)
+	return d, listener, err
+}
+
+// nameIn returns the name by which to reach a server that has a certificate.
+func nameIn(cert *x509.Certificate, host string) string {
+	switch {
+	case cert.VerifyHostname(host) == nil:
+	case len(cert.DNSNames) > 0:
+		return strings.Replace(cert.DNSNames[0], "*", "belay", 1)
+	case len(cert.IPAddresses) > 0:
+		return cert.IPAddresses[0].String()
+	}
+	return host
+}

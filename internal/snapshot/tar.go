@@ -1,0 +1,133 @@
+package snapshot
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/store"
+)
+
+// FromTar stores one member of an archive, and returns its entry. That is zero
+// for a device, a pipe, and a hard link to nothing.
+func (b *Builder) FromTar(ctx context.Context, header *tar.Header, content io.Reader) (e Entry, err error) {
+	// One user owns the unpacked files, and must be able to use them all.
+	e = Entry{Mode: uint32(header.Mode)&0o777 | 0o400, ModTime: Time{Sec: header.ModTime.Unix()}}
+	switch header.Typeflag {
+	case tar.TypeDir:
+		e.Kind, e.Mode = Directory, e.Mode|0o700
+	case tar.TypeSymlink:
+		e.Kind, e.Target = Symlink, header.Linkname
+	case tar.TypeLink:
+		if e, _, err = b.Get(ctx, path.Clean("/"+header.Linkname)); e.Kind == Directory {
+			return Entry{}, err
+		}
+	case tar.TypeReg, tar.TypeGNUSparse:
+		return b.Content(ctx, e, content)
+	default:
+		return Entry{}, nil
+	}
+	return e, err
+}
+
+// ReadTar makes a snapshot of an archive. No file touches the disk, so no name or
+// link in it can lead anywhere. MaxBytes is as in [Options]. The caller holds the store.
+func ReadTar(ctx context.Context, s *store.Store, r io.Reader, maxBytes int64) (store.Hash, error) {
+	b, maxBytes := NewBuilder(s, store.Hash{}), cmp.Or(maxBytes, DefaultMaxBytes)
+	var entries, bytes int64
+	previous := ""
+	for archive := tar.NewReader(faulty{r}); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return b.Finish(ctx)
+		}
+		if err != nil {
+			return store.Hash{}, belay.Invalid("read the tar archive: %w", err)
+		}
+		name := path.Clean(header.Name)
+		if name == "." {
+			continue
+		}
+		if !filepath.IsLocal(name) {
+			return store.Hash{}, belay.Invalid("the archive's member %.200q lies outside it", header.Name)
+		}
+		entries, previous = entries+newNames(previous, name), name
+		if bytes += min(header.Size, maxBytes+1); entries > MaxEntries || bytes > maxBytes {
+			return store.Hash{}, belay.Invalid("the archive holds more than %s or %d files", humanize.IBytes(uint64(maxBytes)), MaxEntries)
+		}
+		e, err := b.FromTar(ctx, header, faulty{archive})
+		if err != nil {
+			return store.Hash{}, err
+		}
+		if header.Typeflag == tar.TypeLink {
+			bytes += e.Size // each link becomes a copy
+		}
+		if e.Kind != 0 {
+			if err := b.Set(ctx, name, e); err != nil {
+				return store.Hash{}, belay.Invalid("%w", err)
+			}
+		}
+	}
+}
+
+// newNames bounds how many entries a path adds, with the directories that it implies.
+func newNames(previous, name string) int64 {
+	was, now := strings.Split(previous, "/"), strings.Split(name, "/")
+	for len(was) > 0 && len(now) > 1 && was[0] == now[0] {
+		was, now = was[1:], now[1:]
+	}
+	return int64(len(now))
+}
+
+// faulty blames the sender for an archive that cannot be read, or that ends too soon.
+type faulty struct{ io.Reader }
+
+func (f faulty) Read(p []byte) (int, error) {
+	n, err := f.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = belay.Invalid("the archive broke off: %s", err.Error())
+	}
+	return n, err
+}
+
+// WriteTar writes a snapshot as an archive.
+func WriteTar(ctx context.Context, s *store.Store, w io.Writer, tree store.Hash) error {
+	archive := tar.NewWriter(w)
+	if err := writeMembers(ctx, s, archive, "", tree); err != nil {
+		return err
+	}
+	return archive.Close()
+}
+
+func writeMembers(ctx context.Context, s *store.Store, archive *tar.Writer, dir string, tree store.Hash) error {
+	entries, err := List(ctx, s, tree)
+	for i := 0; err == nil && i < len(entries); i++ {
+		e, name := entries[i], Join(dir, entries[i].Name)
+		header := &tar.Header{Name: name, Mode: int64(e.Mode & 0o777), ModTime: time.Unix(e.ModTime.Sec, 0)}
+		switch e.Kind {
+		case Directory:
+			header.Typeflag, header.Name = tar.TypeDir, name+"/"
+			if err = archive.WriteHeader(header); err == nil {
+				err = writeMembers(ctx, s, archive, name, e.Hash)
+			}
+		case Symlink:
+			header.Typeflag, header.Linkname = tar.TypeSymlink, e.Target
+			err = archive.WriteHeader(header)
+		case File:
+			header.Typeflag, header.Size = tar.TypeReg, e.Size
+			if err = archive.WriteHeader(header); err == nil {
+				err = Copy(ctx, s, archive, e)
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,107 @@
+// Package telemetry reports what steps do: as OpenTelemetry's GenAI spans, and as
+// Prometheus metrics.
+package telemetry
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	semconv "go.opentelemetry.io/otel/semconv/v1.41.0"
+	"go.opentelemetry.io/otel/trace"
+	"go.opentelemetry.io/otel/trace/noop"
+	"go.uber.org/zap"
+
+	"github.com/belay/belay/internal/store"
+)
+
+// lastCall is how long a collector has to take the last spans.
+const lastCall = 3 * time.Second
+
+// A Telemetry serves one worker. Nothing that befalls it reaches a run.
+type Telemetry struct {
+	metrics
+	tracer trace.Tracer
+	// provider is nil if spans go nowhere.
+	provider *sdktrace.TracerProvider
+	// content says that spans may hold what was said.
+	content bool
+}
+
+// New reads OpenTelemetry's standard variables. Registry may be nil.
+func New(ctx context.Context, s *store.Store, registry prometheus.Registerer, log *zap.Logger) (*Telemetry, error) {
+	t := &Telemetry{metrics: newMetrics(), tracer: noop.Tracer{}}
+	t.content = slices.Contains([]string{"true", "span_only", "span_and_event"}, setting("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"))
+	if registry != nil {
+		if err := t.register(registry, s); err != nil {
+			return nil, err
+		}
+	}
+	exporter, err := newExporter(ctx)
+	if err != nil {
+		log.Warn("no spans will be sent", zap.Error(err))
+	} else if exporter != nil {
+		service, _ := resource.New(ctx, resource.WithAttributes(semconv.ServiceName("belay")), resource.WithTelemetrySDK(), resource.WithFromEnv()) // as much as is well formed
+		t.provider = sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(service), sdktrace.WithIDGenerator(storedIDs{}))
+		t.tracer = t.provider.Tracer("github.com/belay/belay", trace.WithSchemaURL(semconv.SchemaURL))
+	}
+	return t, nil
+}
+
+func setting(name string) string { return strings.ToLower(strings.TrimSpace(os.Getenv(name))) }
+
+// newExporter returns nil unless the variables ask for spans.
+func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
+	kind := setting("OTEL_TRACES_EXPORTER")
+	protocol := cmp.Or(setting("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), setting("OTEL_EXPORTER_OTLP_PROTOCOL"), "http/protobuf")
+	switch {
+	case kind == "none", setting("OTEL_SDK_DISABLED") == "true", kind+setting("OTEL_EXPORTER_OTLP_ENDPOINT")+setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") == "":
+		return nil, nil
+	case kind != "" && kind != "otlp":
+		return nil, fmt.Errorf("the exporter %q is not otlp or none", kind)
+	case protocol == "grpc":
+		return otlptracegrpc.New(ctx)
+	case protocol == "http/protobuf":
+		return otlptracehttp.New(ctx)
+	}
+	return nil, fmt.Errorf("the protocol %q is not grpc or http/protobuf", protocol)
+}
+
+// Close sends the spans that are left, if the collector is quick to take them.
+func (t *Telemetry) Close() {
+	if t.provider != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), lastCall)
+		defer cancel()
+		_ = t.provider.Shutdown(ctx)
+	}
+}
+
+// storedIDs gives a run's span the ids that the store has for it.
+type storedIDs struct{}
+
+type spanKey struct{}
+
+func (ids storedIDs) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {
+	stored, _ := ctx.Value(spanKey{}).(store.Span)
+	id, _ := trace.TraceIDFromHex(stored.Trace)
+	return id, ids.NewSpanID(ctx, id)
+}
+
+func (storedIDs) NewSpanID(ctx context.Context, _ trace.TraceID) trace.SpanID {
+	stored, _ := ctx.Value(spanKey{}).(store.Span)
+	id, err := trace.SpanIDFromHex(stored.ID)
+	if err != nil {
+		rand.Read(id[:])
+	}
+	return id
+}

@@ -1,0 +1,78 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/starter"
+)
+
+const (
+	shownFiles = 40
+	shownKin   = 200
+)
+
+// An overview is the whole of a run in brief.
+type overview struct {
+	ID     string
+	Charts []chart
+	Files  []belay.FileChange
+	// More counts the files that are left out.
+	More int
+	// Family is nil for a run that has none.
+	Family *kin
+}
+
+// A kin is a run, with its forks and children.
+type kin struct {
+	belay.Run
+	Current bool
+	Below   []*kin
+}
+
+func (s *site) overview(r *http.Request) (overview, error) {
+	ctx := r.Context()
+	run, err := s.client.Get(ctx, r.PathValue("id"))
+	if err != nil {
+		return overview{}, err
+	}
+	checkpoints, checkpointsErr := s.client.Checkpoints(ctx, run.ID)
+	family, familyErr := s.family(ctx, run)
+	diff, err := s.client.Diff(ctx, starter.Point{}, starter.Point{Run: run.ID})
+	if err := cmp.Or(checkpointsErr, familyErr, err); err != nil {
+		return overview{}, err
+	}
+	changed, err := diff.Files(ctx)
+	shown := min(len(changed), shownFiles)
+	return overview{run.ID, charts(checkpoints), changed[:shown], len(changed) - shown, family}, err
+}
+
+func (s *site) family(ctx context.Context, run belay.Run) (*kin, error) {
+	root := run
+	for root.Parent != "" {
+		parent, err := s.client.Get(ctx, root.Parent)
+		if err != nil || parent.ID != root.Parent || !parent.Created.Before(root.Created) {
+			break // it has been removed
+		}
+		root = parent
+	}
+	all := []*kin{{Run: root, Current: root.ID == run.ID}}
+	for i := 0; i < len(all) && len(all) < shownKin; i++ {
+		page, err := s.client.List(ctx, starter.Query{Parent: all[i].ID, Limit: shownKin})
+		if err != nil {
+			return nil, err
+		}
+		for _, below := range slices.Backward(page.Runs) {
+			if k := (&kin{Run: below, Current: below.ID == run.ID}); below.Created.After(all[i].Created) {
+				all[i].Below, all = append(all[i].Below, k), append(all, k)
+			}
+		}
+	}
+	if len(all) == 1 {
+		return nil, nil
+	}
+	return all[0], nil
+}

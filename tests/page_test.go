@@ -1,0 +1,136 @@
+package tests
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/door"
+	"github.com/belay/belay/internal/scripted"
+	"github.com/belay/belay/internal/testkit"
+)
+
+// mending is a run that mends a function, for the pictures' sake as much as the test's.
+func mending(g gate) scripted.Script {
+	turns := []scripted.Reply{
+		scripted.Bash("sh test.sh").Saying("I'll start by running the tests."),
+		scripted.Use("edit", "path", "mean.sh", "old", "echo $((sum / $#))", "new", "[ $# -gt 0 ] || { echo 0; exit; }\necho $((sum / $#))").
+			Saying("`mean.sh` divides by the number of arguments, so it fails when there are **none**."),
+		scripted.Bash("sh test.sh", g.wait()),
+		scripted.Bash("rm notes.txt").Saying("The notes describe only this bug."),
+		scripted.Say("The tests pass.\n\n- `mean.sh` now prints 0 for an empty list.\n- I removed `notes.txt`, which described only that bug."),
+	}
+	return func(r scripted.Request) scripted.Reply {
+		reply := turns[min(r.Turn, len(turns))-1]
+		switch {
+		case r.Prompt == "Choose a licence for the project" && r.Turn == 1:
+			return scripted.UseJSON("ask_user_question", `{"question": "Should changes have to be shared back?", "options": ["Yes", "No"]}`)
+		case r.Prompt == "Choose a licence for the project":
+			return scripted.Say("You said " + r.LastResult())
+		case r.Prompt == "Upgrade the dependencies":
+			return scripted.Status(401, `{"error": {"message": "invalid key"}}`)
+		case len(r.Said) > 1:
+			reply = scripted.Say("Heard: " + r.LastSaid())
+		}
+		reply.InputTokens = 3000 + 2100*r.Turn
+		return reply
+	}
+}
+
+func TestPageWatchesAcrossAKillApprovesAndForks(t *testing.T) {
+	t.Parallel()
+	g := newGate(t)
+	w := newWorld(t, testkit.Tree{
+		"stats/mean.sh": "sum=0\nfor n; do sum=$((sum + n)); done\necho $((sum / $#))\n", "stats/notes.txt": "mean.sh fails on an empty list\n",
+		"stats/test.sh": "check() { [ \"$(sh mean.sh $2)\" = $1 ] && echo \"ok    mean of [$2]\" || { echo \"FAIL  mean of [$2]\"; exit 1; }; }\ncheck 2 '1 2 3'\ncheck 0 ''\n",
+	}, mending(g)).pinned().with("BELAY_MODEL=anthropic/claude-haiku-4-5")
+	w.dir += "/stats"
+	w.profile("default", "permissions: {ask: [bash(rm *)]}\non_interrupt: rerun")
+	tab := w.browser()
+	tab.shows("No runs yet")
+	w.exits(3, "run", "Choose a licence for the project", "--id", "licence")
+	w.exits(1, "run", "Upgrade the dependencies")
+	w.belay("run", "Make the tests pass", "--id", "k3v7q2m5xa", "--detach")
+	tab.click("#run-k3v7q2m5xa a")
+
+	tab.shows("running the tests", "FAIL  mean of []", "+[ $# -gt 0 ]", "at the gate\n")
+	tab.keys("#text", "half typed")
+	tab.value("window.loaded = 'once'")
+	w.crash()
+	tab.shows("A step was rolled back")
+	g.open(w)
+	tab.shows("May the agent do this?", "bash: rm notes.txt", "Spend", "peak 9.3k tokens")
+	testkit.Equal(t, "the page, what was typed, and the focus", tab.value("[loaded, text.value, document.activeElement.id]"), "once,half typed,text")
+	testkit.Equal(t, "the first turn is there once", strings.Count(tab.text(), "running the tests"), 1)
+	tab.shoot("approval")
+	tab.keys("[data-verb=approve]", "\r")
+	tab.shows("completed", "now prints 0", "-mean.sh fails")
+
+	tab.keys("#turn-1 [data-fork]", "\r")
+	tab.keys("#prompt", "Fail with a message instead")
+	tab.shoot("fork")
+	tab.keys("#prompt", "\t\r")
+	tab.shows("Forked from turn 1 of", "Heard: Fail with a message instead", "Forks and children", "completed")
+	tab.keys("#text", "and more\t\r")
+	tab.shows("Heard: and more")
+	tab.click(".tree a")
+	tab.shows("now prints 0", "Forks and children")
+	tab.shoot("run")
+
+	tab.click(".brand")
+	tab.shows("Needs you", "asks: Should changes", "refused the key")
+	testkit.Equal(t, "the first run", tab.value("document.querySelector('.runs li').id"), "run-licence")
+	tab.shoot("list")
+	tab.click("#run-licence a")
+	tab.shoot("question")
+	tab.click("[data-verb=answer].primary")
+	tab.shows("the answer is empty")
+	tab.click("[value=No]")
+	tab.shows("You said")
+	testkit.Equal(t, "the answer", all[belay.InputReceived](w.events("licence"))[0].Text, "No")
+}
+
+func TestPageKeepsMarkupAsTextAndPagesBack(t *testing.T) {
+	t.Parallel()
+	var fetched atomic.Bool
+	remote := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { fetched.Store(true) }))
+	defer remote.Close()
+	markup := `<img src="` + remote.URL + `" onerror="document.title='ran'">`
+	w := newWorld(t, testkit.Tree{}, func(r scripted.Request) scripted.Reply {
+		switch {
+		case r.Turn < 45:
+			return scripted.Bash(fmt.Sprint("true ", r.Turn))
+		case r.Turn == 45:
+			return scripted.Bash(`printf '\033[31mred<i>\n' | tee '<u>name'`).Saying("See " + markup + " ![x](" + remote.URL + ") [y](javascript:alert(1))\n\n<script>document.title='ran'</script>")
+		}
+		return hanging()
+	})
+	w.belay("run", "<b>bold</b>", "--id", "r", "--detach")
+	await[belay.TextDelta](w, "r", 1, func(d belay.TextDelta) bool { return strings.Contains(d.Text, "see.") })
+
+	tab := w.browser()
+	private, err := door.New(w.server().URL, w.api().token, nil)
+	testkit.Check(t, err)
+	link := private.PrivateLink("r")
+	tab.open(link)
+	tab.value("scrollTo(0, 1e6)")
+	tab.shows("<b>bold</b>", markup, "<script>", "red<i>", "<u>name", "[31mred")
+	testkit.Equal(t, "elements that the run made", tab.value(`document.querySelectorAll("main :is(img, script, i, u, h1 b, [href^=javascript])").length`), "0")
+	testkit.Equal(t, "something was fetched", fetched.Load(), false)
+
+	tab.click("#retry button")
+	tab.shows("retried on request")
+	tab.click("#cancel button")
+	tab.shows("ended as cancelled")
+	for _, turns := range []string{"21", "41", "47"} {
+		testkit.Until(t, "the page has "+turns+" turns", func() bool { return tab.value(`document.querySelectorAll(".turn").length`) == turns })
+		tab.value(`document.getElementById("earlier")?.click()`)
+	}
+
+	tab.open(link)
+	tab.shows("This link has expired")
+}
