@@ -37,15 +37,17 @@ type Run struct {
 	// Dir is the user's directory, or the URL of the repository.
 	Dir string `json:"dir"`
 	// Image is the task's image, with the digest that it is pinned to.
-	Image       string            `json:"image,omitempty"`
-	Model       string            `json:"model"`
-	Agent       string            `json:"agent,omitempty"`
-	Environment string            `json:"environment"`
-	Profile     string            `json:"profile"`
-	Queue       string            `json:"queue"`
-	Metadata    map[string]string `json:"metadata,omitempty"`
-	Created     time.Time         `json:"created"`
-	Updated     time.Time         `json:"updated"`
+	Image       string `json:"image,omitempty"`
+	Model       string `json:"model"`
+	Agent       string `json:"agent,omitempty"`
+	Environment string `json:"environment"`
+	Profile     string `json:"profile"`
+	Queue       string `json:"queue"`
+	// Worker names the worker of a cluster that has the run, or had it last.
+	Worker   string            `json:"worker,omitempty"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+	Created  time.Time         `json:"created"`
+	Updated  time.Time         `json:"updated"`
 }
 
 // A Status says how far a run has come.

@@ -10,10 +10,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
-	"go.uber.org/fx"
 
-	"github.com/belay/belay/internal/relay"
-	"github.com/belay/belay/internal/runtime"
 	"github.com/belay/belay/internal/step"
 )
 
@@ -21,25 +18,80 @@ import (
 // Temporal server that cannot push that to workers.
 const heartbeatEvery = 2 * time.Second
 
-// Module registers the activities. It is a part of package worker's module.
-func Module() fx.Option {
-	return fx.Invoke(func(w worker.Worker, r *runtime.Runtime, signals relay.Relay) {
+// Options say what the activities of a worker do, and how it takes them.
+type Options struct {
+	Step       func(context.Context, step.Kind, step.Input) (step.Result, error)
+	Checkpoint func(context.Context, step.Naming) error
+	Relay      func(context.Context, step.Signal) error
+	// Worker is its name in a cluster. Queue, Concurrency and Drain are as in package worker.
+	Worker, Queue string
+	Concurrency   int
+	Drain         time.Duration
+}
+
+type executor struct {
+	Options
+	// slots has an element for each step at work. It is nil if there is no bound.
+	slots chan struct{}
+}
+
+// Register adds the activities to each of a worker's queues.
+func Register(opts Options, queues ...worker.Worker) {
+	e := &executor{Options: opts}
+	if opts.Concurrency > 0 {
+		e.slots = make(chan struct{}, opts.Concurrency)
+	}
+	for _, w := range queues {
 		for _, kind := range step.Kinds() {
-			w.RegisterActivityWithOptions(func(ctx context.Context, in step.Input) (result step.Result, err error) {
-				err = execute(ctx, func(ctx context.Context) error {
-					result, err = r.Step(ctx, kind, in)
-					return err
-				})
-				return result, err
+			w.RegisterActivityWithOptions(func(ctx context.Context, in step.Input) (step.Result, error) {
+				return e.step(ctx, kind, in)
 			}, activity.RegisterOptions{Name: string(kind)})
 		}
 		w.RegisterActivityWithOptions(func(ctx context.Context, naming step.Naming) error {
-			return execute(ctx, func(ctx context.Context) error { return r.Checkpoint(ctx, naming) })
+			return e.execute(ctx, func(ctx context.Context) error { return e.Checkpoint(ctx, naming) })
 		}, activity.RegisterOptions{Name: step.CheckpointWorkflow})
 		w.RegisterActivityWithOptions(func(ctx context.Context, signal step.Signal) error {
-			return execute(ctx, func(ctx context.Context) error { return signals.Do(ctx, signal) })
+			return e.execute(ctx, func(ctx context.Context) error { return e.Relay(ctx, signal) })
 		}, activity.RegisterOptions{Name: step.RelayActivity})
+	}
+}
+
+func (e *executor) step(ctx context.Context, kind step.Kind, in step.Input) (result step.Result, err error) {
+	err = e.execute(ctx, func(ctx context.Context) error {
+		// The last step needs no slot, so that a cancel never waits for one.
+		if e.slots != nil && kind != step.Finish {
+			if err := e.takeSlot(ctx); err != nil {
+				return err
+			}
+			defer func() { <-e.slots }()
+		}
+		result, err = e.Step(ctx, kind, in)
+		return err
 	})
+	select {
+	case <-activity.GetWorkerStopChannel(ctx):
+	default:
+		result.Worker = e.Worker
+	}
+	return result, err
+}
+
+// takeSlot waits for one. A step that any worker of a cluster could take is soon given back instead.
+func (e *executor) takeSlot(ctx context.Context) error {
+	var giveBack <-chan time.Time
+	if info := activity.GetInfo(ctx); e.Worker != "" && info.TaskQueue == e.Queue {
+		giveBack = time.After(min(time.Duration(info.Attempt)*250*time.Millisecond, 5*time.Second))
+	}
+	select {
+	case e.slots <- struct{}{}:
+		return nil
+	case <-giveBack:
+		return &step.RetryError{Reason: "the worker is busy", After: time.Millisecond}
+	case <-activity.GetWorkerStopChannel(ctx):
+		return &step.RetryError{Reason: errStopping.Error(), After: time.Millisecond}
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // Why a step was cut short, in the words that its log gets.
@@ -49,10 +101,10 @@ var (
 	errRecalled  = errors.New("its workflow no longer waits for it")
 )
 
-func execute(activityCtx context.Context, do func(context.Context) error) error {
+func (e *executor) execute(activityCtx context.Context, do func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(activityCtx))
 	defer cancel(nil)
-	go func() { cancel(attend(activityCtx, ctx.Done())) }()
+	go func() { cancel(e.attend(activityCtx, ctx.Done())) }()
 
 	err := do(ctx)
 	if retry, ok := errors.AsType[*step.RetryError](err); ok {
@@ -71,16 +123,19 @@ func execute(activityCtx context.Context, do func(context.Context) error) error 
 }
 
 // attend heartbeats until the step is done, or returns why it must stop.
-func attend(ctx context.Context, done <-chan struct{}) error {
+func (e *executor) attend(ctx context.Context, done <-chan struct{}) error {
 	ticker := time.NewTicker(heartbeatEvery)
 	defer ticker.Stop()
-	for {
+	var drained <-chan time.Time
+	for stopping := activity.GetWorkerStopChannel(ctx); ; {
 		select {
 		case <-done:
 			return nil
 		case <-ticker.C:
 			activity.RecordHeartbeat(ctx)
-		case <-activity.GetWorkerStopChannel(ctx):
+		case <-stopping:
+			stopping, drained = nil, time.After(e.Drain)
+		case <-drained:
 			return errStopping
 		case <-ctx.Done():
 			// The context also ends on a failed heartbeat, a pause and a reset.

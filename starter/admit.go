@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay/belay/internal/cluster"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/agent"
 	"github.com/belay/belay/internal/config"
@@ -36,19 +38,24 @@ func (c *Client) admit(ctx context.Context, settings config.Config, queue string
 		return err
 	}
 	_, serverState := c.home.Server()
+	local := !cluster.Joined()
+	starts := local && serverState == home.Stopped
 	for _, m := range models {
 		if profile.Limits.CostUSD > 0 && m.Price == nil {
 			return belay.Invalid("the price of %s is unknown, so --max-cost cannot hold; give it under `models` in %s, or use --max-tokens", m.ID, c.home.Config())
 		}
 		// A server that we start has our variables, so do not start one in vain.
-		if _, err := m.Endpoint(); err != nil && serverState == home.Stopped {
+		if _, err := m.Endpoint(); err != nil && starts {
 			return err
 		}
 	}
-	if serverState == home.Stopped && queue == step.Queue {
+	if starts && queue == step.Queue {
 		err = checkSecrets(profile, settings.Fingerprints())
 	}
-	if err := cmp.Or(err, c.checkMounts(profile)); err != nil {
+	if local {
+		err = cmp.Or(err, c.checkMounts(profile))
+	}
+	if err != nil {
 		return err
 	}
 	if full := c.home.Full(); full != "" {
@@ -60,7 +67,11 @@ func (c *Client) admit(ctx context.Context, settings config.Config, queue string
 	}
 	offer, err := c.store.Offer(ctx, queue)
 	for _, m := range models {
-		err = cmp.Or(err, m.Agrees(offer.Variables))
+		if local {
+			err = cmp.Or(err, m.Agrees(offer.Variables))
+		} else if key := m.Provider.KeyVariable; key != "" && offer.Variables[key] == "" {
+			err = cmp.Or(err, belay.Invalid("%s cannot be used: the workers were started without %s", m.ID, key))
+		}
 	}
 	return cmp.Or(err, checkEnvironment(profile, offer), checkSecrets(profile, offer.Variables), checkTools(profile, offer.Tools))
 }

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/belay/belay/internal/crash"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/apply"
 	"github.com/belay/belay/internal/lockfile"
@@ -99,7 +101,7 @@ func (c *Client) Apply(ctx context.Context, point Point, opts ApplyOptions) (App
 
 func (c *Client) destination(at place, dir string) (string, error) {
 	if dir == "" && at.brief.Repo != "" {
-		return "", belay.Invalid("run %s worked on a clone of %s; pass --dir with your own checkout", at.run.ID, at.brief.Repo)
+		return "", belay.Invalid("run %s worked on a copy of %s; pass --dir with your own checkout", at.run.ID, at.brief.Repo)
 	}
 	if dir == "" {
 		return source.Resolve(at.brief.Path)
@@ -133,10 +135,12 @@ func (c *Client) applyToDir(ctx context.Context, at place, req apply.Request, re
 	if err := c.store.MarkApplied(ctx, at.run.ID, record); err != nil {
 		return err
 	}
+	crash.Point(ctx, "planned")
 	result.Changes, result.Merged, result.Ignored = plan.Changes(), plan.Merged, plan.Ignored
 	if err := plan.Execute(ctx); err != nil {
 		return err
 	}
+	crash.Point(ctx, "applied")
 	record.Done = true
 	return c.store.MarkApplied(context.WithoutCancel(ctx), at.run.ID, record)
 }

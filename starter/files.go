@@ -104,7 +104,7 @@ func (c *Client) Upload(ctx context.Context, archive io.Reader) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	release, err := c.store.Hold(ctx)
+	ctx, release, err := c.store.Hold(ctx)
 	if err != nil {
 		return "", err
 	}

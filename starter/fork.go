@@ -21,7 +21,7 @@ func (c *Client) Fork(ctx context.Context, from Point, id string, changes Change
 	if err := validateID(id); err != nil {
 		return belay.Run{}, err
 	}
-	release, err := c.store.Hold(ctx)
+	ctx, release, err := c.store.Hold(ctx)
 	if err != nil {
 		return belay.Run{}, err
 	}
@@ -32,7 +32,7 @@ func (c *Client) Fork(ctx context.Context, from Point, id string, changes Change
 	}
 	parent := at.run
 	run := store.Run{
-		Run: belay.Run{ID: id, Parent: parent.ID, Relation: belay.Fork, Queue: parent.Queue, Turns: at.Turn, Dir: parent.Dir, Task: cmp.Or(text.Line(changes.Prompt, store.MaxSummary), parent.Task)},
+		Run: belay.Run{ID: id, Parent: parent.ID, Relation: belay.Fork, Queue: parent.Queue, Turns: at.Turn, Dir: parent.Dir, Created: parent.Created, Task: cmp.Or(text.Line(changes.Prompt, store.MaxSummary), parent.Task)},
 		Key: parent.ID + "@" + from.Turn + "@" + digest(changes), ForkedAt: at.Turn,
 	}
 	if existing, found, err := c.existing(ctx, run); found || err != nil {
@@ -63,7 +63,7 @@ func (c *Client) Fork(ctx context.Context, from Point, id string, changes Change
 // there. What that undoes stays in the log and the store, and can be forked.
 // With stop, the run stops at that point instead.
 func (c *Client) Rewind(ctx context.Context, to Point, changes Changes, stop bool) (belay.Run, error) {
-	release, err := c.store.Hold(ctx)
+	ctx, release, err := c.store.Hold(ctx)
 	if err != nil {
 		return belay.Run{}, err
 	}

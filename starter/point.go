@@ -95,7 +95,7 @@ func (c *Client) Name(ctx context.Context, id, name string) (Checkpoint, error) 
 		return Checkpoint{}, err
 	}
 	options := client.StartWorkflowOptions{ID: run.ID + "@" + name, TaskQueue: run.Queue, WorkflowTaskTimeout: step.TaskTimeout}
-	workflow, err := t.ExecuteWorkflow(ctx, options, step.CheckpointWorkflow, step.Naming{Run: run.ID, Name: name})
+	workflow, err := t.ExecuteWorkflow(ctx, options, step.CheckpointWorkflow, step.Naming{Run: run.ID, Name: name, Worker: run.Worker})
 	if err == nil {
 		err = workflow.Get(ctx, nil)
 	}

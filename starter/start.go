@@ -9,6 +9,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/belay/belay/internal/cluster"
+	"github.com/belay/belay/internal/crash"
+
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/belay/belay"
@@ -74,12 +77,15 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 		return belay.Run{}, err
 	}
 
-	release, err := c.store.Hold(ctx)
+	ctx, release, err := c.store.Hold(ctx)
 	if err != nil {
 		return belay.Run{}, err
 	}
 	defer release()
-	brief := state.Brief{Outfit: state.Outfit{Profile: profile}, Attempts: attempts, MaxBytes: int64(settings.MaxWorkspace), Env: hostenv.Capture()}
+	brief := state.Brief{Outfit: state.Outfit{Profile: profile}, Attempts: attempts, MaxBytes: int64(settings.MaxWorkspace)}
+	if !cluster.Joined() { // where this machine's toolchains mean nothing
+		brief.Env = hostenv.Capture()
+	}
 	if err := c.gather(ctx, task, src, &brief); err != nil {
 		return belay.Run{}, err
 	}
@@ -153,6 +159,7 @@ func (c *Client) create(ctx context.Context, run store.Run, brief state.Brief, b
 	if run.Parent != "" {
 		opening.Origin = belay.Origin{Run: run.Parent, Turn: run.ForkedAt}
 	}
+	crash.Point(ctx, "gathered")
 	recorded, created, err := c.store.Create(ctx, run, store.Change{Objects: batch, Events: append([]belay.EventData{opening}, events...)})
 	if err != nil {
 		return belay.Run{}, err
@@ -179,6 +186,8 @@ func (c *Client) existing(ctx context.Context, wanted store.Run) (_ belay.Run, f
 // launch starts a recorded run's workflow. It cannot fail: the run is accepted,
 // and the server starts the workflow of any run that lacks one.
 func (c *Client) launch(ctx context.Context, run store.Run) {
+	crash.Point(ctx, "recorded")
+	defer crash.Point(ctx, "launched")
 	t, err := c.connect(ctx)
 	if err == nil {
 		err = dispatch.Start(ctx, t, run)

@@ -3,11 +3,15 @@
 //
 // Wherever a method takes a run's id, any unique prefix will do. Methods that
 // only read work from the store, whether or not the server is up.
+//
+// With BELAY_DATABASE_URL set, a client works with that cluster in place of its home's server.
 package starter
 
 import (
 	"context"
 	"sync"
+
+	"github.com/belay/belay/internal/cluster"
 
 	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
@@ -63,7 +67,7 @@ func Open(ctx context.Context, opts Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := store.Open(ctx, dir.Store())
+	s, err := store.Open(ctx, cluster.Store(dir))
 	if err != nil {
 		return nil, err
 	}
@@ -92,19 +96,19 @@ func (c *Client) Ping(ctx context.Context) error {
 	return err
 }
 
-// connect returns a connection to the home's Temporal server.
+// connect returns a connection to Temporal.
 func (c *Client) connect(ctx context.Context) (client.Client, error) {
 	if err := c.opts.Serve(ctx); err != nil {
 		return nil, err
 	}
-	if _, state := c.home.Server(); state != home.Ready {
+	if _, state := c.home.Server(); state != home.Ready && !cluster.Joined() {
 		return nil, ErrServerDown
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var err error
 	if c.temporal == nil {
-		c.temporal, err = dispatch.DialHome(ctx, c.home, zap.NewNop())
+		c.temporal, err = dispatch.Connect(ctx, c.home, zap.NewNop())
 	}
 	return c.temporal, err
 }

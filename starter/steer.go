@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belay/belay/internal/crash"
+
 	"go.temporal.io/sdk/client"
 
 	"github.com/belay/belay"
@@ -25,6 +27,9 @@ const (
 	// dying is how long an order waits for a run that is being cancelled to end.
 	dying = 5 * time.Second
 )
+
+// ErrKeyTaken matches the error for a message whose key is that of another.
+var ErrKeyTaken = store.ErrKeyTaken
 
 // A Message is something more for a run's model to hear.
 type Message struct {
@@ -114,6 +119,7 @@ func (c *Client) Cancel(ctx context.Context, id string) error {
 	if err := c.store.Cancel(ctx, run, step.CancelledOnRequest); err != nil {
 		return err
 	}
+	crash.Point(ctx, "recorded")
 	// The store has it, so this only hastens the end and shows it in the Temporal UI.
 	if err := t.CancelWorkflow(ctx, run.ID, ""); err != nil && !dispatch.IsNotFound(err) && ctx.Err() == nil {
 		c.opts.Note(fmt.Sprintf(recordedNote, err))
@@ -139,7 +145,7 @@ func (c *Client) steer(ctx context.Context, id string, changes Changes, order st
 		case run.Doom != "" && time.Since(began) > dying:
 			err = belay.Invalid("run %s is being cancelled; try again once it has ended", run.ID)
 		case run.Doom != "":
-			err = cmp.Or(clock.Sleep(ctx, pollEvery), store.ErrMoved)
+			err = cmp.Or(clock.Sleep(ctx, 15*time.Millisecond), store.ErrMoved)
 		default:
 			run, err = c.order(ctx, run, changes, order)
 		}
@@ -163,11 +169,12 @@ func (c *Client) repeated(ctx context.Context, id string) (belay.Run, error) {
 
 func (c *Client) order(ctx context.Context, run store.Run, changes Changes, order store.Order) (store.Run, error) {
 	if changes.alterBrief() {
-		release, err := c.store.Hold(ctx)
+		held, release, err := c.store.Hold(ctx)
 		if err != nil {
 			return run, err
 		}
 		defer release()
+		ctx = held
 		brief, err := state.Load[state.Brief](ctx, c.store, run.Brief)
 		if err != nil {
 			return run, blame(run.ID, err)
@@ -195,6 +202,7 @@ func (c *Client) order(ctx context.Context, run store.Run, changes Changes, orde
 // nudge cannot fail: the order is recorded, and the server sees to any that
 // its workflow has missed.
 func (c *Client) nudge(ctx context.Context, t client.Client, run store.Run) {
+	crash.Point(ctx, "recorded")
 	if err := dispatch.Nudge(ctx, t, run); err != nil && ctx.Err() == nil {
 		c.opts.Note(fmt.Sprintf(recordedNote, err))
 	}
@@ -202,7 +210,7 @@ func (c *Client) nudge(ctx context.Context, t client.Client, run store.Run) {
 
 // revive has a run that has ended go on from its last state.
 func (c *Client) revive(ctx context.Context, run store.Run, changes Changes, message *store.Message) (store.Run, error) {
-	release, err := c.store.Hold(ctx)
+	ctx, release, err := c.store.Hold(ctx)
 	if err != nil {
 		return run, err
 	}

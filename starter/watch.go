@@ -4,16 +4,10 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/clock"
 	"github.com/belay/belay/internal/store"
 )
-
-// pollEvery is how often a watcher looks for news. Watchers only read the
-// store, so that however slow or many they are, a run never waits for them.
-const pollEvery = 15 * time.Millisecond
 
 // Get returns a run.
 func (c *Client) Get(ctx context.Context, id string) (belay.Run, error) {
@@ -32,10 +26,8 @@ func (c *Client) describe(run store.Run) belay.Run {
 // Wait returns a run once it has ended, or is waiting for a person.
 func (c *Client) Wait(ctx context.Context, id string) (belay.Run, error) {
 	run, err := c.store.Find(ctx, id)
-	for err == nil && !run.Status.Ended() && run.Status != belay.Waiting {
-		if err = clock.Sleep(ctx, pollEvery); err == nil {
-			run, err = c.store.Run(ctx, run.ID)
-		}
+	if err == nil {
+		run, err = c.store.Until(ctx, run, func(run store.Run) bool { return run.Status.Ended() || run.Status == belay.Waiting })
 	}
 	return run.Run, err
 }
@@ -60,9 +52,7 @@ func (c *Client) events(ctx context.Context, id string, after int64, follow bool
 				if !follow || run.Status.Ended() {
 					return
 				}
-				if err = clock.Sleep(ctx, pollEvery); err == nil {
-					run, err = c.store.Run(ctx, run.ID)
-				}
+				run, err = c.store.Until(ctx, run, func(run store.Run) bool { return run.Seq > cursor || run.Status.Ended() })
 				continue
 			}
 			var page []belay.Event

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/clock"
 	"github.com/belay/belay/internal/store"
 )
 
@@ -28,7 +27,7 @@ func (c *Client) Family(ctx context.Context, id string, cursor Cursor, follow bo
 		}
 		for err == nil {
 			// What caused an event before this moment is in the store by now.
-			now := time.Now()
+			now, await := time.Now(), c.store.Watch("")
 			if root, err = c.store.Run(ctx, root.ID); err != nil {
 				break
 			}
@@ -40,7 +39,7 @@ func (c *Client) Family(ctx context.Context, id string, cursor Cursor, follow bo
 				return
 			}
 			if err == nil {
-				err = clock.Sleep(ctx, pollEvery)
+				err = await(ctx)
 			}
 		}
 		yield(belay.Event{}, err)

@@ -36,18 +36,9 @@ func (w *world) api() program {
 	return program{w, variables["BELAY_URL"], variables["BELAY_TOKEN"], http.DefaultClient}
 }
 
-// freeAddress returns one on loopback that nothing listens on.
-func freeAddress(tb testing.TB) string {
-	tb.Helper()
-	l, err := new(net.ListenConfig).Listen(tb.Context(), "tcp", "127.0.0.1:0")
-	testkit.Check(tb, err)
-	defer l.Close()
-	return l.Addr().String()
-}
-
 // pinned returns the world with a port of its own. While a server is down,
 // another test's could take the usual one.
-func (w *world) pinned() *world { return w.with("BELAY_LISTEN=" + freeAddress(w)) }
+func (w *world) pinned() *world { return w.with("BELAY_LISTEN=127.0.0.1:" + testkit.FreePort(w)) }
 
 // send makes a request like "GET /v1/runs", with pairs of a header and its value.
 func (p program) send(route, body string, headers ...string) (*http.Response, error) {
@@ -143,11 +134,16 @@ func TestAPITakesARunFromUploadToDownload(t *testing.T) {
 	api.call(409, "POST /v1/runs", `{"prompt": "other"}`, "Idempotency-Key", "k")
 	route := "/v1/runs/" + id
 
-	testkit.Equal(t, "the request", api.run(200, "GET "+route+"?wait=60", "").Requests[0].Text, "bash: rm src/old")
+	request := api.run(200, "GET "+route+"?wait=60", "").Requests[0]
+	testkit.Equal(t, "the request", request.Text, "bash: rm src/old")
 	for range 2 {
 		api.call(200, "POST "+route+"/send", `{"text": "hello"}`, "Idempotency-Key", "m")
 	}
-	api.call(200, "POST "+route+"/approve", "")
+	api.call(409, "POST "+route+"/send", `{"text": "other"}`, "Idempotency-Key", "m")
+	api.call(404, "POST "+route[:len(route)-1]+"/cancel", "")
+	for range 2 {
+		api.call(200, "POST "+route+"/approve", `{"request": "`+request.ID+`"}`)
+	}
 	testkit.Equal(t, "output", api.run(200, "GET "+route+"?wait=60", "").Output, "heard hello")
 	testkit.Equal(t, "diff", api.call(200, "GET "+route+"/diff", ""), w.belay("diff", id))
 	testkit.Contains(t, api.call(200, "GET "+route+"/changes?from=1", ""), `[{"path":"src/old","kind":"deleted"`)
@@ -186,7 +182,7 @@ func TestAPIListsInPages(t *testing.T) {
 		}
 	}
 	testkit.Equal(t, "all", list(""), "r4 r3 | r2 r1 | r0 ")
-	testkit.Equal(t, "open", list("status=pending,running,waiting"), "r4 r3 | r2 r0 ")
+	testkit.Equal(t, "open", list("status=pending&status=running&status=waiting"), "r4 r3 | r2 r0 ")
 	testkit.Equal(t, "by words", list("q=TASK+30%25")+list("q=k_"), "r3 ")
 }
 
@@ -201,7 +197,7 @@ func TestAPIRefusesBadInput(t *testing.T) {
 		route, body, says string
 	}{
 		{400, "POST /v1/runs", `{"prompt": `, "unexpected end"},
-		{422, "POST /v1/runs", `{"prompt": "x", "modle": "y"}`, "modle"},
+		{422, "POST /v1/runs", `{"prompt": "x", "colour": "y"}`, "colour"},
 		{422, "POST /v1/runs", `{"prompt": "x", "limits": {"time": "soon"}}`, "soon"},
 		{400, "POST /v1/runs", `{"prompt": " "}`, "the prompt is empty"},
 		{400, "POST /v1/runs", `{"prompt": "x", "dir": "."}`, "absolute"},
@@ -213,6 +209,7 @@ func TestAPIRefusesBadInput(t *testing.T) {
 		{400, "POST /v1/uploads", "", "empty"},
 		{400, "POST /v1/uploads", "PK, which is a zip", "tar"},
 		{400, "POST /v1/uploads", whole[:len(whole)/2], "archive"},
+		{400, "POST /v1/uploads", whole[:len(whole)-8] + "garbled!", "checksum"},
 		{400, "POST /v1/uploads", archive(t, tar.Header{Name: "a/../../b"}), "outside"},
 		{400, "POST /v1/uploads", archive(t, tar.Header{Name: "/b"}), "outside"},
 		{400, "POST /v1/uploads", archive(t, tar.Header{Name: strings.Repeat("b", 101)}), "more than 100 B"},

@@ -158,7 +158,7 @@ func BenchmarkToken(b *testing.B) {
 	s := testkit.Store(b)
 	_, _, err = s.Create(b.Context(), store.Run{Run: belay.Run{ID: "r"}}, store.Change{})
 	testkit.Check(b, err)
-	attempt, err := s.Begin(b.Context(), step.ID{Run: "r", Epoch: 1, Number: 1})
+	attempt, err := s.Begin(b.Context(), step.ID{Run: "r", Epoch: 1, Number: 1}, "")
 	testkit.Check(b, err)
 	var seen, written []time.Duration
 	for b.Loop() {

@@ -72,7 +72,7 @@ func TestEveryPortNeedsTheCredential(t *testing.T) {
 	own, err := w.home.Credential().TLS()
 	testkit.Check(t, err)
 	other := home.Dir(t.TempDir()).Credential()
-	testkit.Check(t, other.Make())
+	testkit.Check(t, other.Make(t.Context()))
 	stranger, err := other.TLS()
 	testkit.Check(t, err)
 
@@ -145,7 +145,7 @@ func TestListeningBeyondLoopbackIsExplicit(t *testing.T) {
 	testkit.Contains(t, w.with("BELAY_LISTEN=0.0.0.0:0").exits(1, "server", "start").stderr, "in the clear", "BELAY_TLS_CERT", "BELAY_PROXY_URL")
 
 	certificate := home.Dir(t.TempDir()).Credential()
-	testkit.Check(t, certificate.Make())
+	testkit.Check(t, certificate.Make(t.Context()))
 	trust, err := certificate.TLS()
 	testkit.Check(t, err)
 	api := w.with("BELAY_LISTEN=127.0.0.1:0", "BELAY_TLS_CERT="+certificate.Cert(), "BELAY_TLS_KEY="+certificate.Key()).api()

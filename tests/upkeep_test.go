@@ -131,18 +131,27 @@ func TestSizeLimit(t *testing.T) {
 	testkit.Equal(t, "runs", len(decode[[]belay.Run](t, w.belay("ls", "--json"))), 1)
 }
 
-func TestFullDiskPausesARun(t *testing.T) {
-	t.Parallel()
-	small := testkit.TempDir(t)
-	if exec.CommandContext(t.Context(), "mount", "-t", "tmpfs", "-o", "size=200M", "tmpfs", small).Run() != nil {
-		testkit.Missing(t, "the right to mount a small file system")
+// onSmallDisk returns the world with its home on a disk that is easy to fill.
+func (w *world) onSmallDisk() *world {
+	w.Helper()
+	small := testkit.TempDir(w)
+	if exec.CommandContext(w.Context(), "mount", "-t", "tmpfs", "-o", "size=200M", "tmpfs", small).Run() != nil {
+		testkit.Missing(w, "the right to mount a small file system")
 	}
-	t.Cleanup(func() { testkit.Check(t, exec.Command("umount", "--lazy", small).Run()) }) //nolint:noctx // the test's has ended
-	gate := t.TempDir() + "/gate"
-	w := newWorld(t, testkit.Tree{}, obeys).with("BELAY_HOME=" + small)
+	w = w.with("BELAY_HOME=" + small)
 	w.home = home.Dir(small)
 	w.configure("")
-	defer w.belay("server", "stop")
+	w.Cleanup(func() {
+		w.belay("server", "stop")
+		testkit.Check(w, exec.Command("umount", "--lazy", small).Run()) //nolint:noctx // the test's has ended
+	})
+	return w
+}
+
+func TestFullDiskPausesARun(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{}, obeys).onSmallDisk()
+	small, gate := string(w.home), t.TempDir()+"/gate"
 
 	w.belay("run", "cat /dev/zero > big", "--id", "greedy")
 	testkit.Contains(t, all[belay.ToolResult](w.events("greedy"))[0].Output, "rolled back", "more than the disk has room for")

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -38,7 +39,7 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	binary = filepath.Join(dir, "belay")
-	if output, err := exec.Command("go", "build", "-o", binary, "../cmd/belay").CombinedOutput(); err != nil { //nolint:noctx // there is no test yet
+	if output, err := exec.Command("go", "build", "-tags", "crashpoints", "-o", binary, "../cmd/belay").CombinedOutput(); err != nil { //nolint:noctx // there is no test yet
 		panic(fmt.Sprintf("%v\n%s", err, output))
 	}
 	m.Run()
@@ -63,7 +64,7 @@ func newWorld(tb testing.TB, files testkit.Tree, script scripted.Script) *world 
 	service := httptest.NewServer(w.model)
 	w.url = service.URL
 	w.env = slices.Concat(slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "BELAY_") || strings.Contains(v, "_API_KEY=") || strings.Contains(v, "_BASE_URL=")
+		return regexp.MustCompile(`^(BELAY|TEMPORAL|OTEL|AWS)_`).MatchString(v) || strings.Contains(v, "_API_KEY=") || strings.Contains(v, "_BASE_URL=")
 	}), testkit.GitEnv, []string{
 		"BELAY_HOME=" + string(w.home), "BELAY_MODEL=anthropic/test",
 		"ANTHROPIC_API_KEY=" + apiKey, "ANTHROPIC_BASE_URL=" + w.url,

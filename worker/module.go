@@ -4,19 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"time"
+
+	"github.com/belay/belay/internal/cluster"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/interceptor"
-	temporalworker "go.temporal.io/sdk/worker"
 	"go.uber.org/fx"
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/activities"
 	"github.com/belay/belay/internal/dispatch"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/lockfile"
@@ -30,7 +27,6 @@ import (
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/telemetry"
 	"github.com/belay/belay/starter"
-	"github.com/belay/belay/workflows"
 )
 
 // Module is [Start] for an fx application, which must provide a Temporal
@@ -40,39 +36,51 @@ func Module(opts Options) fx.Option {
 	opts.Queue = cmp.Or(opts.Queue, step.Queue)
 	return fx.Module("worker",
 		fx.Supply(opts, fx.Private),
-		fx.Provide(fx.Private, claimQueue, openStore, environments, newFeed, newTelemetry, newRuntime, newRelay, newTemporalWorker, newReconciler),
-		activities.Module(),
+		fx.Provide(fx.Private, claimQueue, openStore, environments, newFeed, newTelemetry, newRuntime, newRelay, newReconciler),
 		fx.Invoke(serve),
 	)
 }
 
+// self is who a worker is.
+type self struct {
+	// name is empty outside a cluster.
+	name, queue string
+}
+
 // identity names a worker to Temporal. It is the same across restarts, so that
 // a worker can take back at once whatever it was doing.
-func (o Options) identity() string { return "belay@" + o.Queue }
+func (me self) identity() string { return cmp.Or(me.name, "belay") + "@" + me.queue }
 
-// claimQueue opens the home, as the one worker of its queue.
-func claimQueue(life fx.Lifecycle, opts Options) (home.Dir, error) {
-	if !step.ValidName(opts.Queue) {
-		return "", fmt.Errorf("the queue %q will not do: %s", opts.Queue, step.NameRule)
+// claimQueue opens the home, as the one worker that it has for its queue.
+func claimQueue(life fx.Lifecycle, opts Options) (_ home.Dir, me self, _ error) {
+	if me.queue = opts.Queue; !step.ValidName(opts.Queue) {
+		return "", me, belay.Invalid("the queue %q will not do: %s", opts.Queue, step.NameRule)
+	}
+	if opts.Concurrency < 0 || opts.Drain < 0 {
+		return "", me, belay.Invalid("a worker's concurrency and its time to drain cannot be negative")
 	}
 	dir, err := home.Open(opts.Home)
 	if err != nil {
-		return "", err
+		return "", me, err
 	}
-	var lock io.Closer
-	life.Append(fx.StartStopHook(func(ctx context.Context) (err error) {
-		ctx, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		if lock, err = lockfile.Wait(ctx, dir.QueueLock(opts.Queue), lockfile.Exclusive); errors.Is(err, lockfile.ErrHeld) {
-			return fmt.Errorf("the queue %q has a worker already; give this one a queue of its own", opts.Queue)
-		}
-		return err
-	}, func() error { return lock.Close() }))
-	return dir, nil
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	lock, err := lockfile.Wait(ctx, dir.QueueLock(opts.Queue), lockfile.Exclusive)
+	if errors.Is(err, lockfile.ErrHeld) {
+		err = belay.Invalid("the queue %q has a worker already in %s; give this one a queue of its own, or in a cluster a home of its own", opts.Queue, dir)
+	}
+	if err != nil {
+		return "", me, err
+	}
+	life.Append(fx.StopHook(lock.Close))
+	if cluster.Joined() {
+		me.name, err = dir.WorkerName()
+	}
+	return dir, me, err
 }
 
 func openStore(life fx.Lifecycle, dir home.Dir, c client.Client) (*store.Store, error) {
-	s, err := store.Open(context.Background(), dir.Store())
+	s, err := store.Open(context.Background(), cluster.Store(dir))
 	if err == nil {
 		s.Stir = dispatch.Stirrer(func(context.Context) (client.Client, error) { return c, nil })
 		life.Append(fx.StopHook(s.Close))
@@ -90,19 +98,19 @@ func environments(dir home.Dir, opts Options) (*belay.Registry, error) {
 	return registry, err
 }
 
-func newFeed(life fx.Lifecycle, s *store.Store, dir home.Dir, opts Options, log *zap.Logger) (*observe.Feed, error) {
+func newFeed(life fx.Lifecycle, s *store.Store, dir home.Dir, me self, opts Options, log *zap.Logger) (*observe.Feed, error) {
 	observers := []observe.Observer{observe.Notifier(s, dir, log)}
 	for _, o := range opts.Observers {
 		observers = append(observers, observe.Observer{Observer: o})
 	}
-	feed, err := observe.New(s, observers, log)
+	feed, err := observe.New(s, me.name, observers, log)
 	if err != nil {
 		return nil, err
 	}
 	life.Append(fx.StartStopHook(func(ctx context.Context) error {
 		runs, err := s.Unobserved(ctx)
 		for _, run := range runs {
-			if run.Queue == opts.Queue {
+			if run.Queue == opts.Queue && run.Worker == me.name {
 				err = errors.Join(err, feed.Follow(ctx, run))
 			}
 		}
@@ -124,9 +132,9 @@ func newTelemetry(life fx.Lifecycle, s *store.Store, m metrics, log *zap.Logger)
 	return t, err
 }
 
-func newRuntime(dir home.Dir, s *store.Store, registry *belay.Registry, feed *observe.Feed, t *telemetry.Telemetry, opts Options, log *zap.Logger) (*runtime.Runtime, error) {
+func newRuntime(dir home.Dir, me self, s *store.Store, registry *belay.Registry, feed *observe.Feed, t *telemetry.Telemetry, opts Options, log *zap.Logger) (*runtime.Runtime, error) {
 	return runtime.New(runtime.Options{
-		Home: dir, Store: s, Environments: registry, Dial: providers.Dial, Connect: mcp.Open, Browse: browser.Open, StartAgent: providers.StartAgent,
+		Home: dir, Worker: me.name, Store: s, Environments: registry, Dial: providers.Dial, Connect: mcp.Open, Browse: browser.Open, StartAgent: providers.StartAgent,
 		Tools: opts.Tools, Hooks: opts.Hooks, Begun: feed.Follow, Telemetry: t, Log: log,
 	})
 }
@@ -137,27 +145,4 @@ func newRelay(life fx.Lifecycle, dir home.Dir, s *store.Store, log *zap.Logger) 
 		life.Append(fx.StopHook(c.Close))
 	}
 	return relay.Relay{Client: c, Store: s, Log: log}, err
-}
-
-func newTemporalWorker(c client.Client, opts Options) temporalworker.Worker {
-	w := temporalworker.New(c, opts.Queue, temporalworker.Options{
-		Identity:     opts.identity(),
-		Interceptors: []interceptor.WorkerInterceptor{workflows.Interceptor()},
-		// Steps are told to stop at once. This is their time to record that.
-		WorkerStopTimeout:            15 * time.Second,
-		MaxHeartbeatThrottleInterval: 2 * time.Second,
-		// A busy machine can starve a workflow for longer than the default second.
-		DeadlockDetectionTimeout: 10 * time.Second,
-	})
-	workflows.Register(w)
-	return w
-}
-
-func serve(life fx.Lifecycle, c client.Client, w temporalworker.Worker, r *runtime.Runtime, mend *reconciler, offer offerer) {
-	life.Append(fx.StopHook(r.Close))
-	life.Append(fx.StartHook(func(ctx context.Context) error { return addSearchAttributes(ctx, c) }))
-	life.Append(fx.StartHook(offer.publish))
-	life.Append(fx.StartHook(mend.reclaim))
-	life.Append(fx.StartStopHook(w.Start, w.Stop))
-	life.Append(fx.StartStopHook(mend.start, mend.stop))
 }

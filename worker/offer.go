@@ -4,10 +4,15 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/belay/belay/internal/dispatch"
+
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/operatorservice/v1"
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"go.uber.org/fx"
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
@@ -47,25 +52,27 @@ func (o offerer) publish(ctx context.Context) error {
 	return o.Store.SetOffer(ctx, o.Options.Queue, offer)
 }
 
-// addSearchAttributes adds those that the namespace lacks. A workflow that set
-// an unknown one would hang.
-func addSearchAttributes(ctx context.Context, c client.Client) error {
-	operator := c.OperatorService()
-	known, err := operator.ListSearchAttributes(ctx, &operatorservice.ListSearchAttributesRequest{Namespace: home.Namespace})
-	if err != nil {
-		return fmt.Errorf("list search attributes: %w", err)
-	}
+// addSearchAttributes adds those that the namespace lacks, since Temporal starts
+// no workflow that has an unknown one.
+func addSearchAttributes(ctx context.Context, c client.Client, log *zap.Logger) error {
+	operator, namespace := c.OperatorService(), dispatch.Namespace()
+	known, err := operator.ListSearchAttributes(ctx, &operatorservice.ListSearchAttributesRequest{Namespace: namespace})
 	missing := map[string]enums.IndexedValueType{}
 	for _, name := range step.Attributes() {
 		if _, ok := known.GetCustomAttributes()[name]; !ok {
 			missing[name] = enums.INDEXED_VALUE_TYPE_KEYWORD
 		}
 	}
-	if len(missing) == 0 {
+	if err == nil && len(missing) > 0 {
+		_, err = operator.AddSearchAttributes(ctx, &operatorservice.AddSearchAttributesRequest{Namespace: namespace, SearchAttributes: missing})
+	}
+	switch serviceerror.ToStatus(err).Code() {
+	case codes.OK, codes.AlreadyExists:
 		return nil
+	case codes.PermissionDenied, codes.Unimplemented: // as on Temporal Cloud
+		log.Warn("the namespace must have these search attributes, as keywords", zap.Strings("names", step.Attributes()), zap.Error(err))
+		return nil
+	default:
+		return fmt.Errorf("add search attributes to the namespace %s: %w", namespace, err)
 	}
-	if _, err := operator.AddSearchAttributes(ctx, &operatorservice.AddSearchAttributesRequest{Namespace: home.Namespace, SearchAttributes: missing}); err != nil {
-		return fmt.Errorf("add search attributes: %w", err)
-	}
-	return nil
 }

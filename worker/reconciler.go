@@ -1,11 +1,13 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
+
+	"github.com/belay/belay/internal/clock"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
@@ -15,50 +17,61 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/dispatch"
-	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/runtime"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
 )
 
-const reconcileEvery = 5 * time.Second
+const (
+	reconcileEvery = 5 * time.Second
+	// listLag is how late Temporal may list a workflow as closed.
+	listLag = 2 * time.Minute
+)
 
 // A reconciler mends the ways in which the store and Temporal can disagree: a
 // recorded run whose workflow never started, an order that it never heard of,
 // and an open run whose workflow was terminated, which runs no code.
 type reconciler struct {
+	self
 	client  client.Client
 	store   *store.Store
 	runtime *runtime.Runtime
-	opts    Options
 	log     *zap.Logger
-
-	cancel context.CancelFunc
-	loop   sync.WaitGroup
 }
 
-func newReconciler(c client.Client, s *store.Store, r *runtime.Runtime, opts Options, log *zap.Logger) *reconciler {
-	return &reconciler{client: c, store: s, runtime: r, opts: opts, log: log}
+func newReconciler(me self, c client.Client, s *store.Store, r *runtime.Runtime, log *zap.Logger) *reconciler {
+	return &reconciler{me, c, s, r, log}
 }
 
-func (r *reconciler) start() {
-	ctx, cancel := context.WithCancel(context.Background())
-	r.cancel = cancel
-	r.loop.Go(func() {
-		for {
-			r.eachOpenRun(ctx, r.mend)
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(reconcileEvery):
+// run looks at every open run once, and from then on only at suspects, so that
+// runs which wait cost nothing. The workers of a cluster take turns at that.
+func (r *reconciler) run(ctx context.Context) {
+	r.each(ctx, r.store.OpenRuns, r.mend)
+	for clock.Sleep(ctx, reconcileEvery) == nil {
+		if r.name != "" {
+			if mine, _ := r.store.TakeTurn(ctx, r.queue, reconcileEvery); !mine {
+				continue
 			}
 		}
-	})
+		r.each(ctx, r.suspects, r.mend)
+	}
 }
 
-func (r *reconciler) stop() {
-	r.cancel()
-	r.loop.Wait()
+// suspects returns the runs that should be at work and show no sign of it, and
+// those whose workflows were terminated lately.
+func (r *reconciler) suspects(ctx context.Context) ([]store.Run, error) {
+	runs, err := r.store.BusyRuns(ctx)
+	runs = slices.DeleteFunc(runs, func(run store.Run) bool {
+		_, unheard := run.Nudge()
+		return !unheard && run.Step.Fence != "" && time.Since(run.Updated) < reconcileEvery
+	})
+	broken, listErr := dispatch.Broken(ctx, r.client, r.queue, time.Now().Add(-listLag))
+	for _, id := range broken {
+		if run, err := r.store.Run(ctx, id); err == nil && run.Status == belay.Waiting {
+			runs = append(runs, run)
+		}
+	}
+	return runs, cmp.Or(err, listErr)
 }
 
 func (r *reconciler) mend(ctx context.Context, run store.Run, w dispatch.Workflow) error {
@@ -103,11 +116,17 @@ func (r *reconciler) parentLaunches(ctx context.Context, child store.Run) bool {
 // finish before the worker takes any new one.
 func (r *reconciler) reclaim(ctx context.Context) {
 	lost := temporal.NewApplicationErrorWithOptions("the worker was restarted", "Retry", temporal.ApplicationErrorOptions{NextRetryDelay: time.Millisecond})
-	r.eachOpenRun(ctx, func(ctx context.Context, run store.Run, w dispatch.Workflow) error {
+	held := func(ctx context.Context) ([]store.Run, error) {
+		runs, err := r.store.OpenRuns(ctx)
+		return slices.DeleteFunc(runs, func(run store.Run) bool {
+			return run.Status == belay.Waiting && run.Head.Next.Kind == step.Wait || run.Worker != r.name && run.Worker != ""
+		}), err
+	}
+	r.each(ctx, held, func(ctx context.Context, run store.Run, w dispatch.Workflow) error {
 		var err error
 		for activity, holder := range w.Busy {
-			if holder == r.opts.identity() {
-				err = errors.Join(err, r.client.CompleteActivityByID(ctx, home.Namespace, run.ID, w.RunID, activity, nil, lost))
+			if holder == r.identity() {
+				err = errors.Join(err, r.client.CompleteActivityByID(ctx, dispatch.Namespace(), run.ID, w.RunID, activity, nil, lost))
 			}
 		}
 		if run.Status == belay.Waiting && run.Head.Next.Kind != step.Wait {
@@ -117,19 +136,19 @@ func (r *reconciler) reclaim(ctx context.Context) {
 	})
 }
 
-// eachOpenRun visits the queue's open runs. It only logs a failure, since the next
+// each visits those of some runs that are the queue's. It only logs a failure, since the next
 // round or Temporal's own time-outs will make up for it.
-func (r *reconciler) eachOpenRun(ctx context.Context, visit func(context.Context, store.Run, dispatch.Workflow) error) {
+func (r *reconciler) each(ctx context.Context, list func(context.Context) ([]store.Run, error), visit func(context.Context, store.Run, dispatch.Workflow) error) {
 	warn := func(run string, err error) {
 		if err != nil && ctx.Err() == nil {
 			r.log.Warn("could not reconcile", zap.String("run", run), zap.Error(err))
 		}
 	}
-	runs, err := r.store.OpenRuns(ctx)
+	runs, err := list(ctx)
 	warn("", err)
 	var group errgroup.Group
 	group.SetLimit(8)
-	for _, run := range slices.DeleteFunc(runs, func(run store.Run) bool { return run.Queue != r.opts.Queue }) {
+	for _, run := range slices.DeleteFunc(runs, func(run store.Run) bool { return run.Queue != r.queue }) {
 		group.Go(func() error {
 			w, err := dispatch.Describe(ctx, r.client, run)
 			if err == nil {

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync"
+	"time"
 
 	"go.temporal.io/sdk/client"
 	"go.uber.org/dig"
@@ -26,9 +27,14 @@ type Options struct {
 	// Home is where state lives. The default is BELAY_HOME, or else the
 	// platform's usual place.
 	Home string
-	// Queue is what a task names to be run by this worker. A queue has one
-	// worker at a time. The default is the server's own queue.
+	// Queue is what a task names to be run by this worker. Outside a cluster,
+	// a queue has one worker at a time. The default is the server's own queue.
 	Queue string
+	// Concurrency bounds the steps that run at once. The default is no bound.
+	Concurrency int
+	// Drain is how long steps in flight may take to finish once the worker is
+	// stopped. The default is to cut them short at once.
+	Drain time.Duration
 
 	// Tools are offered to every run, beside the built-in ones.
 	Tools []belay.Tool
@@ -57,8 +63,9 @@ func NewTool[A any](name, description string, run func(context.Context, belay.Sc
 	}}
 }
 
-// Start starts a worker beside the home's server, and returns once tasks can
-// name its queue. It carries on through restarts of the server. Log may be nil.
+// Start starts a worker beside the home's server, or in the cluster that
+// BELAY_DATABASE_URL names, and returns once tasks can name its queue.
+// It carries on through restarts of the server. Log may be nil.
 //
 // The runs of a worker that is stopped or killed go on when one next starts.
 func Start(ctx context.Context, opts Options, log *zap.Logger) (stop func() error, _ error) {
@@ -69,7 +76,7 @@ func Start(ctx context.Context, opts Options, log *zap.Logger) (stop func() erro
 	if err != nil {
 		return nil, err
 	}
-	c, err := dispatch.DialHome(ctx, dir, log)
+	c, err := dispatch.Connect(ctx, dir, log)
 	if err != nil {
 		return nil, err
 	}

@@ -80,7 +80,7 @@ func (r *run) step(ctx workflow.Context) error {
 	}
 
 	in := step.Input{ID: step.ID{Run: r.id, Epoch: r.epoch, Number: r.last.Number}, Ending: next.Ending}
-	activity := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, activityOptions(next.Label)), string(next.Kind), in)
+	activity := executeNear(ctx, r.last.Worker, activityOptions(next.Label), string(next.Kind), in)
 	if workflow.Await(ctx, func() bool { return activity.IsReady() || r.mail.cut == in.Number }) == nil && !activity.IsReady() {
 		cut()
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/belay/belay/starter"
 )
 
-// firstKey is the metadata that identifies the message which started a run.
+// firstKey is the metadata that identifies the messages which started a run.
 const firstKey = "ag_ui_message"
 
 // A Starter starts a task, with what a client has forwarded of its settings.
@@ -45,15 +45,14 @@ func Begin(ctx context.Context, client *starter.Client, request []byte, start St
 	if !step.ValidName(id) {
 		id = "t" + digest(id)
 	}
-	task, key, err := x.listen()
+	said, background, err := x.listen()
 	if err != nil {
 		return nil, err
 	}
 
 	x.run, err = client.Get(ctx, id)
 	if errors.Is(err, belay.ErrInvalid) || err == nil && x.run.ID != id { // the start of another id will not do
-		task.ID, task.Profile.Metadata = id, map[string]string{firstKey: key}
-		x.run, err = start(task, x.input.ForwardedProps)
+		x.run, err = start(taskOf(id, said, background), x.input.ForwardedProps)
 		return x, err
 	}
 	if err != nil {
@@ -67,42 +66,51 @@ func Begin(ctx context.Context, client *starter.Client, request []byte, start St
 			return nil, err
 		}
 	}
-	if key != "" && key != x.run.Metadata[firstKey] {
-		x.run, err = client.Send(ctx, id, starter.Message{Text: task.Prompt, Images: task.Images, Key: "ag-ui:" + key})
+	for _, m := range said {
+		if err == nil && !strings.Contains(x.run.Metadata[firstKey], m.Key) {
+			x.run, err = client.Send(ctx, id, m)
+		}
 	}
 	return x, err
 }
 
 func digest(s string) string { return fmt.Sprintf("%.10x", sha256.Sum256([]byte(s))) }
 
-// listen reads the client's messages. What the user has said since the last reply
-// is the prompt, which key identifies, and the rest is for a new run to know.
-func (x *Exchange) listen() (task belay.Task, key string, _ error) {
-	var background, said []string
+func taskOf(id string, said []starter.Message, background []string) belay.Task {
+	task := belay.Task{ID: id, Profile: belay.Profile{Instructions: strings.Join(background, "\n\n"), Metadata: map[string]string{}}}
+	for _, m := range said {
+		task.Prompt, task.Images = strings.TrimSpace(task.Prompt+"\n\n"+m.Text), append(task.Images, m.Images...)
+		task.Profile.Metadata[firstKey] += m.Key
+	}
+	return task
+}
+
+// listen returns what the user has said since the last reply, and all else that a new run should know.
+func (x *Exchange) listen() (said []starter.Message, background []string, _ error) {
 	for _, c := range x.input.Context {
 		background = append(background, c.Description+": "+c.Value)
 	}
 	for _, raw := range x.input.Messages {
 		var m heard
 		if err := json.Unmarshal(raw, &m); err != nil {
-			return task, "", belay.Invalid("read a message: %w", err)
+			return nil, nil, belay.Invalid("read a message: %w", err)
 		}
 		x.thread.theirs, x.thread.ids = append(x.thread.theirs, raw), append(x.thread.ids, m.ID)
 		switch words, images, err := m.content(); m.Role {
 		case "user":
-			if err != nil {
-				return task, "", err
+			if said = append(said, starter.Message{Text: words, Images: images, Key: digest(m.ID + " " + words)}); err != nil {
+				return nil, nil, err
 			}
-			said, task.Images, key = append(said, words), append(task.Images, images...), digest(m.ID+" "+words)
 		case "system", "developer":
 			background = append(background, words)
 		case "assistant":
-			background = append(background, "Earlier, the user said: "+strings.Join(said, "\n\n"), "You answered: "+words)
-			said, task.Images, key = nil, nil, ""
+			for _, earlier := range said {
+				background = append(background, "Earlier, the user said: "+earlier.Text)
+			}
+			said, background = nil, append(background, "You answered: "+words)
 		}
 	}
-	task.Prompt, task.Profile.Instructions = strings.Join(said, "\n\n"), strings.Join(background, "\n\n")
-	return task, key, nil
+	return said, background, nil
 }
 
 // recall reads the log so far, of which the client may have missed any part.

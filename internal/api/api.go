@@ -44,10 +44,12 @@ func Register(mux *http.ServeMux, client *starter.Client, version string) {
 
 	routes := http.NewServeMux()
 	s := &server{humago.New(routes, config), client, live.New(client)}
+	s.UseMiddleware(s.exactID)
 	s.runRoutes()
 	s.steeringRoutes()
 	s.fileRoutes()
 	s.streamRoutes()
+	config.Components.Schemas.Map()["Run"].Properties["status"].Enum = []any{belay.Pending, belay.Running, belay.Waiting, belay.Completed, belay.Stopped, belay.Failed, belay.Cancelled}
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch _, pattern := routes.Handler(r); {
 		case pattern == "":
@@ -62,6 +64,18 @@ func Register(mux *http.ServeMux, client *starter.Client, version string) {
 	})
 	mux.Handle("/v1/", handler)
 	mux.Handle("/openapi.json", handler)
+}
+
+// exactID refuses the start of an id. A program that repeats a request about a
+// run that has gone must not reach another.
+func (s *server) exactID(c huma.Context, next func(huma.Context)) {
+	if id := c.Param("id"); id != "" {
+		if run, err := s.client.Get(c.Context(), id); errors.Is(err, belay.ErrInvalid) || err == nil && run.ID != id {
+			_ = huma.WriteErr(s, c, http.StatusNotFound, fmt.Sprintf("no such run: %.120q", id)) // the caller may have hung up
+			return
+		}
+	}
+	next(c)
 }
 
 // A reply is a response with a body in JSON.
@@ -120,7 +134,7 @@ func problem(err error) error {
 		return err
 	case errors.Is(err, belay.ErrNotFound):
 		status = http.StatusNotFound
-	case errors.Is(err, starter.ErrIDTaken):
+	case errors.Is(err, starter.ErrIDTaken), errors.Is(err, starter.ErrKeyTaken):
 		status = http.StatusConflict
 	case errors.Is(err, belay.ErrInvalid):
 		status = http.StatusBadRequest
@@ -132,7 +146,7 @@ func problem(err error) error {
 
 // Target is the run in a route's path.
 type Target struct {
-	ID string `path:"id" doc:"The run's id, or a unique start of it"`
+	ID string `path:"id"`
 }
 
 // Keyed is a request that may be repeated.

@@ -18,9 +18,10 @@ import (
 
 const (
 	uploadsPath = "/v1/uploads"
-	// maxUpload and uploadPatience bound an archive as it is sent. The limit of a workspace bounds its files.
-	maxUpload      = 16 << 30
-	uploadPatience = time.Hour
+	// maxUpload bounds an archive as it is sent. The limit of a workspace bounds its files.
+	maxUpload = 16 << 30
+	// uploadPatience is how long an upload may stall, since it holds up gc.
+	uploadPatience = time.Minute
 )
 
 // Place is a checkpoint in a route.
@@ -38,7 +39,13 @@ type diffInput struct {
 
 // An uploadInput keeps its body unread.
 type uploadInput struct {
-	body io.Reader
+	body    io.Reader
+	control *http.ResponseController
+}
+
+func (in *uploadInput) Read(p []byte) (int, error) {
+	_ = in.control.SetReadDeadline(time.Now().Add(uploadPatience)) // a connection that is gone fails below
+	return in.body.Read(p)
 }
 
 func (in *uploadInput) Resolve(c huma.Context) []error {
@@ -46,8 +53,7 @@ func (in *uploadInput) Resolve(c huma.Context) []error {
 	if r.ContentLength > maxUpload {
 		return []error{huma.NewError(http.StatusRequestEntityTooLarge, fmt.Sprintf("an upload can have %d GiB at most", maxUpload>>30))}
 	}
-	in.body = http.MaxBytesReader(w, r.Body, maxUpload)
-	_ = c.SetReadDeadline(time.Now().Add(uploadPatience)) // a connection that is gone fails at the first read
+	in.body, in.control = http.MaxBytesReader(w, r.Body, maxUpload), http.NewResponseController(w)
 	return nil
 }
 
@@ -97,7 +103,7 @@ func (s *server) diff(ctx context.Context, in *diffInput) (*starter.Diff, error)
 }
 
 func (s *server) upload(ctx context.Context, in *uploadInput) (u Upload, err error) {
-	body := bufio.NewReader(in.body)
+	body := bufio.NewReader(in)
 	var archive io.Reader = body
 	switch magic, _ := body.Peek(2); string(magic) {
 	case "":

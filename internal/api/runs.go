@@ -16,7 +16,7 @@ type startInput struct {
 }
 
 type listInput struct {
-	Status []string `query:"status" enum:"pending,running,waiting,completed,stopped,failed,cancelled"`
+	Status []string `query:"status,explode" enum:"pending,running,waiting,completed,stopped,failed,cancelled"`
 	Parent string   `query:"parent" doc:"Only the forks and children of this run"`
 	Words  string   `query:"q" doc:"A part of the id or of the task in brief"`
 	Limit  int      `query:"limit" default:"50" minimum:"1" maximum:"1000"`

@@ -11,11 +11,17 @@ import (
 	"github.com/belay/belay/starter"
 )
 
-// An order is a request that steers a run. One with nothing to say needs no body.
+// An order is a request that steers a run.
 type order[T any] struct {
 	Target
+	Body T
+}
+
+// A keyedOrder is one that a key makes safe to repeat.
+type keyedOrder[T any] struct {
+	Target
 	Keyed
-	Body *T
+	Body T
 }
 
 // A Message is something more for a run's model to hear.
@@ -62,7 +68,7 @@ type Rewind struct {
 
 // Approval names the request to approve.
 type Approval struct {
-	Request string `json:"request,omitempty" doc:"The request's id. The default is the only one that is open"`
+	Request string `json:"request" minLength:"1" doc:"The id of one of the run's requests"`
 }
 
 // A Denial refuses a request.
@@ -91,53 +97,48 @@ func (t *turnName) UnmarshalJSON(written []byte) error {
 	return nil
 }
 
-// steer adds the route of an order, which answers with the run.
-func steer[T any](s *server, verb, summary string, do func(ctx context.Context, id string, body T, key Keyed) (belay.Run, error)) {
-	op := operation(verb, "POST /v1/runs/{id}/"+verb, summary)
-	if verb == "fork" {
-		op = creating(op)
-	}
-	handle(s, op, func(ctx context.Context, in *order[T]) (belay.Run, error) {
-		return do(ctx, in.ID, *cmp.Or(in.Body, new(T)), in.Keyed)
-	})
+func steering(verb, summary string) huma.Operation {
+	return operation(verb, "POST /v1/runs/{id}/"+verb, summary)
 }
+
+// orZero is for a body that may be left out.
+func orZero[T any](body *T) T { return *cmp.Or(body, new(T)) }
 
 func (s *server) steeringRoutes() {
 	c := s.client
-	steer(s, "send", "Give a run a message. One that has ended goes on", func(ctx context.Context, id string, m Message, k Keyed) (belay.Run, error) {
-		return c.Send(ctx, id, starter.Message{Text: m.Text, Images: m.Images, Key: k.Key, Interrupt: m.Interrupt, Model: m.Model, Profile: m.Profile, Limits: m.Limits.limits()})
+	handle(s, steering("send", "Give a run a message. One that has ended goes on"), func(ctx context.Context, in *keyedOrder[Message]) (belay.Run, error) {
+		m := in.Body
+		return c.Send(ctx, in.ID, starter.Message{Text: m.Text, Images: m.Images, Key: in.Key, Interrupt: m.Interrupt, Model: m.Model, Profile: m.Profile, Limits: m.Limits.limits()})
 	})
-	steer(s, "retry", "Make the step in flight again", func(ctx context.Context, id string, r Retry, _ Keyed) (belay.Run, error) {
-		return c.Retry(ctx, id, r.Model)
+	handle(s, steering("retry", "Make the step in flight again"), func(ctx context.Context, in *order[*Retry]) (belay.Run, error) {
+		return c.Retry(ctx, in.ID, orZero(in.Body).Model)
 	})
-	steer(s, "resume", "Have a run go on that is paused, or that ended short", func(ctx context.Context, id string, changes Changes, _ Keyed) (belay.Run, error) {
-		return c.Resume(ctx, id, changes.changes())
-	})
-	steer(s, "approve", "Approve a call or a plan", func(ctx context.Context, id string, a Approval, _ Keyed) (belay.Run, error) {
-		return c.Approve(ctx, id, a.Request)
-	})
-	steer(s, "deny", "Refuse a call, a plan or a question", func(ctx context.Context, id string, d Denial, _ Keyed) (belay.Run, error) {
-		return c.Deny(ctx, id, d.Request, d.Reason)
-	})
-	steer(s, "answer", "Answer a question", func(ctx context.Context, id string, a Answer, _ Keyed) (belay.Run, error) {
-		return c.Answer(ctx, id, a.Request, a.Text)
-	})
-	steer(s, "fork", "Start a new run from a turn, by default the latest", func(ctx context.Context, id string, f Fork, k Keyed) (belay.Run, error) {
-		return c.Fork(ctx, starter.Point{Run: id, Turn: string(f.Turn)}, k.runID(f.ID), f.changes())
-	})
-	steer(s, "rewind", "Take a run back to a turn", func(ctx context.Context, id string, r Rewind, _ Keyed) (belay.Run, error) {
-		if r.Turn == "" {
-			return belay.Run{}, belay.Invalid("give the turn to go back to")
-		}
-		return c.Rewind(ctx, starter.Point{Run: id, Turn: string(r.Turn)}, r.changes(), r.Stop)
-	})
-	handle(s, operation("pause", "POST /v1/runs/{id}/pause", "Have a run wait once its step in flight is done"), func(ctx context.Context, in *Target) (belay.Run, error) {
+	handle(s, steering("pause", "Have a run wait once its step in flight is done"), func(ctx context.Context, in *Target) (belay.Run, error) {
 		return c.Pause(ctx, in.ID)
 	})
-	handle(s, operation("cancel", "POST /v1/runs/{id}/cancel", "Ask a run to end"), func(ctx context.Context, in *Target) (belay.Run, error) {
+	handle(s, steering("resume", "Have a run go on that is paused, or that ended short"), func(ctx context.Context, in *order[*Changes]) (belay.Run, error) {
+		return c.Resume(ctx, in.ID, orZero(in.Body).changes())
+	})
+	handle(s, steering("cancel", "Ask a run to end"), func(ctx context.Context, in *Target) (belay.Run, error) {
 		if err := c.Cancel(ctx, in.ID); err != nil {
 			return belay.Run{}, err
 		}
 		return c.Get(ctx, in.ID)
+	})
+	handle(s, steering("approve", "Approve a call or a plan"), func(ctx context.Context, in *order[Approval]) (belay.Run, error) {
+		return c.Approve(ctx, in.ID, in.Body.Request)
+	})
+	handle(s, steering("deny", "Refuse a call, a plan or a question"), func(ctx context.Context, in *order[Denial]) (belay.Run, error) {
+		return c.Deny(ctx, in.ID, in.Body.Request, in.Body.Reason)
+	})
+	handle(s, steering("answer", "Answer a question"), func(ctx context.Context, in *order[Answer]) (belay.Run, error) {
+		return c.Answer(ctx, in.ID, in.Body.Request, in.Body.Text)
+	})
+	handle(s, creating(steering("fork", "Start a new run from a turn, by default the latest")), func(ctx context.Context, in *keyedOrder[*Fork]) (belay.Run, error) {
+		f := orZero(in.Body)
+		return c.Fork(ctx, starter.Point{Run: in.ID, Turn: string(f.Turn)}, in.runID(f.ID), f.changes())
+	})
+	handle(s, steering("rewind", "Take a run back to a turn"), func(ctx context.Context, in *order[Rewind]) (belay.Run, error) {
+		return c.Rewind(ctx, starter.Point{Run: in.ID, Turn: string(in.Body.Turn)}, in.Body.changes(), in.Body.Stop)
 	})
 }

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/agui"
 	"github.com/belay/belay/internal/live"
@@ -27,13 +29,16 @@ type aguiInput struct {
 
 func (s *server) streamRoutes() {
 	events := operation("follow-run", "GET /v1/runs/{id}/events", "Follow a run's events until it has ended")
-	events.Description = "Each server-sent event has an Event as its data, and that one's seq as its id. The status is 204 if the run has ended and none is left."
-	schemaOf[belay.Event](s)
+	events.Description = "Each server-sent event has an Event as its data, and that one's seq as its id."
 	stream(s, events, "text/event-stream", s.events)
+	responses := s.OpenAPI().Paths[events.Path].Get.Responses
+	responses["200"].Content["text/event-stream"].Schema = &huma.Schema{Type: "array", Items: schemaOf[belay.Event](s)}
+	responses["204"] = &huma.Response{Description: "The run has ended, and no event is left"}
 
 	talk := operation("ag-ui", "POST /v1/ag-ui", "Talk to a run over AG-UI, where a thread is a run")
 	talk.SkipValidateBody = true
 	stream(s, talk, "text/event-stream", s.agui)
+	s.OpenAPI().Paths[talk.Path].Post.RequestBody.Content["application/json"].Schema = &huma.Schema{Type: "object", Description: "AG-UI's RunAgentInput"}
 }
 
 func (s *server) events(ctx context.Context, in *eventsInput) (writer, error) {

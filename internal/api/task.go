@@ -10,22 +10,25 @@ import (
 	"github.com/belay/belay"
 )
 
-// Settings are what a task may say beside its prompt. They follow the flags of `belay run`.
+// Settings are what a task may say beside its prompt. They follow the main flags of `belay run`.
 type Settings struct {
 	Dir    string `json:"dir,omitempty" doc:"An absolute path on the server. With no dir, repo or upload, the run starts with no files"`
 	Repo   string `json:"repo,omitempty" doc:"A git repository for the server to clone"`
 	Ref    string `json:"ref,omitempty"`
 	Upload string `json:"upload,omitempty" doc:"The id of an upload"`
 
-	Profile      string            `json:"profile,omitempty" doc:"A stored profile, which the other fields add to"`
-	Model        string            `json:"model,omitempty" doc:"PROVIDER/NAME"`
-	Fallback     string            `json:"fallback,omitempty"`
-	Agent        string            `json:"agent,omitempty"`
-	Instructions string            `json:"instructions,omitempty" doc:"Added to the system prompt"`
-	Permissions  belay.Permissions `json:"permissions,omitzero"`
-	OutputSchema json.RawMessage   `json:"output_schema,omitempty" doc:"A JSON Schema that the answer must match"`
-	Verify       string            `json:"verify,omitempty" doc:"A command that must succeed"`
-	Attempts     int               `json:"attempts,omitempty"`
+	Profile       string            `json:"profile,omitempty" doc:"A stored profile, which the other fields add to"`
+	Model         string            `json:"model,omitempty" doc:"PROVIDER/NAME"`
+	Fallback      string            `json:"fallback,omitempty"`
+	Agent         string            `json:"agent,omitempty"`
+	Instructions  string            `json:"instructions,omitempty" doc:"Added to the system prompt"`
+	Permissions   belay.Permissions `json:"permissions,omitzero"`
+	OutputSchema  json.RawMessage   `json:"output_schema,omitempty" doc:"A JSON Schema that the answer must match"`
+	Verify        string            `json:"verify,omitempty" doc:"A command that must succeed"`
+	RequireChange bool              `json:"require_change,omitempty"`
+	Attempts      int               `json:"attempts,omitempty"`
+	AttemptModels []string          `json:"attempt_models,omitempty"`
+	AttemptAgents []string          `json:"attempt_agents,omitempty"`
 
 	Environment string   `json:"environment,omitempty"`
 	Network     bool     `json:"network,omitempty"`
@@ -77,11 +80,11 @@ func (s *server) start(ctx context.Context, t Task) (_ belay.Run, err error) {
 	}
 	return s.client.Start(ctx, belay.Task{
 		ID: t.ID, Prompt: t.Prompt, Images: t.Images, Dir: t.Dir, Repo: t.Repo, Ref: t.Ref, Upload: t.Upload,
-		Attempts: t.Attempts, Queue: t.Queue, Limits: t.Limits.limits(),
+		Attempts: t.Attempts, AttemptModels: t.AttemptModels, AttemptAgents: t.AttemptAgents, Queue: t.Queue, Limits: t.Limits.limits(),
 		Profile: belay.Profile{
 			Name: t.Profile, Model: t.Model, Fallback: t.Fallback, Agent: t.Agent, Instructions: t.Instructions, Permissions: t.Permissions,
 			OutputSchema: t.OutputSchema, Verify: t.Verify, Environment: t.Environment, Network: t.Network, Image: t.Image,
-			Setup: t.Setup, Secrets: t.Secrets, Metadata: t.Metadata,
+			RequireChange: t.RequireChange, Setup: t.Setup, Secrets: t.Secrets, Metadata: t.Metadata,
 		},
 	})
 }

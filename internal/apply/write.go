@@ -8,6 +8,8 @@ import (
 	"path"
 	"strings"
 
+	"github.com/belay/belay/internal/crash"
+
 	"github.com/belay/belay/internal/snapshot"
 	"github.com/belay/belay/internal/store"
 )
@@ -26,8 +28,10 @@ func (p *Plan) Execute(ctx context.Context) error {
 			case err != nil, removals != (e.to.kind == 0):
 			case removals:
 				err = p.remove(ctx, e.path)
+				crash.Point(ctx, "removed")
 			default:
-				err = p.write(e)
+				err = p.write(ctx, e)
+				crash.Point(ctx, "written")
 			}
 			if err != nil {
 				return fmt.Errorf("change %q: %w; apply again to finish", e.path, err)
@@ -52,13 +56,14 @@ func (p *Plan) remove(ctx context.Context, name string) error {
 	return err
 }
 
-func (p *Plan) write(e edit) error {
+func (p *Plan) write(ctx context.Context, e edit) error {
 	dir := path.Dir(e.path)
 	temp := path.Join(dir, partial)
 	if err := errors.Join(p.root.MkdirAll(dir, 0o777), p.root.RemoveAll(temp)); err != nil {
 		return err
 	}
 	err := p.create(temp, e)
+	crash.Point(ctx, "writing")
 	if info, statErr := p.root.Lstat(e.path); err == nil && statErr == nil && info.IsDir() && p.emptied(e.path, nil) {
 		err = p.root.RemoveAll(e.path)
 	}

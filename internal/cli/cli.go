@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/belay/belay/internal/crash"
+
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
@@ -115,7 +117,7 @@ func (a *app) root() *cobra.Command {
 		{"Watch:", []*cobra.Command{a.lsCommand(), a.showCommand(), a.logsCommand(), a.waitCommand(), a.uiCommand()}},
 		{"Go back:", []*cobra.Command{a.forkCommand(), a.rewindCommand(), a.checkpointCommand()}},
 		{"Take the result:", []*cobra.Command{a.diffCommand(), a.applyCommand(), a.exportCommand(), a.execCommand()}},
-		{"Look after Belay:", []*cobra.Command{a.doctorCommand(), a.profilesCommand(), a.serverCommand(), a.rmCommand(), a.gcCommand(), a.checkCommand(), a.versionCommand()}},
+		{"Look after Belay:", []*cobra.Command{a.doctorCommand(), a.profilesCommand(), a.serverCommand(), a.workerCommand(), a.rmCommand(), a.gcCommand(), a.checkCommand(), a.versionCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
@@ -130,6 +132,7 @@ func (a *app) root() *cobra.Command {
 func (a *app) begin(cmd *cobra.Command, _ []string) error {
 	err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 	a.began = err == nil
+	cmd.SetContext(crash.In(cmd.Context(), cmd.Name()))
 	return err
 }
 

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/belay/belay/internal/cluster"
+
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
@@ -35,6 +37,7 @@ func (a *app) demoCommand() *cobra.Command {
 			}
 			defer stage.Close()
 			// The demo has a home and a server of its own, since it kills the server.
+			err = errors.Join(os.Unsetenv(cluster.DatabaseVariable), os.Unsetenv("BELAY_LISTEN"))
 			for name, value := range stage.Variables() {
 				err = errors.Join(err, os.Setenv(name, value))
 			}

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/belay/belay/internal/cluster"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/server"
@@ -110,6 +112,9 @@ func (a *app) awaitEnd(ctx context.Context, id string) (belay.Run, error) {
 // watchServer says when the server goes and comes back, or its disk fills, until
 // stop is called. With revive, it starts one that has crashed together with its keeper.
 func (a *app) watchServer(ctx context.Context, revive bool) (stop func()) {
+	if cluster.Joined() {
+		return func() {}
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
 	last, state := a.home.Server()

@@ -1,12 +1,17 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/belay/belay/internal/cluster"
+	"github.com/belay/belay/internal/crash"
 
 	"github.com/spf13/cobra"
 	"mvdan.cc/sh/v3/syntax"
@@ -36,9 +41,9 @@ by itself after a crash. It reads model keys from its variables when it starts.`
 		Use: "start", Short: "Start the server, and return once it is ready", Args: cobra.NoArgs,
 		RunE: a.inHome(func(ctx context.Context, args []string) error {
 			if foreground {
-				return server.Serve(ctx, a.home, a.engine)
+				return server.Serve(crash.In(ctx, "boot"), a.home, a.engine)
 			}
-			if err := a.ensureServer(ctx); err != nil {
+			if _, err := a.startServer(ctx); err != nil {
 				return err
 			}
 			return a.serverStatus(ctx, args)
@@ -56,14 +61,21 @@ by itself after a crash. It reads model keys from its variables when it starts.`
 	return cmd
 }
 
-// ensureServer returns once a server is ready.
-func (a *app) ensureServer(ctx context.Context) error {
-	if _, state := a.home.Server(); state == home.Ready {
-		return nil
+// startServer returns once the home's server is ready.
+func (a *app) startServer(ctx context.Context) (home.Server, error) {
+	if s, state := a.home.Server(); state == home.Ready {
+		return s, nil
 	}
 	a.log.Flash("starting the server…")
 	defer a.log.Settle()
-	_, err := server.Start(ctx, a.home)
+	return server.Start(ctx, a.home)
+}
+
+// ensureServer returns once runs can make progress, as in a cluster they always can.
+func (a *app) ensureServer(ctx context.Context) (err error) {
+	if !cluster.Joined() {
+		_, err = a.startServer(ctx)
+	}
 	return err
 }
 
@@ -73,7 +85,7 @@ func (a *app) serve(ctx context.Context) error {
 	if err := a.ensureServer(ctx); err != nil {
 		return err
 	}
-	if s, state := a.home.Server(); state == home.Ready && s.Build != server.Build() && !a.anyBuild {
+	if s, state := a.home.Server(); state == home.Ready && s.Build != server.Build() && !a.anyBuild && !cluster.Joined() {
 		return belay.Invalid(otherBuild)
 	}
 	return nil
@@ -104,7 +116,7 @@ func (a *app) serverStatus(context.Context, []string) (err error) {
 		}{s, a.home})
 	case state == home.Ready:
 		a.out.Printf(view.Plain, "the server is running, with pid %d, since %s", s.PID, s.Started.Local().Format(time.DateTime))
-		a.out.Printf(view.Plain, "  page and API  %s (`belay ui` opens it)\n  Temporal      %s\n  home          %s", s.URL, s.Temporal, a.home)
+		a.out.Printf(view.Plain, "  page and API  %s (`belay ui` opens it)\n  Temporal      %s\n  home          %s", s.URL, cmp.Or(s.Temporal, "the cluster's"), a.home)
 	case state == home.Starting:
 		a.out.Printf(view.Plain, "the server is starting or stopping")
 	default:
@@ -120,12 +132,12 @@ func (a *app) serverStatus(context.Context, []string) (err error) {
 }
 
 func (a *app) serverEnv(ctx context.Context, _ []string) error {
-	s, err := server.Start(ctx, a.home)
+	s, err := a.startServer(ctx)
 	if err != nil {
 		return err
 	}
 	credential := a.home.Credential()
-	token, err := credential.Token()
+	token, err := server.Token(a.home)
 	if err != nil {
 		return err
 	}
@@ -133,6 +145,9 @@ func (a *app) serverEnv(ctx context.Context, _ []string) error {
 		"BELAY_URL": s.URL, "BELAY_TOKEN": token,
 		"TEMPORAL_ADDRESS": s.Temporal, "TEMPORAL_NAMESPACE": home.Namespace, "TEMPORAL_TLS": "true", "TEMPORAL_TLS_SERVER_NAME": home.CertName,
 		"TEMPORAL_TLS_CLIENT_CERT_PATH": credential.Cert(), "TEMPORAL_TLS_CLIENT_KEY_PATH": credential.Key(), "TEMPORAL_TLS_SERVER_CA_CERT_PATH": credential.Cert(),
+	}
+	if s.Temporal == "" { // the caller has those of its cluster
+		maps.DeleteFunc(variables, func(name, _ string) bool { return strings.HasPrefix(name, "TEMPORAL_") })
 	}
 	if a.json {
 		return printJSON(variables)

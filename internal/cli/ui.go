@@ -7,6 +7,10 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
+
+	"github.com/belay/belay/internal/cluster"
+	"github.com/belay/belay/internal/server"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -51,15 +55,18 @@ terminal it also opens the browser that BROWSER names, or else the desktop's.`,
 }
 
 func (a *app) door(ctx context.Context) (*door.Door, error) {
-	if err := a.ensureServer(ctx); err != nil {
-		return nil, err
+	address := strings.TrimRight(os.Getenv("BELAY_URL"), "/")
+	if address == "" || !cluster.Joined() {
+		s, err := a.startServer(ctx)
+		if address = s.URL; err != nil {
+			return nil, err
+		}
 	}
-	s, _ := a.home.Server()
-	token, err := a.home.Credential().Token()
+	token, err := server.Token(a.home)
 	if err != nil {
 		return nil, err
 	}
-	return door.New(s.URL, token, nil)
+	return door.New(address, token, nil)
 }
 
 // browse reports whether a browser could be started.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"iter"
 
+	"github.com/belay/belay/internal/cluster"
+
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
@@ -139,7 +141,7 @@ func (a *app) reading(do action) func(*cobra.Command, []string) error {
 }
 
 func (a *app) sayIfDown() {
-	if _, state := a.home.Server(); state != home.Ready {
+	if _, state := a.home.Server(); state != home.Ready && !cluster.Joined() {
 		a.log.Printf(view.Dim, "the server is down, so no run is making progress; `belay server start` starts it")
 	}
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 
@@ -59,6 +61,22 @@ func Describe(ctx context.Context, c client.Client, run store.Run) (Workflow, er
 		w.Epoch = epoch.Number
 	}
 	return w, nil
+}
+
+// Broken returns the ids of a queue's workflows that have closed since some time
+// without running their last step, as a terminated one does. It may lag behind.
+func Broken(ctx context.Context, c client.Client, queue string, since time.Time) (ids []string, _ error) {
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf(
+		"TaskQueue = %q AND ExecutionStatus IN ('Terminated', 'TimedOut') AND CloseTime > %q", queue, since.UTC().Format(time.RFC3339))}
+	for {
+		page, err := c.ListWorkflow(ctx, request)
+		for _, w := range page.GetExecutions() {
+			ids = append(ids, w.GetExecution().GetWorkflowId())
+		}
+		if request.NextPageToken = page.GetNextPageToken(); err != nil || len(request.NextPageToken) == 0 {
+			return ids, err
+		}
+	}
 }
 
 // IsNotFound reports whether Temporal said that a workflow or activity is absent, or closed.

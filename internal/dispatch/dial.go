@@ -1,13 +1,18 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"time"
 
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cluster"
+
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/contrib/envconfig"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
@@ -23,14 +28,20 @@ func Dial(ctx context.Context, dir home.Dir, address string, log *zap.Logger) (c
 	return dial(ctx, dir, address, log)
 }
 
-// DialHome connects to a home's server, and follows it to whatever port it has
-// after a restart.
-func DialHome(ctx context.Context, dir home.Dir, log *zap.Logger) (client.Client, error) {
+// Connect connects to a cluster's Temporal, by its standard settings. Outside one
+// it connects to the home's server, and follows that to whatever port it has after a restart.
+func Connect(ctx context.Context, dir home.Dir, log *zap.Logger) (client.Client, error) {
+	if cluster.Joined() {
+		options, err := envconfig.LoadDefaultClientOptions()
+		if err != nil {
+			return nil, belay.Invalid("read Temporal's settings: %w", err)
+		}
+		return open(ctx, options, log)
+	}
 	if _, state := dir.Server(); state != home.Ready {
 		return nil, ErrServerDown
 	}
 	return dial(ctx, dir, "passthrough:///belay", log,
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, MaxDelay: time.Second}, MinConnectTimeout: 20 * time.Second}),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 			server, state := dir.Server()
 			if state != home.Ready {
@@ -45,14 +56,28 @@ func dial(ctx context.Context, dir home.Dir, address string, log *zap.Logger, op
 	if err != nil {
 		return nil, err
 	}
-	c, err := client.DialContext(ctx, client.Options{
-		HostPort: address, Namespace: home.Namespace, Logger: logger{log.Sugar()},
-		ConnectionOptions: client.ConnectionOptions{TLS: mutual, DialOptions: options},
-	})
+	return open(ctx, client.Options{HostPort: address, Namespace: home.Namespace, ConnectionOptions: client.ConnectionOptions{TLS: mutual, DialOptions: options}}, log)
+}
+
+func open(ctx context.Context, options client.Options, log *zap.Logger) (client.Client, error) {
+	// By default, a server that was down for a while is not tried again for a long time.
+	soon := grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second}, MinConnectTimeout: 20 * time.Second}
+	options.ConnectionOptions.DialOptions = append(options.ConnectionOptions.DialOptions, grpc.WithConnectParams(soon))
+	options.Logger = logger{log.Sugar()}
+	c, err := client.DialContext(ctx, options)
 	if err != nil {
 		return nil, fmt.Errorf("connect to Temporal: %w", err)
 	}
 	return c, nil
+}
+
+// Namespace returns the one that [Connect] uses.
+func Namespace() string {
+	if !cluster.Joined() {
+		return home.Namespace
+	}
+	options, _ := envconfig.LoadDefaultClientOptions() // Connect reports bad settings
+	return cmp.Or(options.Namespace, client.DefaultNamespace)
 }
 
 // logger gives the SDK's log to zap.

@@ -9,6 +9,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/belay/belay/internal/cluster"
+	"github.com/belay/belay/internal/text"
+
 	"go.temporal.io/api/enums/v1"
 	"go.uber.org/zap"
 
@@ -75,7 +78,11 @@ func Examine(ctx context.Context, dir home.Dir, profile belay.Profile, report fu
 
 	var offer store.Offer
 	check("store", func(ctx context.Context) Check { return checkStore(ctx, dir, &offer) })
-	check("server", func(ctx context.Context) Check { return checkServer(ctx, dir) })
+	if cluster.Joined() {
+		check("workers", func(ctx context.Context) Check { return checkWorkers(ctx, dir) })
+	} else {
+		check("server", func(ctx context.Context) Check { return checkServer(ctx, dir) })
+	}
 	profile, err = settings.Complete(profile)
 	check(profile.Environment, func(ctx context.Context) Check { return checkEnvironment(ctx, dir, profile.Environment, offer) })
 
@@ -100,12 +107,17 @@ func checkStore(ctx context.Context, dir home.Dir, offer *store.Offer) Check {
 	if full := dir.Full(); full != "" {
 		return failed(errors.New(full), "free some space")
 	}
-	s, err := store.Open(ctx, dir.Store())
+	s, err := store.Open(ctx, cluster.Store(dir))
 	if err == nil {
 		defer s.Close()
 		err = s.Probe(ctx)
 	}
-	if err != nil {
+	switch {
+	case cluster.Joined() && err != nil:
+		return failed(err, "check "+cluster.DatabaseVariable+", "+cluster.BucketVariable+" and the AWS variables")
+	case cluster.Joined():
+		return found(OK, "the database and the bucket answer; `belay check` verifies their content")
+	case err != nil:
 		return failed(err, "make "+dir.Store()+" writable, or set "+home.Variable+" to another directory")
 	}
 	if _, state := dir.Server(); state == home.Ready {
@@ -135,6 +147,22 @@ func checkServer(ctx context.Context, dir home.Dir) Check {
 		return failed(err, config.Restart)
 	}
 	return found(OK, "pid %d answers, with its page at %s", s.PID, s.URL)
+}
+
+func checkWorkers(ctx context.Context, dir home.Dir) Check {
+	c, err := dispatch.Connect(ctx, dir, zap.NewNop())
+	if err != nil {
+		return failed(err, "check TEMPORAL_ADDRESS and the other TEMPORAL variables")
+	}
+	defer c.Close()
+	queue, err := c.DescribeTaskQueue(ctx, step.Queue, enums.TASK_QUEUE_TYPE_WORKFLOW)
+	if err != nil {
+		return failed(err, "check TEMPORAL_NAMESPACE, and that the namespace exists")
+	}
+	if len(queue.GetPollers()) == 0 {
+		return failed(errors.New("Temporal answers, and has seen no worker lately"), "run `belay worker`") //nolint:staticcheck // it is a name
+	}
+	return found(OK, "Temporal has seen %s lately; the checks below are of this machine", text.Count(len(queue.GetPollers()), "worker"))
 }
 
 // checkEnvironment runs a command, as a run would.

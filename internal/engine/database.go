@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/belay/belay/internal/crash"
 
 	"go.temporal.io/server/common/config"
 	sqliteplugin "go.temporal.io/server/common/persistence/sql/sqlplugin/sqlite"
@@ -26,13 +29,13 @@ const retention = 90 * 24 * time.Hour
 // upgrades its SQLite schema, so we stamp it ourselves.
 const schema = sqliteschema.Version + "+" + sqliteschema.VisibilityVersion
 
-func openDatabase(dir string) (*config.SQL, error) {
+func openDatabase(ctx context.Context, dir string) (*config.SQL, error) {
 	path, stamp := filepath.Join(dir, "temporal.db"), filepath.Join(dir, "schema")
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		if err := disk.WriteFile(stamp, []byte(schema)); err != nil {
 			return nil, err
 		}
-		if err := create(path); err != nil {
+		if err := create(ctx, path); err != nil {
 			return nil, err
 		}
 	}
@@ -48,7 +51,7 @@ func openDatabase(dir string) (*config.SQL, error) {
 
 // create builds the database under another name, because a crash in the middle
 // would leave one that can be neither used nor set up again.
-func create(path string) error {
+func create(ctx context.Context, path string) error {
 	partial := path + ".partial"
 	if err := os.Remove(partial); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -57,6 +60,7 @@ func create(path string) error {
 	if err := sqliteschema.SetupSchema(database); err != nil {
 		return err
 	}
+	crash.Point(ctx, "schema")
 	namespace, err := sqliteschema.NewNamespaceConfig(clusterName, home.Namespace, false, nil)
 	if err != nil {
 		return err
@@ -65,6 +69,7 @@ func create(path string) error {
 	if err := sqliteschema.CreateNamespaces(database, namespace); err != nil {
 		return err
 	}
+	crash.Point(ctx, "namespace")
 	return disk.Rename(partial, path)
 }
 

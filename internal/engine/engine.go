@@ -4,6 +4,7 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -34,8 +35,8 @@ const (
 // Start runs the engine on the database in dir, which no other process may be
 // using. It listens on the loopback address, on the given port if that is free,
 // and admits only those who have the credential. The UI listens nowhere.
-func Start(dir string, port int, credential home.Credential, log *zap.Logger) (frontend string, ui http.Handler, stop func() error, err error) {
-	database, err := openDatabase(dir)
+func Start(ctx context.Context, dir string, port int, credential home.Credential, log *zap.Logger) (frontend string, ui http.Handler, stop func() error, err error) {
+	database, err := openDatabase(ctx, dir)
 	if err != nil {
 		return "", nil, nil, fmt.Errorf("open Temporal's database: %w", err)
 	}

@@ -1,6 +1,7 @@
 package home
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -15,6 +16,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/belay/belay/internal/crash"
 
 	"github.com/belay/belay/internal/disk"
 	"github.com/belay/belay/internal/text"
@@ -57,7 +60,7 @@ func (c Credential) TLS() (*tls.Config, error) {
 }
 
 // Make creates the credential unless it is whole. The caller has the home's [Claim].
-func (c Credential) Make() error {
+func (c Credential) Make(ctx context.Context) error {
 	if _, err := os.Stat(c.tokenFile()); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -84,5 +87,6 @@ func (c Credential) Make() error {
 	if err != nil {
 		return err
 	}
+	crash.Point(ctx, "certificate")
 	return disk.WriteFile(c.tokenFile(), []byte(rand.Text()+"\n")) // last, since it marks the rest as whole
 }

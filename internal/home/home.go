@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 
 	"github.com/belay/belay/internal/disk"
 	"github.com/belay/belay/internal/lockfile"
@@ -64,6 +65,18 @@ func (d Dir) Profiles() string { return d.join("profiles") }
 
 // QueueLock is held by the worker that serves a queue.
 func (d Dir) QueueLock(queue string) string { return d.join("queue-" + queue + ".lock") }
+
+// WorkerName returns a name for this home's worker, which is the same after a
+// restart and differs once the home is lost. The caller holds a [Dir.QueueLock].
+func (d Dir) WorkerName() (string, error) {
+	id, err := os.ReadFile(d.join("worker-id"))
+	if errors.Is(err, os.ErrNotExist) {
+		id = []byte(strings.ToLower(rand.Text()[:6]))
+		err = disk.WriteFile(d.join("worker-id"), id)
+	}
+	host, hostErr := os.Hostname()
+	return fmt.Sprintf("%s-%s", host, id), errors.Join(err, hostErr)
+}
 
 // Store is the directory of runs, events and objects.
 func (d Dir) Store() string { return d.join("store") }

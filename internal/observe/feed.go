@@ -33,6 +33,7 @@ type Observer struct {
 // A Feed has one goroutine for each observer of each run that is at work.
 type Feed struct {
 	store     *store.Store
+	worker    string
 	observers []Observer
 	log       *zap.Logger
 
@@ -48,9 +49,9 @@ type Feed struct {
 
 type reading struct{ run, observer string }
 
-// New returns a feed. Observers need distinct names.
-func New(s *store.Store, observers []Observer, log *zap.Logger) (*Feed, error) {
-	f := &Feed{store: s, observers: observers, log: log, closing: make(chan struct{}), again: map[reading]bool{}}
+// New returns the feed of a worker, which has a name in a cluster. Observers need distinct names.
+func New(s *store.Store, worker string, observers []Observer, log *zap.Logger) (*Feed, error) {
+	f := &Feed{store: s, worker: worker, observers: observers, log: log, closing: make(chan struct{}), again: map[reading]bool{}}
 	taken := map[string]bool{"": true}
 	for _, o := range observers {
 		if taken[o.Name] || o.Observe == nil {
@@ -112,7 +113,9 @@ func (f *Feed) read(r reading, o Observer, cursor int64) {
 		changed := f.store.Changed(r.run)
 		run, err := f.store.Run(f.ctx, r.run)
 		var page []belay.Event
-		if err == nil && cursor < run.Seq {
+		// A run that is at work elsewhere is read there.
+		elsewhere := err == nil && run.Worker != f.worker && !run.Status.Ended() && run.Status != belay.Waiting
+		if err == nil && cursor < run.Seq && !elsewhere {
 			page, err = f.store.Events(f.ctx, r.run, cursor)
 		}
 		for _, event := range page {
@@ -121,7 +124,7 @@ func (f *Feed) read(r reading, o Observer, cursor int64) {
 			}
 			cursor = event.Seq
 		}
-		resting := errors.Is(err, belay.ErrNotFound) || err == nil && cursor >= run.Seq && (run.Status.Ended() || run.Status == belay.Waiting || f.isClosing())
+		resting := elsewhere || errors.Is(err, belay.ErrNotFound) || err == nil && cursor >= run.Seq && (run.Status.Ended() || run.Status == belay.Waiting || f.isClosing())
 		if cursor > saved && (resting || time.Since(savedAt) >= saveEvery) && f.store.SetCursor(f.ctx, r.run, o.Name, cursor) == nil {
 			saved, savedAt = cursor, time.Now()
 		}

@@ -13,7 +13,7 @@ import (
 // background processes have written. A call in flight is left out: going on
 // from the checkpoint runs that call from its start, and so only once.
 func (r *Runtime) Checkpoint(ctx context.Context, naming step.Naming) (err error) {
-	release, err := r.store.Hold(ctx)
+	ctx, release, err := r.store.Hold(ctx)
 	if err != nil {
 		return err
 	}
@@ -28,7 +28,7 @@ func (r *Runtime) Checkpoint(ctx context.Context, naming step.Naming) (err error
 		return err
 	}
 	r.seats.visit(run.ID, func(st *seat) {
-		if st.at == present.Workspace {
+		if st.at == present.Workspace && run.Worker == r.worker {
 			present.Workspace, err = st.workspace.Snapshot(ctx)
 		}
 	})

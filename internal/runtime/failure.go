@@ -119,6 +119,8 @@ func (w *work) judge(err error) setback {
 	switch {
 	case store.IsFull(err):
 		return setback{status: belay.Running, reason: "the disk is full: " + err.Error()}
+	case store.IsDown(err):
+		return setback{status: belay.Running, reason: "the store does not answer: " + err.Error()}
 	case errors.Is(err, store.ErrDamaged):
 		return setback{status: belay.Failed, reason: err.Error() + "; `belay check` says more"}
 	case errors.Is(err, belay.ErrInvalid):

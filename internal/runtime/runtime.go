@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/belay/belay/internal/crash"
+
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
@@ -27,7 +29,9 @@ import (
 
 // Options are the parts of a runtime.
 type Options struct {
-	Home         home.Dir
+	Home home.Dir
+	// Worker is this one's name in a cluster, and is empty outside one.
+	Worker       string
 	Store        *store.Store
 	Environments *belay.Registry
 	// Dial returns the client for a wire format, Connect an MCP server, and Browse a browser.
@@ -47,6 +51,7 @@ type Options struct {
 // A Runtime executes steps, of many runs at once.
 type Runtime struct {
 	home         home.Dir
+	worker       string
 	store        *store.Store
 	environments *belay.Registry
 	dial         func(config.Format, model.Endpoint) model.Client
@@ -64,7 +69,7 @@ type Runtime struct {
 // New returns a runtime.
 func New(o Options) (*Runtime, error) {
 	r := &Runtime{
-		home: o.Home, store: o.Store, environments: o.Environments, dial: o.Dial, connect: o.Connect, browse: o.Browse, startAgent: o.StartAgent,
+		home: o.Home, worker: o.Worker, store: o.Store, environments: o.Environments, dial: o.Dial, connect: o.Connect, browse: o.Browse, startAgent: o.StartAgent,
 		tools: tools.Builtin(), hooks: o.Hooks, begun: o.Begun, telemetry: o.Telemetry, log: o.Log,
 	}
 	for _, function := range o.Tools {
@@ -96,7 +101,9 @@ func (r *Runtime) Tools() []string {
 // A failure that ends the run is a result. An error is [step.ErrStale], a
 // [*step.RetryError], ctx's, or the store's.
 func (r *Runtime) Step(ctx context.Context, kind step.Kind, in step.Input) (step.Result, error) {
-	attempt, err := r.store.Begin(ctx, in.ID)
+	ctx = crash.In(ctx, string(kind))
+	crash.Point(ctx, "taken")
+	attempt, err := r.store.Begin(ctx, in.ID, r.worker)
 	if err != nil {
 		return step.Result{}, err
 	}
@@ -105,6 +112,10 @@ func (r *Runtime) Step(ctx context.Context, kind step.Kind, in step.Input) (step
 	}
 	ctx, seat, leave := r.seats.take(ctx, in.Run)
 	defer leave()
+	if attempt.Moved {
+		seat.vacate() // what is left here is from before the run went elsewhere
+	}
+	crash.Point(ctx, "begun")
 
 	w := &work{Runtime: r, seat: seat, attempt: attempt, run: attempt.Run, batch: r.store.NewBatch()}
 	defer w.release()
@@ -113,6 +124,13 @@ func (r *Runtime) Step(ctx context.Context, kind step.Kind, in step.Input) (step
 	result, err := w.do(w.stream.ctx, kind, in)
 	if err != nil {
 		result, err = w.giveUp(ctx, kind, err)
+	}
+	// Whoever took the fence may be a worker that woke up late. The next try finds out.
+	if errors.Is(err, step.ErrStale) {
+		err = &step.RetryError{Reason: err.Error(), After: backoff(w.run.Step.Tries)}
+	}
+	if err == nil {
+		crash.Point(ctx, "committed")
 	}
 	w.trace.End(kind, result, err)
 	if result.Next.Kind == step.Wait {
@@ -123,7 +141,7 @@ func (r *Runtime) Step(ctx context.Context, kind step.Kind, in step.Input) (step
 
 // withhold takes the words out of an error of a confidential run.
 func withhold(run store.Run, err error) error {
-	if !run.Confidential || err == nil || errors.Is(err, step.ErrStale) {
+	if !run.Confidential || err == nil {
 		return err
 	}
 	if retry, ok := errors.AsType[*step.RetryError](err); ok {

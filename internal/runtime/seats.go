@@ -96,17 +96,24 @@ func (s *seats) idle(st *seat, visit int, then func()) bool {
 	return st.visits == visit
 }
 
-func (s *seats) vacateAll() {
+func (s *seats) runs() []string {
 	s.mu.Lock()
-	runs := slices.Collect(maps.Keys(s.byRun))
-	s.mu.Unlock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.byRun))
+}
+
+// vacate cuts short any attempt in a run's seat, ends its processes, and then calls then.
+func (s *seats) vacate(run string, then func()) {
+	_, st, leave := s.take(context.Background(), run)
+	defer leave()
+	st.vacate()
+	then()
+}
+
+func (s *seats) vacateAll() {
 	var wg sync.WaitGroup
-	for _, run := range runs {
-		wg.Go(func() {
-			_, st, leave := s.take(context.Background(), run)
-			defer leave()
-			st.vacate()
-		})
+	for _, run := range s.runs() {
+		wg.Go(func() { s.vacate(run, func() {}) })
 	}
 	wg.Wait()
 }

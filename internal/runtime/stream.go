@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/belay/belay/internal/crash"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/store"
 )
@@ -80,6 +82,7 @@ func (s *stream) flush() {
 			s.lost = err
 			s.cancel(err)
 		}
+		crash.Point(s.ctx, "streaming")
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/belay/belay/internal/crash"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changeset"
 	"github.com/belay/belay/internal/model"
@@ -23,8 +25,10 @@ type work struct {
 	run     store.Run
 	stream  *stream
 	batch   *store.Batch
-	unhold  func()
-	trace   *telemetry.Step
+	// held is the context of the step's hold on the store, if it has one.
+	held   context.Context //nolint:containedctx // a step lives for one call
+	unhold func()
+	trace  *telemetry.Step
 
 	family
 	brief state.Brief
@@ -66,7 +70,7 @@ func (w *work) load(ctx context.Context) (err error) {
 // hold keeps objects from being swept until the step is over.
 func (w *work) hold(ctx context.Context) (err error) {
 	if w.unhold == nil {
-		w.unhold, err = w.store.Hold(ctx)
+		w.held, w.unhold, err = w.store.Hold(ctx)
 	}
 	return err
 }
@@ -126,6 +130,8 @@ func (w *work) commit(ctx context.Context, next step.Next) (step.Result, error) 
 	if err := w.hold(ctx); err != nil {
 		return step.Result{}, err
 	}
+	ctx = context.WithoutCancel(w.held)
+	crash.Point(ctx, "worked")
 
 	known := w.seat.transcript
 	if w.rewrote {

@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 
+	"github.com/belay/belay/internal/crash"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changeset"
 	"github.com/belay/belay/internal/clock"
@@ -57,6 +59,9 @@ func (r *Runtime) OpenWorkspace(ctx context.Context, brief state.Brief, dir home
 		Granted: append(hostenv.Of(brief.Profile.Env), secrets...),
 		Mounts:  brief.Profile.Mounts,
 		Network: network,
+	}
+	if brief.Env == nil {
+		spec.Env = hostenv.Capture()
 	}
 	if brief.Root != "" {
 		if spec.Root, err = snapshot.Unpack(ctx, r.store, brief.Root, r.home.Images()); err != nil {
@@ -117,6 +122,7 @@ func (w *work) act(ctx context.Context) error {
 	err := w.attempt.Act(ctx)
 	if err == nil {
 		w.touch()
+		crash.Point(ctx, "acting")
 	}
 	return err
 }
@@ -130,6 +136,7 @@ func (w *work) keep(ctx context.Context, frozen string) (undone string, err erro
 	if !w.acted {
 		return "", nil
 	}
+	crash.Point(ctx, "acted")
 	before := w.state.Workspace
 	if err = w.snapshot(ctx); errors.Is(err, snapshot.ErrTooLarge) {
 		undone = fmt.Sprintf("%v; keep large files in /tmp", errors.Unwrap(err))
@@ -142,8 +149,8 @@ func (w *work) keep(ctx context.Context, frozen string) (undone string, err erro
 	return cmp.Or(undone, frozen), w.prepare(ctx, w.seat.network)
 }
 
-// snapshot makes the files as they are part of the step's state. On a full disk
-// it waits for room, which spares running the step again.
+// snapshot makes the files as they are part of the step's state. It waits out a
+// full disk or an outage of the store, which spares running the step again.
 func (w *work) snapshot(ctx context.Context) error {
 	for {
 		// No run refers to the snapshot until the commit.
@@ -154,9 +161,10 @@ func (w *work) snapshot(ctx context.Context) error {
 		}
 		if err == nil && w.home.Full() == "" {
 			w.state.Workspace, w.seat.at = taken, taken
+			crash.Point(ctx, "snapshotted")
 			return nil
 		}
-		if err != nil && !store.IsFull(err) {
+		if err != nil && !store.IsFull(err) && !store.IsDown(err) {
 			return err
 		}
 		w.release() // so that gc can make room

@@ -6,7 +6,11 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"time"
+
+	"github.com/belay/belay/internal/cluster"
+	"github.com/belay/belay/internal/dispatch"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -22,39 +26,76 @@ import (
 	"github.com/belay/belay/starter"
 )
 
-func newMetrics() *prometheus.Registry {
+// uiVariable names the address of a cluster's Temporal UI.
+const uiVariable = "BELAY_TEMPORAL_UI_URL"
+
+// A temporalUI is Temporal's Web UI: the embedded one, or only the address of a cluster's.
+type temporalUI struct {
+	http.Handler
+	url string
+}
+
+// workflows returns the start of a link to one, or "".
+func (ui temporalUI) workflows() string {
+	path := "/namespaces/" + url.PathEscape(dispatch.Namespace()) + "/workflows/"
+	switch {
+	case !cluster.Joined():
+		return path // under whatever name the browser has its cookie for
+	case ui.url != "":
+		return ui.url + path
+	}
+	return ""
+}
+
+func supplyMetrics() fx.Option {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return registry
+	return fx.Supply(fx.Annotate(registry, fx.As(new(prometheus.Registerer)), fx.As(new(prometheus.Gatherer))))
 }
 
 // frontEnds serves all that speaks HTTP, on one port and behind one door.
 func frontEnds(dir home.Dir, listener net.Listener) fx.Option {
-	return fx.Invoke(func(life fx.Lifecycle, d *door.Door, ui temporalUI, metrics *prometheus.Registry, log *zap.Logger) error {
-		client, err := starter.Open(context.Background(), starter.Options{Home: string(dir)})
-		if err != nil {
-			return err
-		}
-		inside := http.NewServeMux()
-		api.Register(inside, client, Version())
-		web.Register(inside, client, "/namespaces/"+home.Namespace+"/workflows/")
-		inside.Handle("/mcp", mcpserver.Handler(client, Version()))
-		inside.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
-		inside.Handle("/", ui)
-
-		// A probe has no token, and learns only yes or no.
-		outside := http.NewServeMux()
-		outside.Handle("/", d.Guard(inside))
-		outside.Handle("GET /healthz", probe(func(context.Context) error { return nil }))
-		outside.Handle("GET /readyz", probe(client.Ping))
-
-		server := &http.Server{Handler: outside, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: zap.NewStdLog(log.Named("http"))}
-		life.Append(fx.StartStopHook(
-			func() { go server.Serve(listener) }, //nolint:errcheck // it ends when it is closed
-			func() error { return errors.Join(server.Close(), client.Close()) },
-		))
-		return nil
+	return fx.Invoke(func(p porter, ui temporalUI) error {
+		return p.serve(dir, listener, func(inside *http.ServeMux, client *starter.Client) {
+			api.Register(inside, client, Version())
+			web.Register(inside, client, ui.workflows())
+			inside.Handle("/mcp", mcpserver.Handler(client, Version()))
+			inside.Handle("/", ui)
+		})
 	})
+}
+
+// A porter serves an HTTP port.
+type porter struct {
+	fx.In
+	Life    fx.Lifecycle
+	Door    *door.Door
+	Metrics prometheus.Gatherer
+	Log     *zap.Logger
+}
+
+// serve serves probes and metrics, and whatever routes are added.
+func (p porter) serve(dir home.Dir, listener net.Listener, add func(*http.ServeMux, *starter.Client)) error {
+	client, err := starter.Open(context.Background(), starter.Options{Home: string(dir)})
+	if err != nil {
+		return err
+	}
+	inside := http.NewServeMux()
+	inside.Handle("GET /metrics", promhttp.HandlerFor(p.Metrics, promhttp.HandlerOpts{}))
+	add(inside, client)
+
+	// A probe has no token, and learns only yes or no.
+	outside := http.NewServeMux()
+	outside.Handle("/", p.Door.Guard(inside))
+	outside.Handle("GET /healthz", probe(func(context.Context) error { return nil }))
+	outside.Handle("GET /readyz", probe(client.Ping))
+
+	server := &http.Server{Handler: outside, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: zap.NewStdLog(p.Log.Named("http"))}
+	p.Life.Append(fx.StartStopHook(
+		func() { go server.Serve(listener) }, //nolint:errcheck // it ends when it is closed
+		func() error { return errors.Join(server.Close(), client.Close()) },
+	))
+	return nil
 }
 
 func probe(check func(context.Context) error) http.HandlerFunc {

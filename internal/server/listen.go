@@ -11,6 +11,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/belay/belay/internal/cluster"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/door"
 	"github.com/belay/belay/internal/home"
@@ -60,12 +62,20 @@ func listen(ctx context.Context, dir home.Dir, usualPort int) (*door.Door, net.L
 		own = fmt.Sprint("https://", net.JoinHostPort(nameIn(pair.Leaf, host), fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)))
 		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"h2", "http/1.1"}})
 	}
-	token, err := dir.Credential().Token()
+	token, err := Token(dir)
 	if err != nil {
 		return nil, nil, err
 	}
 	d, err := door.New(strings.ToLower(cmp.Or(proxy, own)), token, pair.Leaf)
 	return d, listener, err
+}
+
+// Token returns the token of a home's HTTP port. All servers of a cluster can be given the same.
+func Token(dir home.Dir) (string, error) {
+	if shared := strings.TrimSpace(os.Getenv("BELAY_TOKEN")); shared != "" && cluster.Joined() {
+		return shared, nil
+	}
+	return dir.Credential().Token()
 }
 
 // nameIn returns the name by which to reach a server that has a certificate.

@@ -9,9 +9,13 @@ import (
 	"net/url"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
+	"github.com/belay/belay/internal/cluster"
+	"github.com/belay/belay/internal/crash"
+	"github.com/belay/belay/internal/store"
+
 	"go.temporal.io/sdk/client"
 	temporalworker "go.temporal.io/sdk/worker"
 	"go.uber.org/dig"
@@ -37,58 +41,60 @@ const (
 )
 
 // An Engine starts Temporal, and returns its address and its Web UI.
-type Engine func(dir string, port int, credential home.Credential, log *zap.Logger) (frontend string, ui http.Handler, stop func() error, err error)
+type Engine func(ctx context.Context, dir string, port int, credential home.Credential, log *zap.Logger) (frontend string, ui http.Handler, stop func() error, err error)
 
-// A temporalUI serves Temporal's Web UI.
-type temporalUI http.Handler
-
-// Serve is the server: the engine, a worker and the front ends, until ctx ends or the home is deleted.
+// Serve is the server, until ctx ends or the home is deleted: the engine, a worker
+// and the front ends. In a cluster it is only the front ends, and keeps nothing.
 func Serve(ctx context.Context, dir home.Dir, engine Engine) error {
 	nameProcess()
+	if err := CheckStore(ctx, dir); err != nil {
+		return err
+	}
+	crash.Point(ctx, "store")
 	self := home.Server{PID: os.Getpid(), Version: Version(), Build: Build(), Started: time.Now()}
 	claim, err := dir.Claim(ctx)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(claim.Describe(self), dir.Credential().Make()); err != nil {
+	if err := errors.Join(claim.Describe(self), dir.Credential().Make(ctx)); err != nil {
 		return err
 	}
 
 	// Otherwise the SDK hashes the whole executable, and panics if that is gone.
 	temporalworker.SetBinaryChecksum(self.Build)
-	log, metrics := newLogger(), newMetrics()
+	log := newLogger()
 	door, listener, err := listen(ctx, dir, cmp.Or(port(claim.Previous.URL), defaultHTTPPort))
 	if err != nil {
 		return errors.Join(err, claim.Release())
 	}
 	self.URL = door.URL
-	app := fx.New(
-		fx.NopLogger,
-		fx.Supply(log, door, metrics, fx.Annotate(metrics, fx.As(new(prometheus.Registerer)))),
-		fx.Provide(func(life fx.Lifecycle) (client.Client, temporalUI, error) {
+	parts := fx.Supply(temporalUI{http.NotFoundHandler(), strings.TrimRight(os.Getenv(uiVariable), "/")})
+	if !cluster.Joined() {
+		parts = fx.Options(fx.Provide(func(life fx.Lifecycle) (client.Client, temporalUI, error) {
 			// After a crash, keep the ports that links and scripts know.
 			frontendPort := cmp.Or(port("//"+claim.Previous.Temporal), defaultFrontendPort)
-			frontend, ui, stop, err := engine(dir.Engine(), frontendPort, dir.Credential(), log.Named("temporal"))
+			frontend, ui, stop, err := engine(ctx, dir.Engine(), frontendPort, dir.Credential(), log.Named("temporal"))
 			if err != nil {
-				return nil, nil, err
+				return nil, temporalUI{}, err
 			}
+			crash.Point(ctx, "engine")
 			life.Append(fx.StopHook(stop))
 			self.Temporal = frontend
 			c, err := dispatch.Dial(ctx, dir, frontend, log.Named("sdk"))
 			if err == nil {
 				life.Append(fx.StopHook(c.Close))
 			}
-			return c, ui, err
-		}),
-		worker.Module(worker.Options{Home: string(dir)}),
-		frontEnds(dir, listener),
-	)
+			return c, temporalUI{Handler: ui}, err
+		}), worker.Module(worker.Options{Home: string(dir)}))
+	}
+	app := fx.New(fx.NopLogger, fx.Supply(log, door), supplyMetrics(), parts, frontEnds(dir, listener))
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), startTimeout)
 	defer cancel()
 	if err := app.Start(starting); err != nil {
 		return dig.RootCause(err) // without the account of who needed what
 	}
 
+	crash.Point(ctx, "started")
 	self.Ready, self.Booted = true, time.Now()
 	if err = claim.Describe(self); err == nil {
 		log.Info("ready", zap.String("url", self.URL), zap.Duration("after", self.Booted.Sub(self.Started)))
@@ -99,6 +105,15 @@ func Serve(ctx context.Context, dir home.Dir, engine Engine) error {
 	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
 	defer cancel()
 	return errors.Join(err, app.Stop(stopping), claim.Release())
+}
+
+// CheckStore opens the store, so that one from a later Belay is refused before anything is written.
+func CheckStore(ctx context.Context, dir home.Dir) error {
+	s, err := store.Open(ctx, cluster.Store(dir))
+	if err != nil {
+		return err
+	}
+	return s.Close()
 }
 
 func waitForEnd(ctx context.Context, claim *home.Claim) {

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/belay/belay/internal/crash"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/belay/belay/internal/store"
@@ -61,6 +63,7 @@ func (w *walk) restoreListing(fd dirFD, n *node, found info, tree store.Hash, pa
 			continue
 		}
 		path := Join(path, want.Name)
+		crash.Point(w.ctx, "restoring")
 		w.spawn(&wg, path, func() error {
 			if exists && (want.Kind != Directory || found.kind != Directory) {
 				if err := fd.remove(want.Name); err != nil {

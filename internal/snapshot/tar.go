@@ -48,7 +48,10 @@ func ReadTar(ctx context.Context, s *store.Store, r io.Reader, maxBytes int64) (
 	for archive := tar.NewReader(faulty{r}); ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			return b.Finish(ctx)
+			// A compressed archive is checked only at its very end, after some padding.
+			if _, err = io.CopyN(io.Discard, faulty{r}, 16<<20); err == nil || errors.Is(err, io.EOF) {
+				return b.Finish(ctx)
+			}
 		}
 		if err != nil {
 			return store.Hash{}, belay.Invalid("read the tar archive: %w", err)
@@ -94,7 +97,7 @@ type faulty struct{ io.Reader }
 func (f faulty) Read(p []byte) (int, error) {
 	n, err := f.Reader.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = belay.Invalid("the archive broke off: %s", err.Error())
+		err = belay.Invalid("the archive is damaged or broke off: %s", err.Error())
 	}
 	return n, err
 }

@@ -41,6 +41,7 @@ type Brief struct {
 	// Root is the snapshot of the image's files, if there is an image.
 	Root string `json:"root,omitempty"`
 	// Env holds the user's PATH and toolchain settings, or else the image's.
+	// In a cluster it is null, which stands for the worker's.
 	Env []string `json:"env"`
 	// Instructions holds the text of AGENTS.md.
 	Instructions string `json:"instructions,omitempty"`

@@ -8,6 +8,9 @@ import "github.com/belay/belay"
 // Queue is the task queue of the stock worker.
 const Queue = "belay"
 
+// OwnQueue returns the task queue that only one worker of a cluster serves.
+func OwnQueue(queue, worker string) string { return queue + "@" + worker }
+
 // A Kind is a sort of step, and the name of its activity.
 type Kind string
 
@@ -63,6 +66,8 @@ type Result struct {
 	// Spend is the run's total so far.
 	Spend belay.Usage `json:"spend"`
 	Next  Next        `json:"next"`
+	// Worker, if set, has the run's files and would take the next step.
+	Worker string `json:"worker,omitempty"`
 	// Children holds those that the step recorded, for the workflow to start.
 	Children []Launch `json:"children,omitempty"`
 }

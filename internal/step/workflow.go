@@ -31,6 +31,8 @@ type Epoch struct {
 type Naming struct {
 	Run  string `json:"run"`
 	Name string `json:"name"`
+	// Worker, if set, has the run's files.
+	Worker string `json:"worker,omitempty"`
 }
 
 // The search attributes of a run, all keywords.

@@ -17,15 +17,17 @@ type Attempt struct {
 	// Done says that the step has committed, or that a later one has begun.
 	// There is nothing to do but return [Run.Position].
 	Done bool
+	// Moved says that the attempt before was another worker's.
+	Moved bool
 
 	store *Store
 }
 
 var errDone = errors.New("the step has committed")
 
-// Begin opens an attempt at a step, and discards the events of any attempt that
+// Begin opens a worker's attempt at a step, and discards the events of any attempt that
 // is still open. It returns [step.ErrStale] for another epoch.
-func (s *Store) Begin(ctx context.Context, id step.ID) (*Attempt, error) {
+func (s *Store) Begin(ctx context.Context, id step.ID, worker string) (*Attempt, error) {
 	a := &Attempt{store: s}
 	run, err := s.update(ctx, id.Run, func(ctx context.Context, e *edit) error {
 		switch {
@@ -46,6 +48,7 @@ func (s *Store) Begin(ctx context.Context, id step.ID) (*Attempt, error) {
 		e.Step.Fence, e.Step.Cut, e.Step.Redo, e.Joining = rand.Text(), "", false, nil
 		e.Step.Tries++
 		e.Status, e.Reason = belay.Running, ""
+		a.Moved, e.Worker = e.Worker != worker, worker
 		return nil
 	})
 	a.Run, a.Done = run, errors.Is(err, errDone)

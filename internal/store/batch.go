@@ -1,13 +1,13 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"database/sql"
 	"fmt"
+	"slices"
 	"sync"
-
-	"github.com/belay/belay/internal/disk"
 )
 
 const (
@@ -31,7 +31,7 @@ type Batch struct {
 
 type object struct {
 	hash   Hash
-	packed []byte // nil if the object has a file
+	packed []byte // nil if the object is on the shelf
 }
 
 // NewBatch returns an empty batch. See [Store.Hold].
@@ -47,7 +47,7 @@ func (b *Batch) Put(ctx context.Context, data []byte) (Hash, error) {
 		return o.hash, err
 	}
 	if o.packed = pack(data); len(o.packed) > maxInline {
-		if err := disk.WriteFile(b.store.objectFile(o.hash), o.packed); err != nil {
+		if err := patiently(ctx, func(ctx context.Context) error { return b.store.shelf.put(ctx, o.hash, o.packed) }); err != nil {
 			return Hash{}, fmt.Errorf("store object: %w", err)
 		}
 		o.packed = nil
@@ -67,7 +67,10 @@ func (b *Batch) Put(ctx context.Context, data []byte) (Hash, error) {
 // Flush makes durable the object of every Put that has returned, provided that
 // no other Put is still running.
 func (b *Batch) Flush(ctx context.Context) error {
-	objects := b.take()
+	b.mu.Lock()
+	objects := b.pending
+	b.pending, b.size = nil, 0
+	b.mu.Unlock()
 	if len(objects) == 0 {
 		return nil
 	}
@@ -80,15 +83,14 @@ func (b *Batch) Flush(ctx context.Context) error {
 	return nil
 }
 
-func (b *Batch) take() []object {
+// unwritten returns the objects for a commit to write, which may take several tries.
+func (b *Batch) unwritten() []object {
 	if b == nil {
 		return nil
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	objects := b.pending
-	b.pending, b.size = nil, 0
-	return objects
+	return b.pending
 }
 
 func insertObjects(ctx context.Context, tx *sql.Tx, objects []object) error {
@@ -100,6 +102,8 @@ func insertObjects(ctx context.Context, tx *sql.Tx, objects []object) error {
 		return err
 	}
 	defer insert.Close()
+	// In one order, so that two writers of the same objects cannot deadlock.
+	slices.SortFunc(objects, func(a, b object) int { return bytes.Compare(a.hash[:], b.hash[:]) })
 	for _, o := range objects {
 		if _, err := insert.ExecContext(ctx, o.hash, sql.Null[[]byte]{V: o.packed, Valid: o.packed != nil}); err != nil {
 			return err

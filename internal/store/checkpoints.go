@@ -40,7 +40,7 @@ func (s *Store) Checkpoints(ctx context.Context, run string) ([]Checkpoint, erro
 // It changes nothing else, and nothing at all if the name is taken.
 func (s *Store) Name(ctx context.Context, run Run, name string, turn int, state Hash, objects *Batch) error {
 	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		current, err := loadRun(ctx, tx, run.ID)
+		current, err := lockRun(ctx, s.db, tx, run.ID)
 		if err != nil {
 			return err
 		}
@@ -51,7 +51,7 @@ func (s *Store) Name(ctx context.Context, run Run, name string, turn int, state 
 		if err != nil || len(taken) > 0 {
 			return err
 		}
-		if err := insertObjects(ctx, tx, objects.take()); err != nil {
+		if err := insertObjects(ctx, tx, objects.unwritten()); err != nil {
 			return err
 		}
 		e := &edit{revision: &revision{tx: tx}, Run: &run}

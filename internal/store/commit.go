@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/belay/belay/internal/crash"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/step"
 )
@@ -58,6 +60,7 @@ func (a *Attempt) Commit(ctx context.Context, c Commit) (step.Result, error) {
 		}
 		news := e.Posted > e.Seen
 		e.Seen = a.Run.Posted
+		defer crash.Point(ctx, "committing")
 		return e.conclude(ctx, c, news)
 	})
 	return run.Position(), err

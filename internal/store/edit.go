@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/belay/belay"
 )
@@ -24,6 +25,7 @@ type Change struct {
 // A revision is a transaction that changes runs: one, and any of its family.
 type revision struct {
 	tx    *sql.Tx
+	db    database
 	edits map[string]*edit
 	order []*edit
 	// held says that the caller holds the store, as whoever brings objects does.
@@ -46,9 +48,9 @@ type edit struct {
 
 // revise runs fn in a transaction, and saves every run that it opens.
 func (s *Store) revise(ctx context.Context, fn func(context.Context, *revision) error) error {
-	r := &revision{edits: map[string]*edit{}}
+	r := &revision{}
 	err := s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		r.tx = tx
+		*r = revision{tx: tx, db: s.db, edits: map[string]*edit{}}
 		err := fn(ctx, r)
 		for i := 0; err == nil && i < len(r.order); i++ {
 			err = r.order[i].upward(ctx, func(e *edit) error { return e.tellParent(ctx) })
@@ -61,9 +63,7 @@ func (s *Store) revise(ctx context.Context, fn func(context.Context, *revision) 
 		return err
 	})
 	for i, e := range r.order {
-		if changed, watched := s.changes.LoadAndDelete(e.ID); watched {
-			close(changed.(chan struct{}))
-		}
+		s.changed(e.ID)
 		if _, due := e.Nudge(); err == nil && i > 0 && due && !e.stirred && s.Stir != nil {
 			s.Stir(context.WithoutCancel(ctx), *e.Run)
 		}
@@ -85,18 +85,11 @@ func (s *Store) update(ctx context.Context, id string, fn func(context.Context, 
 	return *run, err
 }
 
-// Changed returns a channel that is closed once this Store has next changed a
-// run. It knows nothing of other processes.
-func (s *Store) Changed(run string) <-chan struct{} {
-	changed, _ := s.changes.LoadOrStore(run, make(chan struct{}))
-	return changed.(chan struct{})
-}
-
 func (r *revision) open(ctx context.Context, id string) (*edit, error) {
 	if e, ok := r.edits[id]; ok {
 		return e, nil
 	}
-	run, err := loadRun(ctx, r.tx, id)
+	run, err := lockRun(ctx, r.db, r.tx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +106,8 @@ func (r *revision) add(run Run) *edit {
 }
 
 func (r *revision) create(ctx context.Context, run Run, opening Change) (*edit, error) {
-	run.Status, run.Epoch, run.Created = belay.Pending, 1, now()
+	// A run is younger than its parent, whatever two machines' clocks say.
+	run.Status, run.Epoch, run.Created = belay.Pending, 1, slices.MaxFunc([]time.Time{now(), run.Created.Add(1)}, time.Time.Compare)
 	run.Updated = run.Created
 	run.Span.open()
 	e := r.add(run)
@@ -129,16 +123,20 @@ func (e *edit) save(ctx context.Context) error {
 	parent, employer := sql.NullString{String: e.Parent, Valid: e.Parent != ""}, sql.NullString{String: e.Parent, Valid: e.IsChild()}
 	ended := map[bool]int{true: 1}[e.Status.Ended()]
 	_, err = e.tx.ExecContext(ctx, `
-		INSERT INTO runs (id, status, ended, created, parent, employer, words, record) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+		INSERT INTO runs (id, status, ended, created, parent, employer, family, words, record)
+		VALUES ($1, $2, $3, $4, $5, $6, coalesce((SELECT family FROM runs WHERE id = $6), $1), $7, $8)
 		ON CONFLICT (id) DO UPDATE SET status = excluded.status, ended = excluded.ended, record = excluded.record`,
 		e.ID, e.Status, ended, e.Created.UnixNano(), parent, employer, strings.ToLower(e.ID+" "+e.Task), string(record))
-	return err
+	if err != nil {
+		return err
+	}
+	return e.db.announce(ctx, e.tx, e.ID)
 }
 
 // apply makes a change on behalf of a step, or of no step if number is 0.
 func (e *edit) apply(ctx context.Context, number, turn int, change Change) error {
 	e.held = e.held || change.Objects != nil
-	if err := insertObjects(ctx, e.tx, change.Objects.take()); err != nil {
+	if err := insertObjects(ctx, e.tx, change.Objects.unwritten()); err != nil {
 		return err
 	}
 	for _, data := range change.Events {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/step"
@@ -52,13 +53,12 @@ func (s *Store) Ancestors(ctx context.Context, run Run) (all []Run, _ error) {
 func (r Run) employs(child Run) bool { return !r.Status.Ended() && !r.Created.After(child.Created) }
 
 // Kin counts the open runs that work for a run, at any depth.
-func (s *Store) Kin(ctx context.Context, id string) (n int, _ error) {
-	err := s.reader.QueryRowContext(ctx, `
+func (s *Store) Kin(ctx context.Context, id string) (int, error) {
+	return single[int](ctx, s.reader, `
 		WITH RECURSIVE kin (id) AS (
 			SELECT id FROM runs WHERE employer = $1 AND ended = 0
 			UNION SELECT runs.id FROM runs JOIN kin ON runs.employer = kin.id WHERE ended = 0)
-		SELECT count(*) FROM kin`, id).Scan(&n)
-	return n, err
+		SELECT count(*) FROM kin`, id)
 }
 
 // Dismiss cancels the run's open children.
@@ -101,7 +101,7 @@ func (e *edit) doom(ctx context.Context, reason string) error {
 func (e *edit) beget(ctx context.Context, c Commit) error {
 	e.Head.Children = nil
 	for _, birth := range c.Births {
-		birth.Run.Span = Span{Trace: e.Span.Trace, Parent: e.Span.ID}
+		birth.Run.Created, birth.Run.Span = e.Created.Add(time.Duration(e.Seq)), Span{Trace: e.Span.Trace, Parent: e.Span.ID}
 		child, err := e.create(ctx, birth.Run, Change{Events: birth.Events})
 		if err != nil {
 			return err

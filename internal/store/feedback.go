@@ -16,10 +16,10 @@ func (s *Store) AddFeedback(ctx context.Context, run string, f belay.Feedback) e
 		return err
 	}
 	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		if _, err := loadRun(ctx, tx, run); err != nil {
+		if _, err := lockRun(ctx, s.db, tx, run); err != nil {
 			return err
 		}
-		_, err := tx.ExecContext(ctx, `INSERT INTO feedback (run, n, record) SELECT $1, count(*) + 1, $2 FROM feedback WHERE run = $1`, run, string(record))
+		_, err := tx.ExecContext(ctx, `INSERT INTO feedback (run, n, record) VALUES ($1, (SELECT count(*) + 1 FROM feedback WHERE run = $1), $2)`, run, string(record))
 		return err
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"strconv"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/model"
@@ -22,7 +23,8 @@ type Message struct {
 var (
 	// ErrRepeated means that a run has had that already. Nothing was changed.
 	ErrRepeated = errors.New("the run has had that already")
-	errKeyTaken = errors.New("the key is taken")
+	// ErrKeyTaken means that a key has been used for something else.
+	ErrKeyTaken = errors.New("belongs to another message")
 )
 
 // Posted returns the error that posting a message would: nil if it is new, and
@@ -31,11 +33,11 @@ func (s *Store) Posted(ctx context.Context, run string, m Message) error {
 	return m.explain(filed(ctx, s.reader, run, m.key(), digestOf(m.Content)))
 }
 
-func (m Message) key() string { return "message:" + m.Key }
+func (m Message) key() string { return "message:" + strconv.QuoteToASCII(m.Key) }
 
 func (m Message) explain(err error) error {
-	if errors.Is(err, errKeyTaken) {
-		return belay.Invalid("the key %q belongs to another message; choose another key", m.Key)
+	if errors.Is(err, ErrKeyTaken) {
+		return belay.Invalid("the key %q %w; choose another key", m.Key, err)
 	}
 	return err
 }
@@ -73,7 +75,7 @@ func filed(ctx context.Context, q querier, run, key string, digest Hash) error {
 	case found[0] == digest:
 		return ErrRepeated
 	}
-	return errKeyTaken
+	return ErrKeyTaken
 }
 
 func digestOf[T model.Message | belay.InputReceived](value T) Hash {

@@ -60,6 +60,11 @@ func (s *Store) OpenRuns(ctx context.Context) ([]Run, error) {
 	return collect(ctx, s.reader, scanJSON[Run], `SELECT record FROM runs WHERE ended = 0 ORDER BY created`)
 }
 
+// BusyRuns returns the open runs that do not wait for a person.
+func (s *Store) BusyRuns(ctx context.Context) ([]Run, error) {
+	return s.Runs(ctx, Query{Statuses: []belay.Status{belay.Pending, belay.Running}})
+}
+
 // A Tally is how many runs have a status.
 type Tally struct {
 	Status belay.Status

@@ -7,10 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
-
-	"github.com/belay/belay/internal/lockfile"
+	"math/rand/v2"
 )
 
 // ErrDamaged means that an object is missing, or does not match its hash.
@@ -18,15 +15,14 @@ var ErrDamaged = errors.New("the store is damaged")
 
 // Get returns an object's content, verified against its hash.
 func (s *Store) Get(ctx context.Context, h Hash) ([]byte, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
 	var packed []byte
-	// The driver spends a goroutine on each query that can be cancelled.
-	err := s.getObject.QueryRowContext(context.WithoutCancel(ctx), h).Scan(&packed)
-	if err == nil && packed == nil {
-		packed, err = os.ReadFile(s.objectFile(h))
-	}
+	err := patiently(ctx, func(ctx context.Context) error {
+		err := s.getObject.QueryRowContext(ctx, h).Scan(&packed)
+		if err == nil && packed == nil {
+			packed, err = s.shelf.get(ctx, h)
+		}
+		return err
+	})
 	if errors.Is(err, sql.ErrNoRows) || errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: object %.12s is missing", ErrDamaged, h)
 	}
@@ -42,35 +38,20 @@ func (s *Store) Get(ctx context.Context, h Hash) ([]byte, error) {
 
 func (s *Store) has(ctx context.Context, h Hash) (bool, error) {
 	var n int
-	err := s.hasObject.QueryRowContext(context.WithoutCancel(ctx), h).Scan(&n)
+	err := patiently(ctx, func(ctx context.Context) error { return s.hasObject.QueryRowContext(ctx, h).Scan(&n) })
 	return n > 0, err
 }
 
-func (s *Store) objectDir() string { return filepath.Join(s.dir, "objects") }
-
-func (s *Store) objectFile(h Hash) string {
-	name := h.String()
-	return filepath.Join(s.objectDir(), name[:2], name)
-}
-
-// Hold keeps every object from being swept until release is called. Hold the
-// store from before writing an object until a run refers to it.
-func (s *Store) Hold(ctx context.Context) (release func(), err error) {
-	return s.lockObjects(ctx, lockfile.Shared)
-}
-
-func (s *Store) lockObjects(ctx context.Context, mode lockfile.Mode) (release func(), err error) {
-	lock, err := lockfile.Wait(ctx, filepath.Join(s.dir, "objects.lock"), mode)
-	if err != nil {
-		return nil, err
-	}
-	return func() { _ = lock.Close() }, nil
-}
-
-// Generation returns a number that changes whenever objects are deleted.
-// Knowledge that an object is stored is good for one generation.
+// Generation returns a number that changes whenever objects are deleted, and that
+// no other store has. Knowledge that an object is stored is good for one generation.
 func (s *Store) Generation(ctx context.Context) (int64, error) {
-	var generation int64
-	err := s.reader.QueryRowContext(ctx, `SELECT generation FROM sweeps`).Scan(&generation)
-	return generation, err
+	return single[int64](ctx, s.reader, `SELECT generation FROM facts`)
+}
+
+// Forget begins a new generation.
+func (s *Store) Forget(ctx context.Context) error { return s.transact(ctx, forget) }
+
+func forget(ctx context.Context, tx *sql.Tx) error {
+	_, err := tx.ExecContext(ctx, `UPDATE facts SET generation = $1`, rand.Int64())
+	return err
 }

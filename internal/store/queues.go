@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"time"
 
 	"github.com/belay/belay"
 )
@@ -46,4 +47,16 @@ func (s *Store) Offer(ctx context.Context, queue string) (Offer, error) {
 		return Offer{}, belay.Invalid("no worker has served the queue %.100q; start its worker first", queue)
 	}
 	return offers[0], nil
+}
+
+// TakeTurn reports whether the caller is the one of a queue's workers to
+// reconcile it now, which one is in each period.
+func (s *Store) TakeTurn(ctx context.Context, queue string, period time.Duration) (mine bool, _ error) {
+	err := s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		turn := now().UnixNano() / int64(period)
+		taken, err := collect(ctx, tx, scanValue[string], `UPDATE queues SET mended = $2 WHERE name = $1 AND mended != $2 RETURNING name`, queue, turn)
+		mine = len(taken) > 0
+		return err
+	})
+	return mine && err == nil, err
 }

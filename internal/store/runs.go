@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belay/belay/internal/step"
+
 	"github.com/belay/belay"
 )
 
@@ -18,10 +20,9 @@ import (
 func (s *Store) Create(ctx context.Context, run Run, opening Change) (_ Run, created bool, err error) {
 	var e *edit
 	err = s.revise(ctx, func(ctx context.Context, r *revision) error {
-		existing, err := loadRun(ctx, r.tx, run.ID)
-		if e = (&edit{Run: &existing}); errors.Is(err, belay.ErrNotFound) {
+		existing, err := lockRun(ctx, s.db, r.tx, run.ID)
+		if e, created = (&edit{Run: &existing}), errors.Is(err, belay.ErrNotFound); created {
 			e, err = r.create(ctx, run, opening)
-			created = true
 		}
 		return err
 	})
@@ -40,6 +41,9 @@ func (s *Store) Run(ctx context.Context, id string) (Run, error) {
 func (s *Store) Find(ctx context.Context, prefix string) (Run, error) {
 	if prefix == "" {
 		return Run{}, belay.Invalid("the run id is empty; `belay ls` lists the runs")
+	}
+	if !step.ValidName(prefix) {
+		return Run{}, notFound(prefix)
 	}
 	// Ids are ASCII, so every id with the prefix sorts below prefix+"\x7f".
 	ids, err := collect(ctx, s.reader, scanValue[string], `SELECT id FROM runs WHERE id >= $1 AND id < $2 ORDER BY id LIMIT 5`, prefix, prefix+"\x7f")
@@ -68,7 +72,7 @@ func (s *Store) MarkApplied(ctx context.Context, id string, applied Applied) err
 // Remove deletes a run that has ended, with its log. Its objects stay until a sweep.
 func (s *Store) Remove(ctx context.Context, id string) error {
 	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		run, err := loadRun(ctx, tx, id)
+		run, err := lockRun(ctx, s.db, tx, id)
 		if err != nil {
 			return err
 		}
@@ -88,6 +92,14 @@ func (s *Store) Remove(ctx context.Context, id string) error {
 	})
 }
 
+// lockRun reads a run that the transaction may go on to change.
+func lockRun(ctx context.Context, db database, tx *sql.Tx, id string) (Run, error) {
+	if err := db.lockFamily(ctx, tx, id); err != nil {
+		return Run{}, err
+	}
+	return loadRun(ctx, tx, id)
+}
+
 func loadRun(ctx context.Context, q querier, id string) (Run, error) {
 	runs, err := collect(ctx, q, scanJSON[Run], `SELECT record FROM runs WHERE id = $1`, id)
 	if err != nil {
@@ -100,7 +112,7 @@ func loadRun(ctx context.Context, q querier, id string) (Run, error) {
 }
 
 func notFound(id string) error {
-	return belay.Invalid("%w: %q; `belay ls` lists the runs", belay.ErrNotFound, id)
+	return belay.Invalid("%w: %.120q; `belay ls` lists the runs", belay.ErrNotFound, id)
 }
 
 func scanJSON[T any](rows *sql.Rows) (value T, err error) {

@@ -2,74 +2,87 @@
 // idempotent. It schedules nothing.
 //
 // Every write is durable when it returns. A Store may be used from many
-// goroutines, and many processes may open the same directory.
+// goroutines, and many processes may open the same one.
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net/url"
-	"os"
 	"path/filepath"
-	"runtime"
 	"sync"
-	"syscall"
+	"time"
 
 	"github.com/pressly/goose/v3"
-	"modernc.org/sqlite"
-	sqlitecode "modernc.org/sqlite/lib"
-
-	"github.com/belay/belay/internal/lockfile"
 )
 
-//go:embed migrations/*.sql
-var migrations embed.FS
+// A Location says where a store is: in a directory, or on a cluster's servers.
+type Location struct {
+	Dir string
+	// Database is the URL of PostgreSQL, and Bucket that of S3.
+	Database, Bucket string
+}
 
-// A Store is a SQLite database and a directory of large objects.
+// A database is all that SQLite and PostgreSQL do differently.
+type database interface {
+	pools() (writer, reader *sql.DB)
+	// translate rewrites a migration, which is written for SQLite.
+	translate(migration string) (goose.Dialect, string)
+	// lock waits for a lock among all who have the store open.
+	lock(ctx context.Context, name lockName, exclusive bool) (lease, error)
+	// lockFamily has a transaction take turns with all others that change a run's family.
+	lockFamily(ctx context.Context, tx *sql.Tx, run string) error
+	// announce tells other processes of a change to a run, once the transaction commits.
+	announce(ctx context.Context, tx *sql.Tx, run string) error
+	// listen has changed called for each announcement from now on, and returns how
+	// often a watcher should look all the same. It may be called again.
+	listen(changed func(run string)) (lookEvery time.Duration)
+	// shrink gives free space back to the file system.
+	shrink(ctx context.Context) error
+	close() error
+}
+
+// A Store is a database, and a shelf of large objects.
 type Store struct {
 	// Stir, if set before use, is told of each run whose workflow needs a nudge
 	// because of a change to another run of its family.
 	Stir func(context.Context, Run)
 
-	dir string
-	// SQLite takes one writer at a time. A pool of one makes ours queue in Go
-	// instead of polling for the database's lock.
+	db                   database
+	shelf                shelf
 	writer, reader       *sql.DB
 	getObject, hasObject *sql.Stmt
 	// changes holds a chan struct{} for each run that somebody is watching.
 	changes sync.Map
 }
 
-// Open opens the store in dir, creating or migrating it as needed.
-func Open(ctx context.Context, dir string) (*Store, error) {
-	s := &Store{dir: dir}
-	if err := s.open(ctx); err != nil {
-		_ = s.Close()
-		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
+// Open opens a store, creating or migrating it as needed.
+func Open(ctx context.Context, at Location) (_ *Store, err error) {
+	s, name := &Store{}, at.Dir
+	if at.Database == "" {
+		s.shelf = folder(filepath.Join(at.Dir, "objects"))
+		s.db, err = openSQLite(at.Dir)
+	} else if name = "PostgreSQL"; at.Bucket == "" {
+		err = errors.New("it needs a bucket too")
+	} else if s.shelf, err = openBucket(at.Bucket); err == nil {
+		s.db, err = openPostgres(ctx, at.Database)
+	}
+	if err == nil {
+		if err = s.prepare(ctx); err != nil {
+			_ = s.Close()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the store in %s: %w", name, err)
 	}
 	return s, nil
 }
 
-func (s *Store) open(ctx context.Context) (err error) {
-	if err := os.MkdirAll(s.dir, 0o700); err != nil {
-		return err
-	}
-	settings := "_txlock=immediate&_pragma=journal_mode(wal)&_pragma=synchronous(full)"
-	// Setting this is a write, which a reader on a full disk cannot afford.
-	if info, err := os.Stat(s.file()); err != nil || info.Size() == 0 {
-		settings += "&_pragma=auto_vacuum(incremental)"
-	}
-	if s.writer, err = s.connect(1, settings); err != nil {
-		return err
-	}
+func (s *Store) prepare(ctx context.Context) (err error) {
+	s.writer, s.reader = s.db.pools()
 	if err := s.migrate(ctx); err != nil {
-		return err
-	}
-	if s.reader, err = s.connect(2*runtime.GOMAXPROCS(0), "_pragma=query_only(true)"); err != nil {
 		return err
 	}
 	if s.getObject, err = s.reader.PrepareContext(ctx, `SELECT data FROM objects WHERE hash = $1`); err != nil {
@@ -79,70 +92,26 @@ func (s *Store) open(ctx context.Context) (err error) {
 	return err
 }
 
-func (s *Store) file() string { return filepath.Join(s.dir, "store.db") }
-
-func (s *Store) connect(conns int, settings string) (*sql.DB, error) {
-	dsn := url.URL{Scheme: "file", Path: s.file(), RawQuery: "_pragma=busy_timeout(60000)&" + settings}
-	db, err := sql.Open("sqlite", dsn.String())
-	if err != nil {
-		return nil, err
-	}
-	db.SetMaxOpenConns(conns)
-	db.SetMaxIdleConns(conns)
-	return db, nil
-}
-
-func (s *Store) migrate(ctx context.Context) error {
-	lock, err := lockfile.Wait(ctx, filepath.Join(s.dir, "migrate.lock"), lockfile.Exclusive)
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	migrator, err := goose.NewProvider(goose.DialectSQLite3, s.writer, files, goose.WithDisableGlobalRegistry(true))
-	if err != nil {
-		return err
-	}
-	current, known, err := migrator.GetVersions(ctx)
-	switch {
-	case err != nil:
-		return err
-	case current > known:
-		return fmt.Errorf("it has format %d, and this belay reads up to %d; upgrade belay", current, known)
-	case current < known:
-		_, err = migrator.Up(ctx)
-	}
-	return err
-}
-
 // Close releases the database.
-func (s *Store) Close() error {
-	var errs []error
-	for _, db := range []*sql.DB{s.reader, s.writer} {
-		if db != nil {
-			errs = append(errs, db.Close())
-		}
-	}
-	return errors.Join(errs...)
-}
+func (s *Store) Close() error { return s.db.close() }
 
-// transact runs fn in a write transaction. Once begun it ignores ctx, so that
-// an error always means that nothing was written.
+// transact runs fn in a write transaction, and again if the database drops that
+// before its commit. Once begun, a transaction ignores ctx.
 func (s *Store) transact(ctx context.Context, fn func(context.Context, *sql.Tx) error) error {
-	if err := ctx.Err(); err != nil {
+	var tx *sql.Tx
+	err := patiently(ctx, func(ctx context.Context) (err error) {
+		if tx, err = s.writer.BeginTx(ctx, nil); err != nil {
+			return err
+		}
+		if err = fn(ctx, tx); err == nil {
+			err = checkLease(ctx)
+		}
+		if err != nil {
+			_ = tx.Rollback()
+		}
 		return err
-	}
-	ctx = context.WithoutCancel(ctx)
-	tx, err := s.writer.BeginTx(ctx, nil)
+	})
 	if err != nil {
-		return err
-	}
-	if err := fn(ctx, tx); err != nil {
-		_ = tx.Rollback()
 		return err
 	}
 	return tx.Commit()
@@ -150,18 +119,11 @@ func (s *Store) transact(ctx context.Context, fn func(context.Context, *sql.Tx) 
 
 // Probe makes a write that changes nothing, to see that writing works.
 func (s *Store) Probe(ctx context.Context) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, `UPDATE sweeps SET generation = generation`)
+	err := s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, `UPDATE facts SET generation = generation`)
 		return err
 	})
-}
-
-// IsFull reports whether err came of a full disk.
-func IsFull(err error) bool {
-	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
-		return failure.Code() == sqlitecode.SQLITE_FULL
-	}
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+	return cmp.Or(err, s.shelf.probe(ctx))
 }
 
 // A querier is the pool of readers, or a transaction.
@@ -170,21 +132,40 @@ type querier interface {
 }
 
 // collect runs a query and scans each of its rows.
-func collect[T any](ctx context.Context, q querier, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
-	rows, err := q.QueryContext(ctx, query, args...)
+func collect[T any](ctx context.Context, q querier, scan func(*sql.Rows) (T, error), query string, args ...any) (all []T, err error) {
+	read := func(ctx context.Context) error {
+		rows, err := q.QueryContext(ctx, query, args...)
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		for all = nil; rows.Next(); {
+			item, err := scan(rows)
+			if err != nil {
+				return err
+			}
+			all = append(all, item)
+		}
+		return rows.Err()
+	}
+	if _, inTransaction := q.(*sql.Tx); inTransaction {
+		err = read(ctx)
+	} else {
+		err = patiently(ctx, read)
+	}
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close()
-	var all []T
-	for rows.Next() {
-		item, err := scan(rows)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, item)
+	return all, nil
+}
+
+// single runs a query that gives one value.
+func single[T any](ctx context.Context, q querier, query string, args ...any) (value T, _ error) {
+	found, err := collect(ctx, q, scanValue[T], query, args...)
+	if err != nil || len(found) == 0 {
+		return value, cmp.Or(err, sql.ErrNoRows)
 	}
-	return all, rows.Err()
+	return found[0], nil
 }
 
 // scanValue scans a row of one column.

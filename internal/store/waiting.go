@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/step"
@@ -71,9 +72,9 @@ var ErrNotAsked = errors.New("no such request is open")
 // Respond records the answer to an open request of a run's, or of its children's.
 // It returns [ErrRepeated] if the request has had that very answer.
 func (s *Store) Respond(ctx context.Context, id string, answer belay.InputReceived) (Run, error) {
-	key, digest := "answer:"+answer.ID, digestOf(answer)
+	key, digest := "answer:"+strconv.QuoteToASCII(answer.ID), digestOf(answer)
 	return s.update(ctx, id, func(ctx context.Context, e *edit) error {
-		if err := filed(ctx, e.tx, e.ID, key, digest); errors.Is(err, errKeyTaken) {
+		if err := filed(ctx, e.tx, e.ID, key, digest); errors.Is(err, ErrKeyTaken) {
 			return belay.Invalid("request %s has had another answer already", answer.ID)
 		} else if err != nil {
 			return err

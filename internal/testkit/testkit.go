@@ -114,7 +114,7 @@ func Store(tb testing.TB) *store.Store {
 // StoreIn opens the store in dir for the rest of the test.
 func StoreIn(tb testing.TB, dir string) *store.Store {
 	tb.Helper()
-	s, err := store.Open(tb.Context(), dir)
+	s, err := store.Open(tb.Context(), store.Location{Dir: dir})
 	Check(tb, err)
 	tb.Cleanup(func() { Check(tb, s.Close()) })
 	return s

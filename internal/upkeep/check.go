@@ -21,11 +21,15 @@ type Report struct {
 // it refers to. With forget, it then deletes the bad objects, so that the next
 // snapshot that holds their content stores it again.
 func Check(ctx context.Context, s *store.Store, forget bool, progress func(done, total int64)) (Report, error) {
+	// The store may be a backup, which lacks objects that caches vouch for.
+	if err := s.Forget(ctx); err != nil && !store.IsFull(err) {
+		return Report{}, err
+	}
 	report, bad, err := check(ctx, s, progress)
 	if err != nil || !forget || len(bad) == 0 {
 		return report, err
 	}
-	release, err := s.Exclude(ctx)
+	ctx, release, err := s.Exclude(ctx)
 	if err != nil {
 		return report, err
 	}
@@ -35,7 +39,7 @@ func Check(ctx context.Context, s *store.Store, forget bool, progress func(done,
 }
 
 func check(ctx context.Context, s *store.Store, progress func(done, total int64)) (Report, []store.Hash, error) {
-	release, err := s.Hold(ctx)
+	ctx, release, err := s.Hold(ctx)
 	if err != nil {
 		return Report{}, nil, err
 	}

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/belay/belay/internal/crash"
+
 	"github.com/belay/belay/internal/disk"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/lockfile"
@@ -38,14 +40,14 @@ func Collect(ctx context.Context, s *store.Store, dir home.Dir) (freed Freed, _ 
 	}
 	// Directories go whatever else fails: on a full disk, that makes the room for
 	// the next collection to succeed.
-	if err := errors.Join(err, emptyTemp(dir, &freed)); err != nil {
+	if err := errors.Join(err, EmptyTemp(dir, &freed)); err != nil {
 		return freed, err
 	}
 	return freed, s.Shrink(ctx)
 }
 
 func sweep(ctx context.Context, t *tracer, live map[store.Hash]bool, dir home.Dir, freed *Freed) error {
-	release, err := t.store.Exclude(ctx)
+	ctx, release, err := t.store.Exclude(ctx)
 	if err != nil {
 		return err
 	}
@@ -57,6 +59,7 @@ func sweep(ctx context.Context, t *tracer, live map[store.Hash]bool, dir home.Di
 	if err := retire(ctx, t.store, dir, briefs); err != nil {
 		return err
 	}
+	crash.Point(ctx, "retired")
 	if len(t.damage) > 0 {
 		// What lies below a damaged object is unknown, and may yet be wanted.
 		return fmt.Errorf("run %s: %w; see `belay check`, or remove the run with `belay rm %[1]s`", t.damage[0].Run, t.damage[0].Err)
@@ -110,8 +113,8 @@ func Discard(dir home.Dir, path string) error {
 	return err
 }
 
-// emptyTemp deletes the temporary directories that no process is using.
-func emptyTemp(dir home.Dir, freed *Freed) (err error) {
+// EmptyTemp deletes the temporary directories that no process is using.
+func EmptyTemp(dir home.Dir, freed *Freed) (err error) {
 	entries, _ := os.ReadDir(dir.Temp())
 	for _, entry := range entries {
 		path := filepath.Join(dir.Temp(), entry.Name())

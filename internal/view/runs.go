@@ -57,6 +57,7 @@ func (s *Screen) Run(run belay.Run, checkpoints string) {
 		{"profile", run.Profile},
 		{"environment", run.Environment},
 		{"image", run.Image},
+		{"worker", run.Worker},
 		{"turns", strconv.Itoa(run.Turns)},
 		{"checkpoints", checkpoints},
 		{"verdict", verdict(run.Verdict)},

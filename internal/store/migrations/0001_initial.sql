@@ -1,13 +1,14 @@
--- +goose Up
+-- Migrations are written for SQLite, and translated for PostgreSQL.
 
 -- A run is one JSON record. The other columns repeat what queries select by.
 CREATE TABLE runs (
     id       TEXT PRIMARY KEY,
     status   TEXT NOT NULL,
     ended    INTEGER NOT NULL,
-    created  BIGINT NOT NULL,
+    created  INTEGER NOT NULL,
     parent   TEXT,
     employer TEXT, -- the parent of a child, and not of a fork
+    family   TEXT NOT NULL, -- the run at the top of its employers
     words    TEXT NOT NULL, -- the id and the task, in lower case
     record   TEXT NOT NULL
 );
@@ -39,13 +40,13 @@ CREATE TABLE checkpoints (
     state  BLOB NOT NULL,
     undone INTEGER NOT NULL DEFAULT 0,
     -- The run's spend so far, and the size of the model's context, in tokens.
-    tokens  BIGINT NOT NULL,
+    tokens  INTEGER NOT NULL,
     cost    DOUBLE PRECISION,
-    context BIGINT NOT NULL,
+    context INTEGER NOT NULL,
     PRIMARY KEY (run, name, seq)
 ) WITHOUT ROWID;
 
--- Data is NULL for a large object, which has a file of its own.
+-- Data is NULL for a large object, which is on the shelf.
 CREATE TABLE objects (
     hash BLOB NOT NULL UNIQUE,
     data BLOB
@@ -54,17 +55,18 @@ CREATE TABLE objects (
 -- Snapshots that were uploaded for runs to start from.
 CREATE TABLE uploads (
     hash    BLOB PRIMARY KEY,
-    created BIGINT NOT NULL
+    created INTEGER NOT NULL
 );
 
--- Generation rises whenever objects are deleted.
-CREATE TABLE sweeps (generation INTEGER NOT NULL);
-INSERT INTO sweeps VALUES (1);
+-- One row. Generation is random, and changes whenever objects are deleted. Shelf
+-- names where the large objects are.
+CREATE TABLE facts (generation INTEGER NOT NULL, shelf TEXT NOT NULL);
 
--- What the workers of a task queue can do, as JSON.
+-- What the workers of a task queue can do, as JSON, and when one last reconciled it.
 CREATE TABLE queues (
     name  TEXT PRIMARY KEY,
-    offer TEXT NOT NULL
+    offer TEXT NOT NULL,
+    mended INTEGER NOT NULL DEFAULT 0
 );
 
 -- What people have sent to a run, unique on its key. N counts the messages from

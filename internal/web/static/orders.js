@@ -6,7 +6,7 @@
  * @param {() => void} done is called once the run has taken an order
  */
 export function takeOrders(run, done) {
-  /** A form keeps its key until it succeeds, so that sending it again is harmless. */
+  /** A form keeps its key until it succeeds, so that a message or a fork is never made twice. */
   const keys = /** @type {Map<string, string>} */ (new Map());
 
   document.addEventListener("submit", async (event) => {

@@ -1,14 +1,8 @@
 package store_test
 
 import (
-	"bytes"
-	"crypto/rand"
-	"database/sql"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"sync"
 	"testing"
 
 	"github.com/belay/belay"
@@ -28,7 +22,7 @@ func create(t *testing.T, s *store.Store, id string) {
 
 func begin(t *testing.T, s *store.Store, number int) *store.Attempt {
 	t.Helper()
-	a, err := s.Begin(t.Context(), step.ID{Run: "r", Epoch: 1, Number: number})
+	a, err := s.Begin(t.Context(), step.ID{Run: "r", Epoch: 1, Number: number}, "")
 	testkit.Check(t, err)
 	return a
 }
@@ -52,8 +46,8 @@ func wantStale(t *testing.T, what string, err error) {
 	}
 }
 
-func TestCommittedStepIsNotDoneAgain(t *testing.T) {
-	s := testkit.Store(t)
+func committedStepIsNotDoneAgain(t *testing.T, at store.Location) {
+	s := open(t, at)
 	create(t, s, "r")
 	first, err := begin(t, s, 1).Commit(t.Context(), store.Commit{
 		State: store.Hash{1}, Turn: 1, Next: step.Ask(2), Change: store.Change{Events: []belay.EventData{belay.Usage{InputTokens: 7}}},
@@ -67,8 +61,8 @@ func TestCommittedStepIsNotDoneAgain(t *testing.T) {
 	wantStale(t, "append to a committed step", again.Append(t.Context(), belay.TextDelta{}))
 }
 
-func TestLaterAttemptFencesOffEarlier(t *testing.T) {
-	s, ctx := testkit.Store(t), t.Context()
+func laterAttemptFencesOffEarlier(t *testing.T, at store.Location) {
+	s, ctx := open(t, at), t.Context()
 	create(t, s, "r")
 	frozen := begin(t, s, 1)
 	testkit.Check(t, frozen.Act(ctx))
@@ -88,8 +82,8 @@ func TestLaterAttemptFencesOffEarlier(t *testing.T) {
 	testkit.Equal(t, "log", log(t, s), []string{"1 0 run.started", "2 1 text.delta", "3 1 step.discarded", "4 1 text.delta"})
 }
 
-func TestNextStepSettlesItsPredecessor(t *testing.T) {
-	s := testkit.Store(t)
+func nextStepSettlesItsPredecessor(t *testing.T, at store.Location) {
+	s := open(t, at)
 	create(t, s, "r")
 	testkit.Check(t, begin(t, s, 1).Act(t.Context()))
 	testkit.Equal(t, "a call is unanswered", begin(t, s, 2).Run.Acts, 1)
@@ -101,13 +95,13 @@ func TestNextStepSettlesItsPredecessor(t *testing.T) {
 	for what, id := range map[string]step.ID{
 		"an older epoch": {Run: "r", Number: 9}, "no run": {Run: "x", Epoch: 1, Number: 1},
 	} {
-		_, err := s.Begin(t.Context(), id)
+		_, err := s.Begin(t.Context(), id, "")
 		wantStale(t, what, err)
 	}
 }
 
-func TestMessageDuringTheLastStepKeepsTheRunOpen(t *testing.T) {
-	s, ctx := testkit.Store(t), t.Context()
+func messageDuringTheLastStepKeepsTheRunOpen(t *testing.T, at store.Location) {
+	s, ctx := open(t, at), t.Context()
 	create(t, s, "r")
 	finish := store.Commit{Finished: &belay.RunFinished{Status: belay.Completed}}
 	last := begin(t, s, 1)
@@ -132,8 +126,8 @@ func TestMessageDuringTheLastStepKeepsTheRunOpen(t *testing.T) {
 	testkit.Equal(t, "a later message finds the run ended", errors.Is(err, store.ErrMoved), true)
 }
 
-func TestFindByPrefix(t *testing.T) {
-	s := testkit.Store(t)
+func findByPrefix(t *testing.T, at store.Location) {
+	s := open(t, at)
 	for _, id := range []string{"ab", "abc", "abd", "x_z"} {
 		create(t, s, id)
 	}
@@ -146,64 +140,4 @@ func TestFindByPrefix(t *testing.T) {
 		_, err := s.Find(t.Context(), prefix)
 		testkit.Fails(t, err, want)
 	}
-}
-
-func TestObjectsAreVerified(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), "odd ?#% name")
-	s, ctx := testkit.StoreIn(t, dir), t.Context()
-	large := make([]byte, 1<<20)
-	_, _ = rand.Read(large)
-
-	batch := s.NewBatch()
-	var hashes []store.Hash
-	contents := [][]byte{{}, []byte("small"), bytes.Repeat([]byte("squeezed"), 1000), large}
-	for _, content := range contents {
-		hash, err := batch.Put(ctx, content)
-		testkit.Check(t, err)
-		hashes = append(hashes, hash)
-	}
-	testkit.Check(t, batch.Flush(ctx))
-	for i, hash := range hashes {
-		got, err := s.Get(ctx, hash)
-		testkit.Check(t, err)
-		testkit.Equal(t, "content matches", bytes.Equal(got, contents[i]), true)
-	}
-
-	name := hashes[3].String()
-	testkit.Check(t, os.WriteFile(filepath.Join(dir, "objects", name[:2], name), []byte("\x00rot"), 0o600))
-	for _, hash := range []store.Hash{hashes[3], {1}} {
-		if _, err := s.Get(ctx, hash); !errors.Is(err, store.ErrDamaged) {
-			t.Fatalf("got %v, want ErrDamaged", err)
-		}
-	}
-}
-
-func TestManyOpenAtOnce(t *testing.T) {
-	dir := t.TempDir()
-	var wg sync.WaitGroup
-	for range 8 {
-		wg.Go(func() {
-			s, err := store.Open(t.Context(), dir)
-			if err == nil {
-				err = s.Close()
-			}
-			if err != nil {
-				t.Error(err)
-			}
-		})
-	}
-	wg.Wait()
-}
-
-func TestNewerFormatIsRefused(t *testing.T) {
-	dir := t.TempDir()
-	testkit.StoreIn(t, dir)
-	db, err := sql.Open("sqlite", filepath.Join(dir, "store.db"))
-	testkit.Check(t, err)
-	defer db.Close()
-	_, err = db.ExecContext(t.Context(), `INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, 1)`)
-	testkit.Check(t, err)
-
-	_, err = store.Open(t.Context(), dir)
-	testkit.Fails(t, err, "format 999", "upgrade belay")
 }

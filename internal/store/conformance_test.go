@@ -1,0 +1,260 @@
+package store_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/step"
+	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/testkit"
+)
+
+// conform holds a back end to what the rest of Belay relies on. Fresh returns an empty store.
+func conform(t *testing.T, fresh func(*testing.T) store.Location) {
+	t.Helper()
+	for name, test := range map[string]func(*testing.T, store.Location){
+		"a committed step is not done again":               committedStepIsNotDoneAgain,
+		"a later attempt fences off an earlier":            laterAttemptFencesOffEarlier,
+		"the next step settles its predecessor":            nextStepSettlesItsPredecessor,
+		"a message in the last step keeps the run open":    messageDuringTheLastStepKeepsTheRunOpen,
+		"runs are found by prefix":                         findByPrefix,
+		"runs are listed, and keep what is said of them":   runsAreListed,
+		"a family loses no update":                         familyLosesNoUpdate,
+		"objects are kept until they are swept":            objectsAreKeptUntilSwept,
+		"a sweep and a hold exclude each other":            sweepAndHoldExcludeEachOther,
+		"a watcher hears of another's change":              watcherHearsOfAnothersChange,
+		"many open at once, and a newer format is refused": manyOpenAtOnce,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, fresh(t)) })
+	}
+}
+
+func TestSQLite(t *testing.T) {
+	conform(t, func(t *testing.T) store.Location {
+		return store.Location{Dir: filepath.Join(t.TempDir(), "odd ?#% name")}
+	})
+}
+
+func TestPostgreSQLAndS3(t *testing.T) {
+	t.Setenv("AWS_ACCESS_KEY_ID", "belay")
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "secret")
+	postgres, s3 := testkit.StartPostgres(t), testkit.StartS3(t, os.Environ()...)
+	fresh := func(t *testing.T) store.Location {
+		name := "d" + store.NewID()
+		testkit.Check(t, postgres.Exec("postgres", "CREATE DATABASE "+name))
+		return store.Location{Database: postgres.URL(name), Bucket: "http://" + s3.Address + "/belay/" + name}
+	}
+	conform(t, fresh)
+
+	t.Run("another bucket is refused", func(t *testing.T) {
+		at := fresh(t)
+		open(t, at)
+		at.Bucket += "-other"
+		_, err := store.Open(t.Context(), at)
+		testkit.Fails(t, err, "its large objects are in the bucket belay/")
+	})
+	t.Run("a restart is waited out, and voids a hold", func(t *testing.T) {
+		s := open(t, fresh(t))
+		create(t, s, "r")
+		attempt := begin(t, s, 1)
+		held, release, err := s.Hold(t.Context())
+		testkit.Check(t, err)
+		defer release()
+		postgres.Kill()
+		appended := make(chan error)
+		go func() { appended <- attempt.Append(t.Context(), belay.TextDelta{}) }()
+		postgres.Start()
+		testkit.Check(t, <-appended)
+		_, err = attempt.Commit(held, store.Commit{})
+		testkit.Fails(t, err, "held the store was lost")
+		testkit.Equal(t, "log", log(t, s), []string{"1 0 run.started", "2 1 text.delta"})
+	})
+}
+
+func open(t *testing.T, at store.Location) *store.Store {
+	t.Helper()
+	s, err := store.Open(t.Context(), at)
+	testkit.Check(t, err)
+	t.Cleanup(func() { testkit.Check(t, s.Close()) })
+	return s
+}
+
+func runsAreListed(t *testing.T, at store.Location) {
+	s, ctx := open(t, at), t.Context()
+	for _, id := range []string{"a", "B_1", "Bx1", "r"} {
+		create(t, s, id)
+	}
+	_, err := begin(t, s, 1).Commit(ctx, store.Commit{
+		Finished: &belay.RunFinished{Status: belay.Failed, Reason: "\x00"},
+		Change:   store.Change{Events: []belay.EventData{belay.Usage{InputTokens: 1 << 40, CostUSD: new(0.5)}, belay.Checkpoint{State: store.Hash{1}.String()}}},
+	})
+	testkit.Check(t, err)
+	list := func(q store.Query) (ids string) {
+		runs, err := s.Runs(ctx, q)
+		testkit.Check(t, err)
+		for _, run := range runs {
+			ids += run.ID + " "
+		}
+		return ids
+	}
+	from, err := s.Run(ctx, "Bx1")
+	testkit.Check(t, err)
+	testkit.Equal(t, "lists", []string{
+		list(store.Query{Limit: 3}), list(store.Query{Words: "b_"}), list(store.Query{Statuses: []belay.Status{belay.Failed}}), list(store.Query{Created: from.Created, ID: from.ID}),
+	}, []string{"r Bx1 B_1 ", "B_1 ", "r ", "B_1 a "})
+
+	checkpoints, err := s.Checkpoints(ctx, "r")
+	testkit.Check(t, errors.Join(err, s.AddFeedback(ctx, "r", belay.Feedback{Rating: 1}), s.AddFeedback(ctx, "r", belay.Feedback{Rating: 2}), s.SetCursor(ctx, "r", "o", 1)))
+	testkit.Equal(t, "checkpoints", checkpoints, []store.Checkpoint{{State: store.Hash{1}, Step: 1, Seq: 3, Tokens: 1 << 40, Context: 1 << 40, CostUSD: new(0.5)}})
+	feedback, feedbackErr := s.Feedback(ctx, "r")
+	unobserved, err := s.Unobserved(ctx)
+	testkit.Check(t, errors.Join(feedbackErr, err, s.Remove(ctx, "r")))
+	testkit.Equal(t, "the last rating, and runs with events owed", [2]int{feedback[1].Rating, len(unobserved)}, [2]int{2, 1})
+	census, err := s.Census(ctx)
+	testkit.Check(t, err)
+	testkit.Equal(t, "census", census, []store.Tally{{Status: belay.Pending, Runs: 3}})
+}
+
+// Children's spend goes up to their parent while its pauses come down to them, each through a store of its own.
+func familyLosesNoUpdate(t *testing.T, at store.Location) {
+	const children, rounds = 4, 20
+	s, ctx := open(t, at), t.Context()
+	create(t, s, "r")
+	var births []store.Birth
+	for i := range children {
+		births = append(births, store.Birth{Run: store.Run{Run: belay.Run{ID: fmt.Sprint("c", i), Parent: "r", Relation: belay.Delegate}}})
+	}
+	first := begin(t, s, 1)
+	_, err := first.Commit(ctx, store.Commit{Births: births, Next: step.Ask(2)})
+	testkit.Check(t, err)
+
+	var group errgroup.Group
+	for _, birth := range births {
+		attempt, err := open(t, at).Begin(ctx, step.ID{Run: birth.Run.ID, Epoch: 1, Number: 1}, "")
+		testkit.Check(t, err)
+		for range rounds {
+			group.Go(func() error { return attempt.Append(ctx, belay.Usage{InputTokens: 1}) })
+			group.Go(func() error {
+				_, err := s.Steer(ctx, first.Run, store.Order{Pause: true})
+				return err
+			})
+		}
+	}
+	testkit.Check(t, group.Wait())
+	parent, parentErr := s.Run(ctx, "r")
+	kin, err := s.Kin(ctx, "r")
+	testkit.Check(t, errors.Join(parentErr, err))
+	testkit.Equal(t, "the parent's spend, and its kin", [2]int{int(parent.Usage.InputTokens), kin}, [2]int{children * rounds, children})
+}
+
+func objectsAreKeptUntilSwept(t *testing.T, at store.Location) {
+	s, ctx := open(t, at), t.Context()
+	large, orphan := make([]byte, 1<<20), make([]byte, 1<<19)
+	rand.Read(large)
+	rand.Read(orphan)
+	contents := [][]byte{{}, []byte("small"), bytes.Repeat([]byte("squeezed"), 1000), large}
+	batch := s.NewBatch()
+	var hashes []store.Hash
+	for _, content := range contents {
+		hash, err := batch.Put(ctx, content)
+		testkit.Check(t, err)
+		hashes = append(hashes, hash)
+	}
+	_, err := s.NewBatch().Put(ctx, orphan) // as a crash leaves it
+	testkit.Check(t, errors.Join(err, batch.Flush(ctx), s.KeepUpload(ctx, hashes[1])))
+	uploads, err := s.Uploads(ctx)
+	testkit.Check(t, err)
+	testkit.Equal(t, "uploads", uploads, hashes[1:2])
+
+	before, _ := s.Generation(ctx)
+	freed, err := s.Delete(ctx, nil)
+	testkit.Check(t, err)
+	testkit.Equal(t, "bytes of the orphan", freed, int64(len(orphan)+1))
+	for i, hash := range hashes {
+		got, err := s.Get(ctx, hash)
+		testkit.Check(t, err)
+		testkit.Equal(t, "content matches", bytes.Equal(got, contents[i]), true)
+	}
+
+	freed, err = s.Delete(ctx, hashes[3:])
+	testkit.Check(t, errors.Join(err, s.Shrink(ctx)))
+	after, _ := s.Generation(ctx)
+	_, err = s.Get(ctx, hashes[3])
+	testkit.Equal(t, "it is freed, missing, and in a new generation", [3]bool{freed > 1<<20, errors.Is(err, store.ErrDamaged), after != before}, [3]bool{true, true, true})
+}
+
+func sweepAndHoldExcludeEachOther(t *testing.T, at store.Location) {
+	worker, sweeper := open(t, at), open(t, at)
+	type locker func(context.Context) (context.Context, func(), error)
+	for _, pair := range [][2]locker{{worker.Hold, sweeper.Exclude}, {sweeper.Exclude, worker.Hold}} {
+		_, release, err := pair[0](t.Context())
+		testkit.Check(t, err)
+		brief, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+		_, _, err = pair[1](brief)
+		cancel()
+		testkit.Equal(t, "the second had to wait", errors.Is(err, context.DeadlineExceeded), true)
+		release()
+		_, release, err = pair[1](t.Context())
+		testkit.Check(t, err)
+		release()
+	}
+}
+
+func watcherHearsOfAnothersChange(t *testing.T, at store.Location) {
+	watcher, worker := open(t, at), open(t, at)
+	create(t, worker, "r")
+	attempt := begin(t, worker, 1)
+	go func() { _ = attempt.Append(t.Context(), belay.TextDelta{}) }()
+	_, err := watcher.Until(t.Context(), attempt.Run, func(run store.Run) bool { return run.Seq == 2 })
+	testkit.Check(t, err)
+	if at.Database != "" {
+		changed := watcher.Changed("r")
+		testkit.Until(t, "PostgreSQL passes a change on", func() bool {
+			testkit.Check(t, attempt.Append(t.Context(), belay.TextDelta{}))
+			select {
+			case <-changed:
+				return true
+			default:
+				return false
+			}
+		})
+	}
+}
+
+func manyOpenAtOnce(t *testing.T, at store.Location) {
+	var group errgroup.Group
+	for range 8 {
+		group.Go(func() error {
+			s, err := store.Open(t.Context(), at)
+			if err == nil {
+				err = s.Close()
+			}
+			return err
+		})
+	}
+	testkit.Check(t, group.Wait())
+
+	driver, address := "pgx", at.Database
+	if address == "" {
+		driver, address = "sqlite", (&url.URL{Scheme: "file", Path: filepath.Join(at.Dir, "store.db")}).String()
+	}
+	db, err := sql.Open(driver, address)
+	testkit.Check(t, err)
+	defer db.Close()
+	_, err = db.ExecContext(t.Context(), `INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, true)`)
+	testkit.Check(t, err)
+	_, err = store.Open(t.Context(), at)
+	testkit.Fails(t, err, "format 999", "upgrade belay")
+}

@@ -1,0 +1,118 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/belay/belay/internal/clock"
+)
+
+// A session is a connection that holds advisory locks, which go when it does.
+type session struct {
+	mu   sync.Mutex
+	conn *pgx.Conn
+}
+
+// ask runs a query that says yes or no. A failure ends the session.
+func (s *session) ask(ctx context.Context, query string, args ...any) (yes bool, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
+	defer cancel()
+	if err := s.conn.QueryRow(ctx, query, args...).Scan(&yes); err != nil {
+		return false, errors.Join(errDown, err, s.conn.Close(ctx))
+	}
+	return yes, nil
+}
+
+func (s *session) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_ = s.conn.Close(context.Background())
+}
+
+// A sessionLease is a lock in a session.
+type sessionLease struct {
+	*session
+	unlock func()
+}
+
+func (l sessionLease) release() { l.unlock() }
+
+func (l sessionLease) check(ctx context.Context) error {
+	if _, err := l.ask(ctx, `SELECT true`); err != nil {
+		return errLapsed
+	}
+	return nil
+}
+
+func (d *postgresDB) lock(ctx context.Context, name lockName, exclusive bool) (lease, error) {
+	if exclusive {
+		return d.lockAlone(ctx, name)
+	}
+	for {
+		s, err := d.sharedSession(ctx)
+		if err != nil {
+			return nil, err
+		}
+		// It must not block, since the session's other locks could not be released meanwhile.
+		switch taken, err := s.ask(ctx, `SELECT pg_try_advisory_lock_shared($1, 0)`, int32(name)); {
+		case err != nil:
+			return nil, err
+		case taken:
+			return sessionLease{s, func() { _, _ = s.ask(ctx, `SELECT pg_advisory_unlock_shared($1, 0)`, int32(name)) }}, nil // or it has gone already
+		}
+		if err := clock.Sleep(ctx, 20*time.Millisecond); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (d *postgresDB) sharedSession(ctx context.Context) (*session, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if s := d.shared; s != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if !s.conn.IsClosed() {
+			return s, nil
+		}
+	}
+	conn, err := pgx.ConnectConfig(ctx, d.config)
+	if err != nil {
+		return nil, err
+	}
+	d.shared = &session{conn: conn}
+	return d.shared, nil
+}
+
+// lockAlone waits in short spells. While it waits, nobody new can share the
+// lock: that is how it gets its turn, and also why it must not wait for long.
+func (d *postgresDB) lockAlone(ctx context.Context, name lockName) (lease, error) {
+	config := d.config.Copy()
+	config.RuntimeParams["lock_timeout"] = "2s"
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{conn: conn}
+	for {
+		_, err := conn.Exec(ctx, `SELECT pg_advisory_lock($1, 0)`, int32(name))
+		if err == nil {
+			return sessionLease{s, s.close}, nil
+		}
+		const timedOut = "55P03"
+		if failure, ok := errors.AsType[*pgconn.PgError](err); ok && failure.Code == timedOut {
+			err = clock.Sleep(ctx, 4*time.Second)
+		}
+		if err != nil {
+			s.close()
+			return nil, err
+		}
+	}
+}

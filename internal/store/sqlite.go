@@ -1,0 +1,90 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/pressly/goose/v3"
+
+	"github.com/belay/belay/internal/lockfile"
+)
+
+// sqliteDB is the database of one machine.
+type sqliteDB struct {
+	dir string
+	// SQLite takes one writer at a time. A pool of one makes ours queue in Go
+	// instead of polling for the database's lock.
+	writer, reader *sql.DB
+}
+
+func openSQLite(dir string) (*sqliteDB, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	file := filepath.Join(dir, "store.db")
+	connect := func(conns int, settings string) (*sql.DB, error) {
+		dsn := url.URL{Scheme: "file", Path: file, RawQuery: "_pragma=busy_timeout(60000)&" + settings}
+		db, err := sql.Open("sqlite", dsn.String())
+		if err == nil {
+			db.SetMaxOpenConns(conns)
+			db.SetMaxIdleConns(conns)
+		}
+		return db, err
+	}
+	settings := "_txlock=immediate&_pragma=journal_mode(wal)&_pragma=synchronous(full)"
+	// Setting this is a write, which a reader on a full disk cannot afford.
+	if info, err := os.Stat(file); err != nil || info.Size() == 0 {
+		settings += "&_pragma=auto_vacuum(incremental)"
+	}
+	writer, writerErr := connect(1, settings)
+	reader, readerErr := connect(2*runtime.GOMAXPROCS(0), "_pragma=query_only(true)")
+	return &sqliteDB{dir, writer, reader}, errors.Join(writerErr, readerErr)
+}
+
+func (d *sqliteDB) pools() (writer, reader *sql.DB) { return d.writer, d.reader }
+
+func (d *sqliteDB) close() error { return errors.Join(d.reader.Close(), d.writer.Close()) }
+
+func (*sqliteDB) translate(migration string) (goose.Dialect, string) {
+	return goose.DialectSQLite3, migration
+}
+
+// Every transaction has the whole database to itself, and watchers poll.
+func (*sqliteDB) lockFamily(context.Context, *sql.Tx, string) error { return nil }
+func (*sqliteDB) announce(context.Context, *sql.Tx, string) error   { return nil }
+func (*sqliteDB) listen(func(string)) time.Duration                 { return breath }
+
+func (d *sqliteDB) lock(ctx context.Context, name lockName, exclusive bool) (lease, error) {
+	file, mode := map[lockName]string{objectsLock: "objects.lock", migrationLock: "migrate.lock"}[name], lockfile.Shared
+	if exclusive {
+		mode = lockfile.Exclusive
+	}
+	f, err := lockfile.Wait(ctx, filepath.Join(d.dir, file), mode)
+	return fileLease{f}, err
+}
+
+type fileLease struct{ *os.File }
+
+func (fileLease) check(context.Context) error { return nil }
+func (l fileLease) release()                  { _ = l.Close() }
+
+// shrink frees a few pages at a time, so that other writers get their turns.
+func (d *sqliteDB) shrink(ctx context.Context) error {
+	for {
+		// The pragma yields a row for each page, and frees it only when that is read.
+		freed, err := collect(ctx, d.writer, func(*sql.Rows) (bool, error) { return true, nil }, `PRAGMA incremental_vacuum(4096)`)
+		if err != nil {
+			return err
+		}
+		if len(freed) == 0 {
+			_, err := d.writer.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
+			return err
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package tests
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/scripted"
+	"github.com/belay/belay/internal/testkit"
+)
+
+// A scenario is a user's day. Between them, the scenarios reach every crash point.
+type scenario struct {
+	name string
+	play func(user)
+}
+
+// A user plays a scenario, and gives again any command that is killed.
+type user struct{ *world }
+
+func (u user) do(code int, args ...string) {
+	u.Helper()
+	o := u.try(args...)
+	for o.code < 0 {
+		o = u.try(args...)
+	}
+	if o.code != code {
+		u.Fatalf("belay %q: exit code %d, want %d\n%s%s", args, o.code, code, o.stdout, o.stderr)
+	}
+}
+
+// run starts a run, and waits for it. Each command appends, so that one which is lost or made twice shows.
+func (u user) run(code int, prompt string, flags ...string) {
+	u.Helper()
+	u.do(0, append([]string{"run", prompt, "--id", "r", "--detach", "--environment", "sandbox"}, flags...)...)
+	u.do(code, "wait", "r")
+}
+
+var scenarios = []scenario{
+	{"tools", func(u user) {
+		u.profile("p", "setup: [echo setup >> log]\non_interrupt: rerun\nverify: echo verify >> log\npermissions: {ask: [bash(rm *)]}")
+		u.run(3, "tools", "--profile", "p")
+		u.do(0, "approve", "r", "--request", u.show("r").Requests[0].ID)
+		u.do(0, "wait", "r")
+		u.do(0, "send", "r", "more", "--key", "k")
+		u.do(0, "wait", "r")
+	}},
+	{"compaction", func(u user) {
+		u.configure("models: {anthropic/test: {window: 5000}}\n")
+		u.run(0, "long")
+	}},
+	{"family", func(u user) { u.run(0, "family") }},
+	{"attempts", func(u user) {
+		u.run(0, "try", "--attempt-models", "anthropic/test,anthropic/better", "--verify", "cat verdict")
+	}},
+	{"agent", func(u user) {
+		u.profile("p", "agent: shell\nagents: {shell: {protocol: command, command: sh}}")
+		u.run(0, "echo x >> log; echo half; sleep 0.1; echo y >> log", "--profile", "p")
+	}},
+	{"fork", func(u user) {
+		u.run(0, "files")
+		u.do(0, "fork", "r", "more", "--turn", "1", "--id", "f", "--detach")
+		u.do(0, "wait", "f")
+	}},
+	{"cancel", func(u user) {
+		u.run(3, "question")
+		u.do(0, "cancel", "r")
+		u.until("r", belay.Cancelled)
+	}},
+	{"apply", func(u user) {
+		u.run(0, "files")
+		u.do(0, "apply", "r")
+		u.do(0, "fork", "r", "large", "--id", "f")
+		u.do(0, "rm", "f")
+		u.do(0, "gc")
+	}},
+}
+
+// scenarioFiles has one that is too large for the database.
+func scenarioFiles() testkit.Tree {
+	large := make([]byte, 1<<19)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(large)
+	return testkit.Tree{"log": "start\n", "old": "", "sub/large": string(large)}
+}
+
+// scenarioModel decides by the conversation alone, so it answers the same after any crash.
+func scenarioModel(r scripted.Request) scripted.Reply {
+	const twice = "echo x >> log; echo half; sleep 0.1; echo y >> log"
+	done := scripted.Say("Done.")
+	switch {
+	case r.Prompt == "long" || len(r.Tools) == 0:
+		reply := scripted.Reply{Text: "The summary.", Pace: 20 * time.Millisecond}
+		if steps := strings.Count(r.LastResult(), "step"); len(r.Tools) > 0 && steps < 4 {
+			reply = scripted.Bash("echo step >> log; cat log; seq 1000")
+			reply.Calls[0].ID, reply.InputTokens = fmt.Sprint("call_", steps), len(r.Body)/4
+		}
+		return reply
+	case r.LastSaid() == "large" && r.TurnsSinceSaid == 0:
+		return scripted.Bash("head -c 600000 /dev/urandom > noise")
+	case r.LastSaid() == "more" && r.TurnsSinceSaid == 0:
+		return scripted.Bash("echo more >> log")
+	}
+	slowly := scripted.Bash(twice, "echo second >> log").Saying("I will begin.")
+	slowly.Pace = 20 * time.Millisecond
+	return scripted.Turns(append(map[string][]scripted.Reply{
+		"tools":    {slowly, scripted.Bash("rm old")},
+		"family":   {delegating("", "child"), scripted.Bash("echo parent >> log")},
+		"child":    {scripted.Bash(twice)},
+		"try":      {scripted.Bash(fmt.Sprintf(`echo %s >> log; echo '{"score": %d}' > verdict`, r.Model, len(r.Model)))},
+		"files":    {scripted.Bash("echo a >> log; rm old; mkdir new; echo b >> new/file; cp sub/large copy; echo c >> copy")},
+		"cluster":  {scripted.Bash("echo a >> log; echo b >> sub/large", twice).Saying("I will begin."), slowly},
+		"question": {scripted.Use("ask_user_question", "question", "Which?")},
+	}[r.Prompt], done)...)(r)
+}

@@ -1,0 +1,39 @@
+package workflows
+
+import (
+	"errors"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/belay/belay/internal/step"
+)
+
+// absence is how long a worker may leave a step untaken before it counts as gone.
+const absence = 5 * time.Second
+
+// executeNear executes an activity on the worker that has a run's files, if that
+// is named and still there, and otherwise on any worker.
+func executeNear[In any](ctx workflow.Context, worker string, options workflow.ActivityOptions, name string, in In) workflow.Future {
+	anywhere := func(ctx workflow.Context) workflow.Future {
+		return workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), name, in)
+	}
+	if worker == "" {
+		return anywhere(ctx)
+	}
+	near := options
+	near.TaskQueue, near.ScheduleToStartTimeout = step.OwnQueue(workflow.GetInfo(ctx).TaskQueueName, worker), absence
+
+	outcome, settle := workflow.NewFuture(ctx)
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		activity := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, near), name, in)
+		var timeout *temporal.TimeoutError
+		if errors.As(activity.Get(ctx, nil), &timeout) && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START {
+			activity = anywhere(ctx)
+		}
+		settle.Chain(activity)
+	})
+	return outcome
+}
