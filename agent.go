@@ -6,8 +6,9 @@ import "time"
 //
 // Its Args, Env and Files are Go templates. They can use .State, the directory
 // that is kept with each checkpoint, and secret, which gives the value of one of
-// the profile's secrets. Where the gateway is in use they also have .Gateway,
-// its URL; .Token, the key that it takes; .Model; and .Format.
+// the profile's secrets, and json, which quotes a string. Where the gateway is in
+// use they also have .Gateway, its URL; .Token, the key that it takes; .Model;
+// .Format; and the model's .Window and .MaxOutput in tokens, or 0 if unknown.
 type Agent struct {
 	// Command is the program, which runs in the environment.
 	Command string `json:"command,omitempty"`

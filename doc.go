@@ -6,4 +6,9 @@
 // [Tool], a [Hook] or an [Observer] written in Go.
 //
 // Package starter starts and watches runs, and package worker executes them.
+//
+// Later releases add fields to structs, so write literals with keys. They add
+// statuses, kinds and types of event, so ignore those that you do not know. The
+// interfaces that you implement gain no methods, but [Files] and [EventData],
+// which only Belay implements, may.
 package belay

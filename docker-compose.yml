@@ -1,10 +1,12 @@
 # A cluster on one machine. Run deploy/secrets once, and then: docker compose up --build --wait
 # docs/cluster.md says what it needs, and which parts of it are tested.
+#
+# This Temporal asks for no credential. Whoever reaches it can steer any run, and
+# that includes other users of this machine, and an agent with --network.
 name: belay
 
 x-belay: &belay
   build: .
-  image: belay
   init: true
   restart: unless-stopped
   depends_on:

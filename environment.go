@@ -36,8 +36,8 @@ type Capabilities struct {
 
 // A WorkspaceSpec describes the workspace that a run needs.
 type WorkspaceSpec struct {
-	// Files is a directory on the worker, ready to be snapshotted and
-	// restored. An environment that keeps its files elsewhere ignores it.
+	// Files is a directory on the worker, which makes and restores all snapshots.
+	// An environment that keeps its files elsewhere copies them through it.
 	Files Files
 	// Scratch is a directory on the worker for this workspace alone. It is not
 	// snapshotted.
@@ -87,8 +87,8 @@ type Files interface {
 // To run an outside [Agent] it must also have the method
 // Listen(context.Context) (net.Listener, error), which listens where its commands can connect.
 type Workspace interface {
-	// Restore first ends every process in the workspace, including any that a
-	// crashed worker left behind.
+	// Snapshot returns a name that the spec's Files gave it. Restore first ends
+	// every process in the workspace, including any that a crashed worker left behind.
 	Snapshotter
 	Access
 

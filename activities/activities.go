@@ -10,7 +10,10 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
+	"go.uber.org/fx"
 
+	"github.com/belay/belay/internal/relay"
+	"github.com/belay/belay/internal/runtime"
 	"github.com/belay/belay/internal/step"
 )
 
@@ -18,28 +21,20 @@ import (
 // Temporal server that cannot push that to workers.
 const heartbeatEvery = 2 * time.Second
 
-// Options say what the activities of a worker do, and how it takes them.
-type Options struct {
-	Step       func(context.Context, step.Kind, step.Input) (step.Result, error)
-	Checkpoint func(context.Context, step.Naming) error
-	Relay      func(context.Context, step.Signal) error
-	// Worker is its name in a cluster. Queue, Concurrency and Drain are as in package worker.
-	Worker, Queue string
-	Concurrency   int
-	Drain         time.Duration
-}
-
 type executor struct {
-	Options
+	step.Post
+	runtime *runtime.Runtime
 	// slots has an element for each step at work. It is nil if there is no bound.
 	slots chan struct{}
 }
 
-// Register adds the activities to each of a worker's queues.
-func Register(opts Options, queues ...worker.Worker) {
-	e := &executor{Options: opts}
-	if opts.Concurrency > 0 {
-		e.slots = make(chan struct{}, opts.Concurrency)
+// Module registers the activities. It is a part of package worker's module.
+func Module() fx.Option { return fx.Invoke(register) }
+
+func register(queues []worker.Worker, post step.Post, r *runtime.Runtime, signals relay.Relay) {
+	e := &executor{Post: post, runtime: r}
+	if post.Concurrency > 0 {
+		e.slots = make(chan struct{}, post.Concurrency)
 	}
 	for _, w := range queues {
 		for _, kind := range step.Kinds() {
@@ -48,10 +43,10 @@ func Register(opts Options, queues ...worker.Worker) {
 			}, activity.RegisterOptions{Name: string(kind)})
 		}
 		w.RegisterActivityWithOptions(func(ctx context.Context, naming step.Naming) error {
-			return e.execute(ctx, func(ctx context.Context) error { return e.Checkpoint(ctx, naming) })
+			return e.execute(ctx, func(ctx context.Context) error { return r.Checkpoint(ctx, naming) })
 		}, activity.RegisterOptions{Name: step.CheckpointWorkflow})
 		w.RegisterActivityWithOptions(func(ctx context.Context, signal step.Signal) error {
-			return e.execute(ctx, func(ctx context.Context) error { return e.Relay(ctx, signal) })
+			return e.execute(ctx, func(ctx context.Context) error { return signals.Do(ctx, signal) })
 		}, activity.RegisterOptions{Name: step.RelayActivity})
 	}
 }
@@ -65,13 +60,13 @@ func (e *executor) step(ctx context.Context, kind step.Kind, in step.Input) (res
 			}
 			defer func() { <-e.slots }()
 		}
-		result, err = e.Step(ctx, kind, in)
+		result, err = e.runtime.Step(ctx, kind, in)
 		return err
 	})
 	select {
 	case <-activity.GetWorkerStopChannel(ctx):
+		result.Worker = "" // so that the next step does not wait for this one
 	default:
-		result.Worker = e.Worker
 	}
 	return result, err
 }
@@ -108,6 +103,9 @@ func (e *executor) execute(activityCtx context.Context, do func(context.Context)
 
 	err := do(ctx)
 	if retry, ok := errors.AsType[*step.RetryError](err); ok {
+		if retry.Local && activity.GetInfo(activityCtx).TaskQueue == e.OwnQueue() {
+			return temporal.NewNonRetryableApplicationError(retry.Reason, step.ElsewhereType, nil)
+		}
 		return retryAfter(retry.Reason, retry.After)
 	}
 	switch cause := context.Cause(ctx); {

@@ -9,10 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay/internal/cluster"
-
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/agent"
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/disk"
 	"github.com/belay/belay/internal/home"

@@ -9,10 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/belay/belay/internal/crash"
-
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/apply"
+	"github.com/belay/belay/internal/crash"
 	"github.com/belay/belay/internal/lockfile"
 	"github.com/belay/belay/internal/source"
 	"github.com/belay/belay/internal/store"
@@ -57,8 +56,8 @@ type Applied struct {
 
 // A Conflict is a path where the user's changes and the run's cannot both stand.
 type Conflict struct {
-	Path string `json:"path"`
-	Why  string `json:"why"`
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
 }
 
 // Apply brings the changes of a point to the user's directory, merged with the

@@ -16,18 +16,19 @@ import (
 // Changes say what is to differ as a run goes on. The zero value changes nothing.
 type Changes struct {
 	// Prompt is a further message to the model.
-	Prompt string
+	Prompt string `json:"prompt,omitempty"`
 	// Images go with the prompt.
-	Images          [][]byte
-	Model, Fallback string
+	Images   [][]byte `json:"images,omitempty"`
+	Model    string   `json:"model,omitempty"`
+	Fallback string   `json:"fallback,omitempty"`
 	// Profile is the name or the path of a profile to take the place of the
 	// run's. The run keeps its environment, image and files, and any model,
 	// agent and limits that the new one leaves unset.
-	Profile string
+	Profile string `json:"profile,omitempty"`
 	// Network gives commands the network.
-	Network bool
+	Network bool `json:"network,omitempty"`
 	// Limits replaces each limit that it sets.
-	Limits belay.Limits
+	Limits belay.Limits `json:"limits,omitzero"`
 }
 
 func (ch Changes) validate() error {

@@ -37,10 +37,10 @@ type Checkpoint struct {
 	// Seq is the last event at the time.
 	Seq int64 `json:"seq"`
 	// Tokens and CostUSD are the run's spend so far. CostUSD is nil if the price is unknown.
-	Tokens  int64    `json:"tokens"`
-	CostUSD *float64 `json:"cost_usd,omitempty"`
+	Tokens  int64    `json:"total_tokens"`
+	CostUSD *float64 `json:"total_cost_usd,omitempty"`
 	// Context is the size of the turn's largest model call, in tokens.
-	Context int64 `json:"context"`
+	Context int64 `json:"context_tokens"`
 }
 
 // Point returns the point that names the checkpoint.
@@ -73,9 +73,9 @@ func (c *Client) Resolve(ctx context.Context, point Point) (Checkpoint, error) {
 // A name must not look like a turn's number.
 var validName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]{0,99}$`)
 
-// Name gives a name to the state that a run is in now. A call that is in flight
+// Checkpoint gives a name to the state that a run is in now. A call that is in flight
 // is not part of it. The run is not held up, and may have ended.
-func (c *Client) Name(ctx context.Context, id, name string) (Checkpoint, error) {
+func (c *Client) Checkpoint(ctx context.Context, id, name string) (Checkpoint, error) {
 	if !validName.MatchString(name) {
 		return Checkpoint{}, belay.Invalid("the name %.120q will not do: use up to 100 letters, digits, dots, dashes and underscores, starting with a letter", name)
 	}

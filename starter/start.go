@@ -9,13 +9,12 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/belay/belay/internal/cluster"
-	"github.com/belay/belay/internal/crash"
-
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/crash"
 	"github.com/belay/belay/internal/dispatch"
 	"github.com/belay/belay/internal/hostenv"
 	"github.com/belay/belay/internal/image"
@@ -30,7 +29,7 @@ import (
 var ErrIDTaken = errors.New("belongs to another task")
 
 // Start snapshots the task's directory and starts a run. Once it returns, no
-// crash loses the run. If it fails, there is no run.
+// crash loses the run. If it fails, there is no run, unless the error says that there may be.
 //
 // Starting the same task with the same id again returns the same run. Another
 // task with that id is an error.
@@ -161,6 +160,14 @@ func (c *Client) create(ctx context.Context, run store.Run, brief state.Brief, b
 	}
 	crash.Point(ctx, "gathered")
 	recorded, created, err := c.store.Create(ctx, run, store.Change{Objects: batch, Events: append([]belay.EventData{opening}, events...)})
+	if store.IsDown(err) { // perhaps just after its commit
+		found, lookErr := c.store.Run(ctx, run.ID)
+		if lookErr == nil {
+			recorded, created, err = found, found.Key == run.Key, nil
+		} else if !errors.Is(lookErr, belay.ErrNotFound) {
+			err = fmt.Errorf("%w; run %s may have been recorded all the same", err, run.ID)
+		}
+	}
 	if err != nil {
 		return belay.Run{}, err
 	}
@@ -216,9 +223,11 @@ func keyOf(task belay.Task, settings config.Config) string {
 	if filled, err := settings.Complete(task.Profile); err == nil {
 		task.Profile = filled
 	}
+	task.Profile.Description = "" // which a later release may reword
 	return digest(task)
 }
 
+// digest is stored, so a new field of T must be left out of JSON when it is zero.
 func digest[T any](value T) string {
 	encoded, _ := json.Marshal(value) // strings and numbers cannot fail
 	return fmt.Sprintf("%x", sha256.Sum256(encoded))

@@ -10,12 +10,13 @@ package starter
 import (
 	"context"
 	"sync"
-
-	"github.com/belay/belay/internal/cluster"
+	"time"
 
 	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
 
+	"github.com/belay/belay/internal/clock"
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/dispatch"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/store"
@@ -67,7 +68,7 @@ func Open(ctx context.Context, opts Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := store.Open(ctx, cluster.Store(dir))
+	s, err := store.Open(ctx, cluster.Store(dir.Store()))
 	if err != nil {
 		return nil, err
 	}
@@ -96,17 +97,26 @@ func (c *Client) Ping(ctx context.Context) error {
 	return err
 }
 
-// connect returns a connection to Temporal.
+// connect returns a connection to Temporal. It tries a few times, since the
+// home's server may die, and be started again, meanwhile.
 func (c *Client) connect(ctx context.Context) (client.Client, error) {
-	if err := c.opts.Serve(ctx); err != nil {
-		return nil, err
+	for tries := 5; ; tries-- {
+		if err := c.opts.Serve(ctx); err != nil {
+			return nil, err
+		}
+		t, err := c.dial(ctx)
+		if err == nil || cluster.Joined() || tries == 1 || clock.Sleep(ctx, 50*time.Millisecond) != nil {
+			return t, err
+		}
 	}
+}
+
+func (c *Client) dial(ctx context.Context) (_ client.Client, err error) {
 	if _, state := c.home.Server(); state != home.Ready && !cluster.Joined() {
 		return nil, ErrServerDown
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var err error
 	if c.temporal == nil {
 		c.temporal, err = dispatch.Connect(ctx, c.home, zap.NewNop())
 	}

@@ -9,12 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/crash"
-
 	"go.temporal.io/sdk/client"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/clock"
+	"github.com/belay/belay/internal/crash"
 	"github.com/belay/belay/internal/dispatch"
 	"github.com/belay/belay/internal/state"
 	"github.com/belay/belay/internal/step"
@@ -107,24 +106,24 @@ func (c *Client) Resume(ctx context.Context, id string, changes Changes) (belay.
 
 // Cancel asks a run to end. The step in flight is discarded and its processes
 // are killed. Cancelling a run that has ended does nothing.
-func (c *Client) Cancel(ctx context.Context, id string) error {
+func (c *Client) Cancel(ctx context.Context, id string) (belay.Run, error) {
 	run, err := c.store.Find(ctx, id)
 	if err != nil || run.Status.Ended() {
-		return err
+		return run.Run, err
 	}
 	t, err := c.connect(ctx)
-	if err != nil {
-		return err
+	if err == nil {
+		err = c.store.Cancel(ctx, run, step.CancelledOnRequest)
 	}
-	if err := c.store.Cancel(ctx, run, step.CancelledOnRequest); err != nil {
-		return err
+	if err != nil {
+		return belay.Run{}, err
 	}
 	crash.Point(ctx, "recorded")
 	// The store has it, so this only hastens the end and shows it in the Temporal UI.
 	if err := t.CancelWorkflow(ctx, run.ID, ""); err != nil && !dispatch.IsNotFound(err) && ctx.Err() == nil {
 		c.opts.Note(fmt.Sprintf(recordedNote, err))
 	}
-	return nil
+	return c.Get(ctx, run.ID)
 }
 
 // steer gives a live run an order, or has one that has ended go on. Check, if
@@ -148,6 +147,9 @@ func (c *Client) steer(ctx context.Context, id string, changes Changes, order st
 			err = cmp.Or(clock.Sleep(ctx, 15*time.Millisecond), store.ErrMoved)
 		default:
 			run, err = c.order(ctx, run, changes, order)
+		}
+		if store.IsDown(err) && order.Message != nil { // perhaps just after its commit
+			err = cmp.Or(c.store.Posted(ctx, run.ID, *order.Message), err)
 		}
 		if errors.Is(err, store.ErrRepeated) {
 			return c.repeated(ctx, id)

@@ -186,6 +186,19 @@ func TestAPIListsInPages(t *testing.T) {
 	testkit.Equal(t, "by words", list("q=TASK+30%25")+list("q=k_"), "r3 ")
 }
 
+func TestOpenAPILetsOnlyResponsesGrow(t *testing.T) {
+	t.Parallel()
+	described := decode[struct {
+		Components struct {
+			Schemas map[string]struct{ AdditionalProperties bool }
+		}
+	}](t, newWorld(t, testkit.Tree{}, nil).api().call(200, "GET /openapi.json", ""))
+	for name, grows := range map[string]bool{"Run": true, "Usage": true, "FileChange": true, "Task": false, "Limits": false} {
+		schema, found := described.Components.Schemas[name]
+		testkit.Equal(t, name+" is described, and may gain fields", [2]bool{found, schema.AdditionalProperties}, [2]bool{true, grows})
+	}
+}
+
 func TestAPIRefusesBadInput(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Say("Done.")))

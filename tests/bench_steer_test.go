@@ -86,7 +86,7 @@ func BenchmarkSteer(b *testing.B) {
 				}
 				retries = append(retries, measure(func() { _, err = c.Retry(ctx, run.ID, "") }))
 				testkit.Check(b, err)
-				cancels = append(cancels, measure(func() { err = c.Cancel(ctx, run.ID) }))
+				cancels = append(cancels, measure(func() { _, err = c.Cancel(ctx, run.ID) }))
 				testkit.Check(b, err)
 				_, err = c.Wait(ctx, run.ID)
 				testkit.Check(b, err)

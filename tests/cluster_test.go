@@ -16,7 +16,7 @@ import (
 
 func TestComposeFile(t *testing.T) {
 	t.Parallel()
-	pinned := regexp.MustCompile(`^belay$|:\d+\.\d+`)
+	pinned := regexp.MustCompile(`^$|:\d+\.\d+`)
 	for name, s := range compose(t) {
 		testkit.Equal(t, name+" has a pinned image", pinned.MatchString(s.Image), true)
 		testkit.Equal(t, name+" has a health check", s.Healthcheck != nil, s.Restart == "unless-stopped")
@@ -116,4 +116,17 @@ func TestClusterReachesTemporalOverMutualTLS(t *testing.T) {
 	testkit.Contains(t, w.with("TEMPORAL_TLS_CLIENT_CERT_PATH=", "TEMPORAL_TLS_CLIENT_KEY_PATH=").exits(1, "worker").stderr, "connect to Temporal")
 	w.command("worker", "--queue", "other").start()
 	testkit.Until(t, "the worker takes a run", func() bool { return w.try("run", "work", "--queue", "other").code == 0 })
+}
+
+func TestRunLeavesAWorkerThatLacksItsKey(t *testing.T) {
+	t.Parallel()
+	f := newWorld(t, testkit.Tree{}, echoing(scripted.Use("ask_user_question", "question", "Which?"))).fleet()
+	first := f.up("worker-1")
+	f.exits(3, "run", "work", "--id", "r")
+	testkit.Check(t, first.Process.Kill())
+	first.finish()
+	f.up("worker-1", "BELAY_HOME="+string(first.home), "ANTHROPIC_API_KEY=")
+	second := f.up("worker-2")
+	f.belay("answer", "r", "this")
+	testkit.Equal(t, "the second worker has it", second.has(f.until("r", belay.Completed)), true)
 }

@@ -103,6 +103,7 @@ func TestDelegatesRunTogetherAndMergeInOrder(t *testing.T) {
 		testkit.Equal(t, "seq", last.Seq, seen[last.Run])
 	}
 	testkit.Equal(t, "runs in the log, and its end", fmt.Sprint(len(seen), last.Run, last.Type), "5rrun.finished")
+	testkit.Equal(t, "a cursor's first read", w.parseLog(w.belay("logs", "r", "--json", "--after", "0")), w.events("r"))
 	described, err := w.temporal().DescribeWorkflowExecution(t.Context(), children[0].ID, "")
 	testkit.Check(t, err)
 	testkit.Equal(t, "parent in Temporal", described.GetWorkflowExecutionInfo().GetParentExecution().GetWorkflowId(), "r")

@@ -71,7 +71,8 @@ func (s scenario) calm(t *testing.T) (aftermath, []string) {
 	w := scenarioWorld(t).with(m.variable())
 	defer w.belay("server", "stop")
 	s.play(user{w})
-	return w.aftermath(), m.reached()
+	points := m.reached() // before the checker reaches more
+	return w.aftermath(), points
 }
 
 // TestMatrixPoints kills whichever process reaches a point, in the first scenario that does.

@@ -6,14 +6,14 @@ import (
 	"errors"
 	"time"
 
-	"github.com/belay/belay/internal/cluster"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"go.temporal.io/sdk/client"
 	"go.uber.org/fx"
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/activities"
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/dispatch"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/lockfile"
@@ -21,6 +21,7 @@ import (
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/browser"
 	"github.com/belay/belay/internal/providers/mcp"
+	"github.com/belay/belay/internal/registry"
 	"github.com/belay/belay/internal/relay"
 	"github.com/belay/belay/internal/runtime"
 	"github.com/belay/belay/internal/step"
@@ -36,32 +37,23 @@ func Module(opts Options) fx.Option {
 	opts.Queue = cmp.Or(opts.Queue, step.Queue)
 	return fx.Module("worker",
 		fx.Supply(opts, fx.Private),
-		fx.Provide(fx.Private, claimQueue, openStore, environments, newFeed, newTelemetry, newRuntime, newRelay, newReconciler),
+		fx.Provide(fx.Private, claimQueue, openStore, environments, newFeed, newTelemetry, newRuntime, newRelay, newQueues, newReconciler),
+		activities.Module(),
 		fx.Invoke(serve),
 	)
 }
 
-// self is who a worker is.
-type self struct {
-	// name is empty outside a cluster.
-	name, queue string
-}
-
-// identity names a worker to Temporal. It is the same across restarts, so that
-// a worker can take back at once whatever it was doing.
-func (me self) identity() string { return cmp.Or(me.name, "belay") + "@" + me.queue }
-
 // claimQueue opens the home, as the one worker that it has for its queue.
-func claimQueue(life fx.Lifecycle, opts Options) (_ home.Dir, me self, _ error) {
-	if me.queue = opts.Queue; !step.ValidName(opts.Queue) {
-		return "", me, belay.Invalid("the queue %q will not do: %s", opts.Queue, step.NameRule)
+func claimQueue(life fx.Lifecycle, opts Options) (_ home.Dir, post step.Post, _ error) {
+	if post = (step.Post{Queue: opts.Queue, Concurrency: opts.Concurrency, Drain: opts.Drain}); !step.ValidName(opts.Queue) {
+		return "", post, belay.Invalid("the queue %q will not do: %s", opts.Queue, step.NameRule)
 	}
 	if opts.Concurrency < 0 || opts.Drain < 0 {
-		return "", me, belay.Invalid("a worker's concurrency and its time to drain cannot be negative")
+		return "", post, belay.Invalid("a worker's concurrency and its time to drain cannot be negative")
 	}
 	dir, err := home.Open(opts.Home)
 	if err != nil {
-		return "", me, err
+		return "", post, err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
@@ -70,17 +62,17 @@ func claimQueue(life fx.Lifecycle, opts Options) (_ home.Dir, me self, _ error) 
 		err = belay.Invalid("the queue %q has a worker already in %s; give this one a queue of its own, or in a cluster a home of its own", opts.Queue, dir)
 	}
 	if err != nil {
-		return "", me, err
+		return "", post, err
 	}
 	life.Append(fx.StopHook(lock.Close))
 	if cluster.Joined() {
-		me.name, err = dir.WorkerName()
+		post.Worker, err = dir.WorkerName()
 	}
-	return dir, me, err
+	return dir, post, err
 }
 
 func openStore(life fx.Lifecycle, dir home.Dir, c client.Client) (*store.Store, error) {
-	s, err := store.Open(context.Background(), cluster.Store(dir))
+	s, err := store.Open(context.Background(), cluster.Store(dir.Store()))
 	if err == nil {
 		s.Stir = dispatch.Stirrer(func(context.Context) (client.Client, error) { return c, nil })
 		life.Append(fx.StopHook(s.Close))
@@ -88,29 +80,29 @@ func openStore(life fx.Lifecycle, dir home.Dir, c client.Client) (*store.Store, 
 	return s, err
 }
 
-func environments(dir home.Dir, opts Options) (*belay.Registry, error) {
-	registry, err := providers.Environments(dir)
+func environments(dir home.Dir, opts Options) (*registry.Registry, error) {
+	known, err := providers.Environments(dir)
 	for name, env := range opts.Environments {
-		if registry.Replace(name, env) != nil {
-			err = errors.Join(err, registry.Register(name, env))
+		if known.Replace(name, env) != nil {
+			err = errors.Join(err, known.Register(name, env))
 		}
 	}
-	return registry, err
+	return known, err
 }
 
-func newFeed(life fx.Lifecycle, s *store.Store, dir home.Dir, me self, opts Options, log *zap.Logger) (*observe.Feed, error) {
+func newFeed(life fx.Lifecycle, s *store.Store, dir home.Dir, post step.Post, opts Options, log *zap.Logger) (*observe.Feed, error) {
 	observers := []observe.Observer{observe.Notifier(s, dir, log)}
 	for _, o := range opts.Observers {
 		observers = append(observers, observe.Observer{Observer: o})
 	}
-	feed, err := observe.New(s, me.name, observers, log)
+	feed, err := observe.New(s, post.Worker, observers, log)
 	if err != nil {
 		return nil, err
 	}
 	life.Append(fx.StartStopHook(func(ctx context.Context) error {
 		runs, err := s.Unobserved(ctx)
 		for _, run := range runs {
-			if run.Queue == opts.Queue && run.Worker == me.name {
+			if run.Queue == opts.Queue && run.Worker == post.Worker {
 				err = errors.Join(err, feed.Follow(ctx, run))
 			}
 		}
@@ -132,9 +124,9 @@ func newTelemetry(life fx.Lifecycle, s *store.Store, m metrics, log *zap.Logger)
 	return t, err
 }
 
-func newRuntime(dir home.Dir, me self, s *store.Store, registry *belay.Registry, feed *observe.Feed, t *telemetry.Telemetry, opts Options, log *zap.Logger) (*runtime.Runtime, error) {
+func newRuntime(dir home.Dir, post step.Post, s *store.Store, known *registry.Registry, feed *observe.Feed, t *telemetry.Telemetry, opts Options, log *zap.Logger) (*runtime.Runtime, error) {
 	return runtime.New(runtime.Options{
-		Home: dir, Worker: me.name, Store: s, Environments: registry, Dial: providers.Dial, Connect: mcp.Open, Browse: browser.Open, StartAgent: providers.StartAgent,
+		Home: dir, Worker: post.Worker, Store: s, Environments: known, Dial: providers.Dial, Connect: mcp.Open, Browse: browser.Open, StartAgent: providers.StartAgent,
 		Tools: opts.Tools, Hooks: opts.Hooks, Begun: feed.Follow, Telemetry: t, Log: log,
 	})
 }

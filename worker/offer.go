@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/belay/belay/internal/dispatch"
-
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/operatorservice/v1"
 	"go.temporal.io/api/serviceerror"
@@ -14,9 +12,10 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 
-	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/dispatch"
 	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/registry"
 	"github.com/belay/belay/internal/runtime"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
@@ -28,7 +27,7 @@ type offerer struct {
 	fx.In
 	Home         home.Dir
 	Store        *store.Store
-	Environments *belay.Registry
+	Environments *registry.Registry
 	Runtime      *runtime.Runtime
 	Options      Options
 }

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/belay/belay/internal/clock"
-
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
@@ -16,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/clock"
 	"github.com/belay/belay/internal/dispatch"
 	"github.com/belay/belay/internal/runtime"
 	"github.com/belay/belay/internal/step"
@@ -32,15 +31,15 @@ const (
 // recorded run whose workflow never started, an order that it never heard of,
 // and an open run whose workflow was terminated, which runs no code.
 type reconciler struct {
-	self
+	step.Post
 	client  client.Client
 	store   *store.Store
 	runtime *runtime.Runtime
 	log     *zap.Logger
 }
 
-func newReconciler(me self, c client.Client, s *store.Store, r *runtime.Runtime, log *zap.Logger) *reconciler {
-	return &reconciler{me, c, s, r, log}
+func newReconciler(post step.Post, c client.Client, s *store.Store, r *runtime.Runtime, log *zap.Logger) *reconciler {
+	return &reconciler{post, c, s, r, log}
 }
 
 // run looks at every open run once, and from then on only at suspects, so that
@@ -48,12 +47,9 @@ func newReconciler(me self, c client.Client, s *store.Store, r *runtime.Runtime,
 func (r *reconciler) run(ctx context.Context) {
 	r.each(ctx, r.store.OpenRuns, r.mend)
 	for clock.Sleep(ctx, reconcileEvery) == nil {
-		if r.name != "" {
-			if mine, _ := r.store.TakeTurn(ctx, r.queue, reconcileEvery); !mine {
-				continue
-			}
+		if r.Worker == "" || r.store.TakeTurn(ctx, "reconcile "+r.Queue, reconcileEvery) {
+			r.each(ctx, r.suspects, r.mend)
 		}
-		r.each(ctx, r.suspects, r.mend)
 	}
 }
 
@@ -65,7 +61,7 @@ func (r *reconciler) suspects(ctx context.Context) ([]store.Run, error) {
 		_, unheard := run.Nudge()
 		return !unheard && run.Step.Fence != "" && time.Since(run.Updated) < reconcileEvery
 	})
-	broken, listErr := dispatch.Broken(ctx, r.client, r.queue, time.Now().Add(-listLag))
+	broken, listErr := dispatch.Broken(ctx, r.client, r.Queue, time.Now().Add(-listLag))
 	for _, id := range broken {
 		if run, err := r.store.Run(ctx, id); err == nil && run.Status == belay.Waiting {
 			runs = append(runs, run)
@@ -119,13 +115,13 @@ func (r *reconciler) reclaim(ctx context.Context) {
 	held := func(ctx context.Context) ([]store.Run, error) {
 		runs, err := r.store.OpenRuns(ctx)
 		return slices.DeleteFunc(runs, func(run store.Run) bool {
-			return run.Status == belay.Waiting && run.Head.Next.Kind == step.Wait || run.Worker != r.name && run.Worker != ""
+			return run.Status == belay.Waiting && run.Head.Next.Kind == step.Wait || run.Worker != r.Worker && run.Worker != ""
 		}), err
 	}
 	r.each(ctx, held, func(ctx context.Context, run store.Run, w dispatch.Workflow) error {
 		var err error
 		for activity, holder := range w.Busy {
-			if holder == r.identity() {
+			if holder == r.Identity() {
 				err = errors.Join(err, r.client.CompleteActivityByID(ctx, dispatch.Namespace(), run.ID, w.RunID, activity, nil, lost))
 			}
 		}
@@ -148,7 +144,7 @@ func (r *reconciler) each(ctx context.Context, list func(context.Context) ([]sto
 	warn("", err)
 	var group errgroup.Group
 	group.SetLimit(8)
-	for _, run := range slices.DeleteFunc(runs, func(run store.Run) bool { return run.Queue != r.queue }) {
+	for _, run := range slices.DeleteFunc(runs, func(run store.Run) bool { return run.Queue != r.Queue }) {
 		group.Go(func() error {
 			w, err := dispatch.Describe(ctx, r.client, run)
 			if err == nil {

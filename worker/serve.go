@@ -13,10 +13,8 @@ import (
 	"go.uber.org/fx"
 	"go.uber.org/zap"
 
-	"github.com/belay/belay/activities"
 	"github.com/belay/belay/internal/clock"
 	"github.com/belay/belay/internal/observe"
-	"github.com/belay/belay/internal/relay"
 	"github.com/belay/belay/internal/runtime"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
@@ -32,12 +30,11 @@ const (
 // A servant is a worker's parts.
 type servant struct {
 	fx.In
-	Self       self
-	Options    Options
+	Post       step.Post
+	Queues     []temporalworker.Worker
 	Client     client.Client
 	Store      *store.Store
 	Runtime    *runtime.Runtime
-	Relay      relay.Relay
 	Feed       *observe.Feed
 	Reconciler *reconciler
 	Log        *zap.Logger
@@ -48,61 +45,68 @@ func serve(life fx.Lifecycle, s servant, offer offerer) {
 	life.Append(fx.StartHook(func(ctx context.Context) error { return addSearchAttributes(ctx, s.Client, s.Log) }))
 	life.Append(fx.StartHook(offer.publish))
 	life.Append(fx.StartHook(s.Reconciler.reclaim))
-	life.Append(s.poll())
+	life.Append(fx.StartStopHook(s.poll, s.drain))
 	life.Append(background(s.Reconciler.run))
-	if s.Self.name != "" {
+	if s.Post.Worker != "" {
 		life.Append(background(s.tidy))
 	}
 }
 
-// poll takes work from the worker's queue, and in a cluster from one of its own too.
-func (s servant) poll() fx.Hook {
+// newQueues returns a Temporal worker for the queue, and in a cluster one for the worker's own too.
+func newQueues(c client.Client, post step.Post) []temporalworker.Worker {
 	options := temporalworker.Options{
-		Identity:     s.Self.identity(),
+		Identity:     post.Identity(),
 		Interceptors: []interceptor.WorkerInterceptor{workflows.Interceptor()},
 		// After draining, steps need time to record that they were cut short.
-		WorkerStopTimeout:            s.Options.Drain + 15*time.Second,
+		WorkerStopTimeout:            post.Drain + 15*time.Second,
 		MaxHeartbeatThrottleInterval: 2 * time.Second,
 		// A busy machine can starve a workflow for longer than the default second.
 		DeadlockDetectionTimeout: 10 * time.Second,
 	}
-	queues := []temporalworker.Worker{temporalworker.New(s.Client, s.Self.queue, options)}
-	workflows.Register(queues[0])
-	if options.DisableWorkflowWorker = true; s.Self.name != "" {
-		queues = append(queues, temporalworker.New(s.Client, step.OwnQueue(s.Self.queue, s.Self.name), options))
+	shared := temporalworker.New(c, post.Queue, options)
+	if workflows.Register(shared); post.Worker == "" {
+		return []temporalworker.Worker{shared}
 	}
-	activities.Register(activities.Options{
-		Step: s.Runtime.Step, Checkpoint: s.Runtime.Checkpoint, Relay: s.Relay.Do,
-		Worker: s.Self.name, Queue: s.Self.queue, Concurrency: s.Options.Concurrency, Drain: s.Options.Drain,
-	}, queues...)
+	options.DisableWorkflowWorker = true
+	return []temporalworker.Worker{shared, temporalworker.New(c, post.OwnQueue(), options)}
+}
 
-	return fx.StartStopHook(func() (err error) {
-		for _, queue := range queues {
-			err = cmp.Or(err, queue.Start())
-		}
-		return err
-	}, func() {
-		var stopped sync.WaitGroup
-		for _, queue := range queues {
-			stopped.Go(queue.Stop)
-		}
-		stopped.Wait()
-	})
+func (s servant) poll() (err error) {
+	for _, queue := range s.Queues {
+		err = cmp.Or(err, queue.Start())
+	}
+	return err
+}
+
+func (s servant) drain() {
+	var stopped sync.WaitGroup
+	for _, queue := range s.Queues {
+		stopped.Go(queue.Stop)
+	}
+	stopped.Wait()
 }
 
 // tidy sees to what the moves of runs leave behind in a cluster.
 func (s servant) tidy(ctx context.Context) {
 	for clock.Sleep(ctx, tidyEvery) == nil {
-		runs, err := s.Store.Unobserved(ctx)
-		for _, run := range runs {
-			if run.Queue == s.Self.queue && time.Since(run.Updated) > abandonment {
-				err = errors.Join(err, s.Feed.Follow(ctx, run))
-			}
-		}
-		if err := errors.Join(err, s.Runtime.Tidy(ctx)); err != nil && ctx.Err() == nil {
+		if err := errors.Join(s.adopt(ctx), s.Runtime.Tidy(ctx)); err != nil && ctx.Err() == nil {
 			s.Log.Warn("could not tidy up", zap.Error(err))
 		}
 	}
+}
+
+// adopt gives observers the last events of runs whose workers were lost before they could.
+func (s servant) adopt(ctx context.Context) error {
+	if !s.Store.TakeTurn(ctx, "adopt "+s.Post.Queue, abandonment) {
+		return nil
+	}
+	runs, err := s.Store.Unobserved(ctx)
+	for _, run := range runs {
+		if run.Queue == s.Post.Queue && time.Since(run.Updated) > abandonment {
+			err = errors.Join(err, s.Feed.Follow(ctx, run))
+		}
+	}
+	return err
 }
 
 // background runs a function for as long as the worker does.

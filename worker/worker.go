@@ -39,7 +39,8 @@ type Options struct {
 	// Tools are offered to every run, beside the built-in ones.
 	Tools []belay.Tool
 	// Hooks run in every run, after those of its profile.
-	Hooks     []belay.Hook
+	Hooks []belay.Hook
+	// Observers get the events of every run on the queue.
 	Observers []belay.Observer
 	// Environments are added to "sandbox" and "local", or replace them.
 	Environments map[string]belay.Environment

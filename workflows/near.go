@@ -15,7 +15,7 @@ import (
 const absence = 5 * time.Second
 
 // executeNear executes an activity on the worker that has a run's files, if that
-// is named and still there, and otherwise on any worker.
+// is named, there and able, and otherwise on any worker.
 func executeNear[In any](ctx workflow.Context, worker string, options workflow.ActivityOptions, name string, in In) workflow.Future {
 	anywhere := func(ctx workflow.Context) workflow.Future {
 		return workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), name, in)
@@ -24,16 +24,22 @@ func executeNear[In any](ctx workflow.Context, worker string, options workflow.A
 		return anywhere(ctx)
 	}
 	near := options
-	near.TaskQueue, near.ScheduleToStartTimeout = step.OwnQueue(workflow.GetInfo(ctx).TaskQueueName, worker), absence
+	near.TaskQueue, near.ScheduleToStartTimeout = step.Post{Worker: worker, Queue: workflow.GetInfo(ctx).TaskQueueName}.OwnQueue(), absence
 
 	outcome, settle := workflow.NewFuture(ctx)
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		activity := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, near), name, in)
-		var timeout *temporal.TimeoutError
-		if errors.As(activity.Get(ctx, nil), &timeout) && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START {
+		if turnedAway(activity.Get(ctx, nil)) {
 			activity = anywhere(ctx)
 		}
 		settle.Chain(activity)
 	})
 	return outcome
+}
+
+func turnedAway(err error) bool {
+	var timeout *temporal.TimeoutError
+	var failure *temporal.ApplicationError
+	return errors.As(err, &timeout) && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START ||
+		errors.As(err, &failure) && failure.Type() == step.ElsewhereType
 }

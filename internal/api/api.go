@@ -41,6 +41,7 @@ func Register(mux *http.ServeMux, client *starter.Client, version string) {
 	config.RejectUnknownQueryParameters = true
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer", Description: "BELAY_TOKEN, as `belay server env` prints it"}}
 	config.Security = []map[string][]string{{"token": {}}}
+	config.OnAddOperation = append(config.OnAddOperation, letResponsesGrow)
 
 	routes := http.NewServeMux()
 	s := &server{humago.New(routes, config), client, live.New(client)}
@@ -64,6 +65,31 @@ func Register(mux *http.ServeMux, client *starter.Client, version string) {
 	})
 	mux.Handle("/v1/", handler)
 	mux.Handle("/openapi.json", handler)
+}
+
+// letResponsesGrow keeps generated clients from refusing the fields of later releases.
+func letResponsesGrow(api *huma.OpenAPI, op *huma.Operation) {
+	var open func(*huma.Schema)
+	open = func(schema *huma.Schema) {
+		if schema != nil && schema.Ref != "" {
+			schema = api.Components.Schemas.SchemaFromRef(schema.Ref)
+		}
+		if schema == nil || schema.AdditionalProperties == true {
+			return
+		}
+		if schema.AdditionalProperties == false {
+			schema.AdditionalProperties = true
+		}
+		for _, property := range schema.Properties {
+			open(property)
+		}
+		open(schema.Items)
+	}
+	for _, response := range op.Responses {
+		for _, content := range response.Content {
+			open(content.Schema)
+		}
+	}
 }
 
 // exactID refuses the start of an id. A program that repeats a request about a

@@ -120,10 +120,7 @@ func (s *server) steeringRoutes() {
 		return c.Resume(ctx, in.ID, orZero(in.Body).changes())
 	})
 	handle(s, steering("cancel", "Ask a run to end"), func(ctx context.Context, in *Target) (belay.Run, error) {
-		if err := c.Cancel(ctx, in.ID); err != nil {
-			return belay.Run{}, err
-		}
-		return c.Get(ctx, in.ID)
+		return c.Cancel(ctx, in.ID)
 	})
 	handle(s, steering("approve", "Approve a call or a plan"), func(ctx context.Context, in *order[Approval]) (belay.Run, error) {
 		return c.Approve(ctx, in.ID, in.Body.Request)

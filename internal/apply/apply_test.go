@@ -47,7 +47,7 @@ func (s *story) apply() (conflicts string) {
 	testkit.Check(s.t, err)
 	testkit.Equal(s.t, "the directory after planning", testkit.Exactly(s.t, s.user), before)
 	for _, c := range plan.Conflicts {
-		conflicts += c.Path + ": " + c.Why + "\n"
+		conflicts += c.Path + ": " + c.Reason + "\n"
 	}
 	if conflicts == "" {
 		testkit.Check(s.t, plan.Execute(s.t.Context()))

@@ -30,7 +30,7 @@ type Request struct {
 }
 
 // A Conflict is a path where the user's changes and the run's cannot both stand.
-type Conflict struct{ Path, Why string }
+type Conflict struct{ Path, Reason string }
 
 // A Plan is all that applying would do. Making one changes nothing.
 type Plan struct {

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/belay/belay/internal/crash"
-
 	"github.com/belay/belay/internal/snapshot"
 	"github.com/belay/belay/internal/store"
 )

@@ -55,7 +55,7 @@ that git ignores are left out. It is safe to apply again.`,
 
 func (a *app) printConflicts(applied starter.Applied) {
 	for _, c := range applied.Conflicts {
-		a.log.Printf(view.Red, "conflict in %s: %s", view.Path(c.Path), c.Why)
+		a.log.Printf(view.Red, "conflict in %s: %s", view.Path(c.Path), c.Reason)
 	}
 	a.log.Printf(view.Plain, "Nothing was changed. Undo or stash your edits there and apply again, or add --branch NAME to merge with git.")
 }

@@ -11,11 +11,10 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/belay/belay/internal/crash"
-
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/crash"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/server"
 	"github.com/belay/belay/internal/view"

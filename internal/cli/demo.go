@@ -7,11 +7,10 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/belay/belay/internal/cluster"
-
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/demo"
 	"github.com/belay/belay/internal/disk"
 	"github.com/belay/belay/internal/home"

@@ -6,9 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/belay/belay/internal/cluster"
-
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/server"
 	"github.com/belay/belay/internal/view"

@@ -91,12 +91,17 @@ func (a *app) profilesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if a.json {
-				return printJSON(profiles)
+			type entry struct {
+				Name        string `json:"name"`
+				Description string `json:"description"`
 			}
+			var entries []entry
 			var rows [][2]string
 			for _, p := range profiles {
-				rows = append(rows, [2]string{p.Name, text.Line(p.Description, 100)})
+				entries, rows = append(entries, entry{p.Name, p.Description}), append(rows, [2]string{p.Name, text.Line(p.Description, 100)})
+			}
+			if a.json {
+				return printJSON(entries)
 			}
 			a.out.Suggest(rows...)
 			a.log.Printf(view.Dim, "add your own as NAME.yaml in %s", a.home.Profiles())

@@ -10,13 +10,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/cluster"
-	"github.com/belay/belay/internal/crash"
-
 	"github.com/spf13/cobra"
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cluster"
+	"github.com/belay/belay/internal/crash"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/server"
 	"github.com/belay/belay/internal/view"

@@ -97,7 +97,7 @@ func (a *app) cancelCommand() *cobra.Command {
 		Args:  cobra.ExactArgs(1),
 		RunE: a.withClient(func(ctx context.Context, args []string) error {
 			a.anyBuild = true
-			if err := a.client.Cancel(ctx, args[0]); err != nil {
+			if _, err := a.client.Cancel(ctx, args[0]); err != nil {
 				return err
 			}
 			run, err := a.awaitEnd(ctx, args[0])

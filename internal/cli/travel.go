@@ -76,7 +76,7 @@ A call that is running is not part of it: a fork from the checkpoint runs that
 call from its start.`,
 		Args: cobra.ExactArgs(2),
 		RunE: a.withClient(func(ctx context.Context, args []string) error {
-			checkpoint, err := a.client.Name(ctx, args[0], args[1])
+			checkpoint, err := a.client.Checkpoint(ctx, args[0], args[1])
 			if err != nil {
 				return err
 			}

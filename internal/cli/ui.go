@@ -9,14 +9,13 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/belay/belay/internal/cluster"
-	"github.com/belay/belay/internal/server"
-
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/door"
+	"github.com/belay/belay/internal/server"
 	"github.com/belay/belay/internal/view"
 )
 

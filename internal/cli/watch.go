@@ -4,11 +4,10 @@ import (
 	"context"
 	"iter"
 
-	"github.com/belay/belay/internal/cluster"
-
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/view"
 	"github.com/belay/belay/starter"
@@ -57,7 +56,8 @@ func (a *app) lsCommand() *cobra.Command {
 func (a *app) logsCommand() *cobra.Command {
 	var follow, own bool
 	var after uint32
-	cmd := &cobra.Command{
+	var cmd *cobra.Command
+	cmd = &cobra.Command{
 		Use:   "logs ID",
 		Short: "Show what a run and its children said and did",
 		Args:  cobra.ExactArgs(1),
@@ -72,7 +72,7 @@ func (a *app) logsCommand() *cobra.Command {
 			}
 			events := a.client.Family(ctx, run.ID, starter.Cursor{}, follow)
 			// A number can say only how far one log has been read.
-			if own = own || after > 0; own && follow {
+			if own = own || cmd.Flags().Changed("after"); own && follow {
 				events = a.client.Follow(ctx, run.ID, int64(after))
 			} else if own {
 				events = a.client.Events(ctx, run.ID, int64(after))

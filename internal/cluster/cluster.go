@@ -8,7 +8,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/store"
 )
 
@@ -21,7 +20,7 @@ const (
 // Joined reports whether this process is a part of a cluster.
 func Joined() bool { return strings.TrimSpace(os.Getenv(DatabaseVariable)) != "" }
 
-// Store returns where the runs are: with the cluster, or else in the home.
-func Store(dir home.Dir) store.Location {
-	return store.Location{Dir: dir.Store(), Database: strings.TrimSpace(os.Getenv(DatabaseVariable)), Bucket: strings.TrimSpace(os.Getenv(BucketVariable))}
+// Store returns where the runs are: with the cluster, or else in dir.
+func Store(dir string) store.Location {
+	return store.Location{Dir: dir, Database: strings.TrimSpace(os.Getenv(DatabaseVariable)), Bucket: strings.TrimSpace(os.Getenv(BucketVariable))}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/agent"
+	"github.com/belay/belay/internal/cluster"
 )
 
 // CheckAgent checks that a profile's outside agent, if it has one, is installed and can use its models.
@@ -21,8 +22,9 @@ func CheckAgent(p belay.Profile, models []Model) error {
 	if err != nil {
 		return err
 	}
-	// An image, a setup command or the project itself may bring the program.
-	if _, err := exec.LookPath(a.Command); err != nil && p.Image == "" && len(p.Setup) == 0 && !strings.Contains(a.Command, "/") {
+	// A cluster's workers, an image, a setup command or the project itself may bring the program.
+	elsewhere := cluster.Joined() || p.Image != "" || len(p.Setup) > 0 || strings.Contains(a.Command, "/")
+	if _, err := exec.LookPath(a.Command); err != nil && !elsewhere {
 		return belay.Invalid("the agent %s is not installed: %s is not on your PATH. %s", p.Agent, a.Command, strings.TrimSuffix("Install it with: "+a.Install, "Install it with: "))
 	}
 	switch {

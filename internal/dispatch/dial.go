@@ -8,15 +8,14 @@ import (
 	"net"
 	"time"
 
-	"github.com/belay/belay"
-	"github.com/belay/belay/internal/cluster"
-
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/home"
 )
 

@@ -9,13 +9,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/belay/belay/internal/cluster"
-	"github.com/belay/belay/internal/text"
-
 	"go.temporal.io/api/enums/v1"
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/dispatch"
 	"github.com/belay/belay/internal/home"
@@ -26,6 +24,7 @@ import (
 	"github.com/belay/belay/internal/snapshot"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
+	"github.com/belay/belay/internal/text"
 	"github.com/belay/belay/internal/tools"
 )
 
@@ -107,7 +106,7 @@ func checkStore(ctx context.Context, dir home.Dir, offer *store.Offer) Check {
 	if full := dir.Full(); full != "" {
 		return failed(errors.New(full), "free some space")
 	}
-	s, err := store.Open(ctx, cluster.Store(dir))
+	s, err := store.Open(ctx, cluster.Store(dir.Store()))
 	if err == nil {
 		defer s.Close()
 		err = s.Probe(ctx)

@@ -10,13 +10,12 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/belay/belay/internal/crash"
-
 	"go.temporal.io/server/common/config"
 	sqliteplugin "go.temporal.io/server/common/persistence/sql/sqlplugin/sqlite"
 	sqliteschema "go.temporal.io/server/schema/sqlite"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/belay/belay/internal/crash"
 	"github.com/belay/belay/internal/disk"
 	"github.com/belay/belay/internal/home"
 )

@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"github.com/belay/belay/internal/crash"
-
 	"github.com/belay/belay/internal/disk"
 	"github.com/belay/belay/internal/text"
 )

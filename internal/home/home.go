@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/disk"
 	"github.com/belay/belay/internal/lockfile"
 )
@@ -57,6 +58,14 @@ func (d Dir) join(parts ...string) string {
 	return filepath.Join(string(d), filepath.Join(parts...))
 }
 
+// cache keeps a cluster's caches apart, since each store's gc removes what its own runs do not need.
+func (d Dir) cache(name string) string {
+	if cluster.Joined() {
+		return d.join("cluster", name)
+	}
+	return d.join(name)
+}
+
 // Config is the path of the user's settings.
 func (d Dir) Config() string { return d.join("config.yaml") }
 
@@ -94,19 +103,19 @@ func (d Dir) KeeperLock() string { return d.join("keeper.lock") }
 func (d Dir) ApplyLock() string { return d.join("apply.lock") }
 
 // Workspaces is the directory that holds one [Workspace] for each run.
-func (d Dir) Workspaces() string { return d.join("workspaces") }
+func (d Dir) Workspaces() string { return d.cache("workspaces") }
 
 // Workspace is the directory of a run's files and scratch space.
 func (d Dir) Workspace(run string) Workspace { return Workspace(filepath.Join(d.Workspaces(), run)) }
 
 // Sources is the directory that holds one [Dir.Source] for each source.
-func (d Dir) Sources() string { return d.join("sources") }
+func (d Dir) Sources() string { return d.cache("sources") }
 
 // Source is the directory of the caches for one directory or repository.
 func (d Dir) Source(source string) string { return filepath.Join(d.Sources(), Key(source)) }
 
 // Images is the directory of unpacked images and skills, each named by its snapshot.
-func (d Dir) Images() string { return d.join("images") }
+func (d Dir) Images() string { return d.cache("images") }
 
 // Temp is the directory that holds each [Dir.MakeTemp].
 func (d Dir) Temp() string { return d.join("tmp") }

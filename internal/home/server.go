@@ -14,7 +14,7 @@ import (
 // Namespace is the Temporal namespace of the embedded server.
 const Namespace = "default"
 
-// A Server describes the process that serves a home.
+// A Server describes the process that serves a home. `belay server status --json` prints it, so its keys are public.
 type Server struct {
 	PID int `json:"pid"`
 	// Ready is false until the server accepts runs.

@@ -22,8 +22,8 @@ import (
 
 // A run's metadata says that it came through MCP, and what it was allowed.
 const (
-	viaKey, viaValue       = "via", "mcp"
-	profileKey, networkKey = "mcp_profile", "mcp_network"
+	viaKey, viaValue       = "belay.via", "mcp"
+	profileKey, networkKey = "belay.profile", "belay.network"
 )
 
 const auditProfile = "ui-audit"

@@ -165,7 +165,7 @@ func (s *server) mayDrive(run belay.Run) error {
 func (s *server) cancel(ctx context.Context, _ *mcp.CallToolRequest, in Naming) (*mcp.CallToolResult, Task, error) {
 	run, err := s.find(ctx, in.TaskID)
 	if err == nil {
-		err = s.client.Cancel(ctx, run.ID)
+		run, err = s.client.Cancel(ctx, run.ID)
 	}
 	if err == nil {
 		run, err = s.await(ctx, run, 30*time.Second)

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/belay/belay"
 	"github.com/belay/belay/internal/agent"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/home"
@@ -18,11 +17,12 @@ import (
 	"github.com/belay/belay/internal/providers/local"
 	"github.com/belay/belay/internal/providers/openai"
 	"github.com/belay/belay/internal/providers/sandbox"
+	"github.com/belay/belay/internal/registry"
 )
 
 // Environments returns a registry that holds "sandbox" and "local".
-func Environments(dir home.Dir) (*belay.Registry, error) {
-	r := new(belay.Registry)
+func Environments(dir home.Dir) (*registry.Registry, error) {
+	r := new(registry.Registry)
 	return r, errors.Join(r.Register("sandbox", sandbox.Environment{Hidden: string(dir)}), r.Register("local", local.Environment{}))
 }
 

@@ -65,9 +65,9 @@ func (r Relay) carryOut(ctx context.Context, signal step.Signal) error {
 	case "pause":
 		_, err = r.Client.Pause(ctx, id)
 	case "resume":
-		_, err = r.Client.Resume(ctx, id, starter.Changes{Model: in.Model})
+		_, err = r.Client.Resume(ctx, id, starter.Changes{Prompt: in.Text, Model: in.Model, Profile: in.Profile})
 	case "cancel":
-		err = r.Client.Cancel(ctx, id)
+		_, err = r.Client.Cancel(ctx, id)
 	case "approve":
 		_, err = r.Client.Approve(ctx, id, in.Request)
 	case "deny":

@@ -51,7 +51,8 @@ func (w *work) race(ctx context.Context) (step.Result, error) {
 	w.state, w.messages, w.retakes = won, w.seat.transcript.Messages, true
 	w.events = append(w.events, belay.ChildFinished{Run: winner.ID, Status: winner.Status, Merged: true}, *winner.Verdict)
 	w.brief.Profile.Model, w.brief.Profile.Agent, w.winnerID = winner.Model, winner.Agent, winner.ID
-	if err := w.hold(ctx); err != nil {
+	ctx, err = w.hold(ctx)
+	if err != nil {
 		return step.Result{}, err
 	}
 	settings, err := w.brief.Settle(ctx, w.batch)

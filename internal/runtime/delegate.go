@@ -101,7 +101,8 @@ func (w *work) childBrief(name string) state.Brief {
 
 // beget adds a child to the commit. It starts from a state, and a task if that has no conversation.
 func (w *work) beget(ctx context.Context, relation belay.Relation, brief state.Brief, start state.State, task string) (id string, _ error) {
-	if err := w.hold(ctx); err != nil {
+	ctx, err := w.hold(ctx)
+	if err != nil {
 		return "", err
 	}
 	if left, limited := w.timeLeft(); limited && (brief.Profile.Limits.Time == 0 || left < brief.Profile.Limits.Time) {

@@ -42,16 +42,18 @@ type setback struct {
 	stalled bool
 	// quiet keeps a setback that comes again and again out of the log.
 	quiet bool
+	// local says that another worker may not have it.
+	local bool
 }
 
 // waitFor is the setback that only a person can put right.
 func waitFor(reason string) *setback {
-	return &setback{status: belay.Waiting, reason: reason, after: lookAgain, quiet: true}
+	return &setback{status: belay.Waiting, reason: reason, after: lookAgain, quiet: true, local: true}
 }
 
 // misconfigured is the setback of a model that this worker lacks a key or a setting for.
 func misconfigured(err error) *setback {
-	return waitFor(fmt.Sprintf("on the server, %v; then run `belay server stop` and `belay server start`", err))
+	return waitFor(fmt.Sprintf("on the worker, %v; then restart that (`belay server stop`, and `belay server start`)", err))
 }
 
 func (s *setback) Error() string { return s.reason }
@@ -104,7 +106,7 @@ func (w *work) giveUp(ctx context.Context, kind step.Kind, err error) (step.Resu
 	if err := w.attempt.Abort(ctx, abort); err != nil {
 		return step.Result{}, err
 	}
-	return step.Result{}, &step.RetryError{Reason: s.reason, After: s.after}
+	return step.Result{}, &step.RetryError{Reason: s.reason, After: s.after, Local: s.local}
 }
 
 // judge decides what an error means for the run.
@@ -118,9 +120,9 @@ func (w *work) judge(err error) setback {
 	w.log.Warn("step failed", zap.String("run", w.run.ID), zap.Int("step", w.run.Step.Number), zap.Error(err))
 	switch {
 	case store.IsFull(err):
-		return setback{status: belay.Running, reason: "the disk is full: " + err.Error()}
+		return setback{status: belay.Running, reason: "the disk is full: " + err.Error(), local: true}
 	case store.IsDown(err):
-		return setback{status: belay.Running, reason: "the store does not answer: " + err.Error()}
+		return setback{status: belay.Running, reason: "the store does not answer: " + err.Error(), local: true}
 	case errors.Is(err, store.ErrDamaged):
 		return setback{status: belay.Failed, reason: err.Error() + "; `belay check` says more"}
 	case errors.Is(err, belay.ErrInvalid):

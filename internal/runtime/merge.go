@@ -116,7 +116,7 @@ func (w *work) applyFiles(ctx context.Context, req apply.Request) (obstacles []s
 	plan, err := apply.Prepare(ctx, root, req)
 	if err == nil && len(plan.Conflicts) > 0 {
 		for _, conflict := range plan.Conflicts {
-			obstacles = append(obstacles, fmt.Sprintf("%q has a conflict: %s", conflict.Path, strings.ReplaceAll(conflict.Why, "the run", "the child")))
+			obstacles = append(obstacles, fmt.Sprintf("%q has a conflict: %s", conflict.Path, strings.ReplaceAll(conflict.Reason, "the run", "the child")))
 		}
 		return obstacles, nil
 	}

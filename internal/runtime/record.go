@@ -118,8 +118,8 @@ func (v *visit) settle(ctx context.Context) (taken string, err error) {
 	if v.state.Agent.Conversation == "" {
 		return "", nil
 	}
-	if err := cmp.Or(clock.Sleep(ctx, v.agent.Settle), v.hold(ctx)); err != nil {
-		return "", err
+	if err = clock.Sleep(ctx, v.agent.Settle); err == nil {
+		ctx, err = v.hold(ctx)
 	}
 	for try, last := 0, "?"; err == nil && taken != last && try < 20; try++ {
 		last = taken

@@ -12,15 +12,15 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/belay/belay/internal/crash"
-
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/agent"
 	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/crash"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/registry"
 	"github.com/belay/belay/internal/step"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/telemetry"
@@ -33,7 +33,7 @@ type Options struct {
 	// Worker is this one's name in a cluster, and is empty outside one.
 	Worker       string
 	Store        *store.Store
-	Environments *belay.Registry
+	Environments *registry.Registry
 	// Dial returns the client for a wire format, Connect an MCP server, and Browse a browser.
 	Dial       func(config.Format, model.Endpoint) model.Client
 	Connect    func(name string, spec belay.MCPServer, place tools.Place) tools.Server
@@ -53,7 +53,7 @@ type Runtime struct {
 	home         home.Dir
 	worker       string
 	store        *store.Store
-	environments *belay.Registry
+	environments *registry.Registry
 	dial         func(config.Format, model.Endpoint) model.Client
 	connect      func(string, belay.MCPServer, tools.Place) tools.Server
 	browse       func() tools.Server
@@ -104,6 +104,9 @@ func (r *Runtime) Step(ctx context.Context, kind step.Kind, in step.Input) (step
 	ctx = crash.In(ctx, string(kind))
 	crash.Point(ctx, "taken")
 	attempt, err := r.store.Begin(ctx, in.ID, r.worker)
+	if store.IsDown(err) {
+		err = &step.RetryError{Reason: err.Error(), After: lookAgain, Local: true}
+	}
 	if err != nil {
 		return step.Result{}, err
 	}
@@ -145,7 +148,7 @@ func withhold(run store.Run, err error) error {
 		return err
 	}
 	if retry, ok := errors.AsType[*step.RetryError](err); ok {
-		return &step.RetryError{Reason: step.Withheld, After: retry.After}
+		return &step.RetryError{Reason: step.Withheld, After: retry.After, Local: retry.Local}
 	}
 	return errors.New(step.Withheld)
 }
@@ -174,7 +177,7 @@ func (w *work) do(ctx context.Context, kind step.Kind, in step.Input) (step.Resu
 		_ = w.prepare(ctx, w.brief.Profile.Network) // the interrupted try may be what filled it
 	}
 	if full := w.home.Full(); full != "" {
-		return step.Result{}, &setback{status: belay.Running, reason: full, after: lookAgain, quiet: true}
+		return step.Result{}, &setback{status: belay.Running, reason: full, after: lookAgain, quiet: true, local: true}
 	}
 	switch kind { //nolint:exhaustive // Finish is above, and Wait is no step
 	case step.Model:

@@ -5,9 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/belay/belay/internal/crash"
-
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/crash"
 	"github.com/belay/belay/internal/store"
 )
 

@@ -5,10 +5,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/belay/belay/internal/crash"
-
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changeset"
+	"github.com/belay/belay/internal/crash"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/state"
 	"github.com/belay/belay/internal/step"
@@ -67,12 +66,12 @@ func (w *work) load(ctx context.Context) (err error) {
 	return cmp.Or(err, w.loadFamily(ctx))
 }
 
-// hold keeps objects from being swept until the step is over.
-func (w *work) hold(ctx context.Context) (err error) {
+// hold keeps objects from being swept until the step is over, and returns the context to write them with.
+func (w *work) hold(ctx context.Context) (_ context.Context, err error) {
 	if w.unhold == nil {
 		w.held, w.unhold, err = w.store.Hold(ctx)
 	}
-	return err
+	return store.Holding(ctx, w.held), err
 }
 
 func (w *work) release() {
@@ -127,10 +126,9 @@ func (w *work) commit(ctx context.Context, next step.Next) (step.Result, error) 
 	if err != nil {
 		return step.Result{}, err
 	}
-	if err := w.hold(ctx); err != nil {
+	if ctx, err = w.hold(ctx); err != nil {
 		return step.Result{}, err
 	}
-	ctx = context.WithoutCancel(w.held)
 	crash.Point(ctx, "worked")
 
 	known := w.seat.transcript

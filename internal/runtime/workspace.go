@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"os"
 	"slices"
-
-	"github.com/belay/belay/internal/crash"
+	"syscall"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changeset"
 	"github.com/belay/belay/internal/clock"
+	"github.com/belay/belay/internal/crash"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/hostenv"
 	"github.com/belay/belay/internal/secret"
@@ -152,12 +152,12 @@ func (w *work) keep(ctx context.Context, frozen string) (undone string, err erro
 // snapshot makes the files as they are part of the step's state. It waits out a
 // full disk or an outage of the store, which spares running the step again.
 func (w *work) snapshot(ctx context.Context) error {
-	for {
+	for needed := w.unhold != nil; ; {
 		// No run refers to the snapshot until the commit.
-		err := w.hold(ctx)
+		held, err := w.hold(ctx)
 		var taken string
 		if err == nil {
-			taken, err = w.seat.workspace.Snapshot(ctx)
+			taken, err = w.seat.workspace.Snapshot(held)
 		}
 		if err == nil && w.home.Full() == "" {
 			w.state.Workspace, w.seat.at = taken, taken
@@ -166,6 +166,9 @@ func (w *work) snapshot(ctx context.Context) error {
 		}
 		if err != nil && !store.IsFull(err) && !store.IsDown(err) {
 			return err
+		}
+		if needed { // by what the step has stored already
+			return cmp.Or(err, error(syscall.ENOSPC))
 		}
 		w.release() // so that gc can make room
 		if err := clock.Sleep(ctx, lookAgain); err != nil {

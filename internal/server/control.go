@@ -19,7 +19,7 @@ const pollEvery = 10 * time.Millisecond
 // Start returns once the home's server is ready. If there is none, it starts
 // one in the background, with this process's executable and variables.
 func Start(ctx context.Context, dir home.Dir) (home.Server, error) {
-	if _, state := dir.Server(); state == home.Stopped {
+	if _, state := dir.Server(); state == home.Stopped || state == home.Crashed {
 		if err := CheckStore(ctx, dir); err != nil {
 			return home.Server{}, err
 		}

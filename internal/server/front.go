@@ -9,9 +9,6 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/belay/belay/internal/cluster"
-	"github.com/belay/belay/internal/dispatch"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -19,6 +16,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay/internal/api"
+	"github.com/belay/belay/internal/cluster"
+	"github.com/belay/belay/internal/dispatch"
 	"github.com/belay/belay/internal/door"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/mcpserver"

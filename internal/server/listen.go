@@ -11,9 +11,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/belay/belay/internal/cluster"
-
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/door"
 	"github.com/belay/belay/internal/home"
 )

@@ -12,10 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/cluster"
-	"github.com/belay/belay/internal/crash"
-	"github.com/belay/belay/internal/store"
-
 	"go.temporal.io/sdk/client"
 	temporalworker "go.temporal.io/sdk/worker"
 	"go.uber.org/dig"
@@ -23,8 +19,11 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/belay/belay/internal/cluster"
+	"github.com/belay/belay/internal/crash"
 	"github.com/belay/belay/internal/dispatch"
 	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/worker"
 )
 
@@ -109,7 +108,7 @@ func Serve(ctx context.Context, dir home.Dir, engine Engine) error {
 
 // CheckStore opens the store, so that one from a later Belay is refused before anything is written.
 func CheckStore(ctx context.Context, dir home.Dir) error {
-	s, err := store.Open(ctx, cluster.Store(dir))
+	s, err := store.Open(ctx, cluster.Store(dir.Store()))
 	if err != nil {
 		return err
 	}

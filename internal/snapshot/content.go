@@ -17,7 +17,7 @@ import (
 // where its content says, so that an insertion or an append stores only the
 // chunks that it touches, and its object is the list of their hashes.
 const (
-	maxWhole = 1 << 20
+	maxWhole = 1 << 20 // readers go by this too, so it is a part of the format
 	minChunk = 512 << 10
 	maxChunk = 4 << 20
 	// Another polynomial would cut elsewhere, and store every large file again.

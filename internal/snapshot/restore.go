@@ -7,10 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/belay/belay/internal/crash"
-
 	"golang.org/x/sys/unix"
 
+	"github.com/belay/belay/internal/crash"
 	"github.com/belay/belay/internal/store"
 )
 

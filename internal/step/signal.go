@@ -34,7 +34,7 @@ func Signals() [][2]string {
 		{"send", `{"text": "…", "interrupt": false, "key": "…", "model": "…", "profile": "…"}`},
 		{"retry", `{"model": "…"}`},
 		{"pause", `{}`},
-		{"resume", `{}`},
+		{"resume", `{"text": "…", "model": "…", "profile": "…"}`},
 		{"cancel", `{}`},
 		{"approve", `{"request": "…"}`},
 		{"deny", `{"request": "…", "reason": "…"}`},

@@ -8,9 +8,6 @@ import "github.com/belay/belay"
 // Queue is the task queue of the stock worker.
 const Queue = "belay"
 
-// OwnQueue returns the task queue that only one worker of a cluster serves.
-func OwnQueue(queue, worker string) string { return queue + "@" + worker }
-
 // A Kind is a sort of step, and the name of its activity.
 type Kind string
 

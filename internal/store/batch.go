@@ -47,7 +47,12 @@ func (b *Batch) Put(ctx context.Context, data []byte) (Hash, error) {
 		return o.hash, err
 	}
 	if o.packed = pack(data); len(o.packed) > maxInline {
-		if err := patiently(ctx, func(ctx context.Context) error { return b.store.shelf.put(ctx, o.hash, o.packed) }); err != nil {
+		if err := patiently(ctx, func(ctx context.Context) error {
+			if err := b.store.checkShelf(ctx); err != nil {
+				return err
+			}
+			return b.store.shelf.put(ctx, o.hash, o.packed)
+		}); err != nil {
 			return Hash{}, fmt.Errorf("store object: %w", err)
 		}
 		o.packed = nil

@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/belay/belay/internal/crash"
-
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/crash"
 	"github.com/belay/belay/internal/step"
 )
 

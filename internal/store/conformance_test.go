@@ -60,10 +60,11 @@ func TestPostgreSQLAndS3(t *testing.T) {
 
 	t.Run("another bucket is refused", func(t *testing.T) {
 		at := fresh(t)
-		open(t, at)
-		at.Bucket += "-other"
-		_, err := store.Open(t.Context(), at)
-		testkit.Fails(t, err, "its large objects are in the bucket belay/")
+		testkit.Check(t, open(t, at).Probe(t.Context()))
+		_, err := open(t, store.Location{Database: at.Database, Bucket: at.Bucket + "-other"}).Delete(t.Context(), nil)
+		testkit.Fails(t, err, "not the one that has this database's objects")
+		_, err = open(t, store.Location{Database: fresh(t).Database, Bucket: at.Bucket}).Delete(t.Context(), nil)
+		testkit.Fails(t, err, "the objects of another database")
 	})
 	t.Run("a restart is waited out, and voids a hold", func(t *testing.T) {
 		s := open(t, fresh(t))
@@ -79,6 +80,9 @@ func TestPostgreSQLAndS3(t *testing.T) {
 		testkit.Check(t, <-appended)
 		_, err = attempt.Commit(held, store.Commit{})
 		testkit.Fails(t, err, "held the store was lost")
+		batch := s.NewBatch()
+		_, _ = batch.Put(held, []byte("swept meanwhile, for all we know"))
+		testkit.Fails(t, batch.Flush(store.Holding(t.Context(), held)), "held the store was lost")
 		testkit.Equal(t, "log", log(t, s), []string{"1 0 run.started", "2 1 text.delta"})
 	})
 }

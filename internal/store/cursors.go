@@ -20,7 +20,7 @@ func (s *Store) SetCursor(ctx context.Context, run, observer string, seq int64) 
 	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, `
 			INSERT INTO cursors (run, observer, seq) SELECT id, $2, $3 FROM runs WHERE id = $1
-			ON CONFLICT (run, observer) DO UPDATE SET seq = excluded.seq`, run, observer, seq)
+			ON CONFLICT (run, observer) DO UPDATE SET seq = excluded.seq WHERE cursors.seq < excluded.seq`, run, observer, seq)
 		return err
 	})
 }

@@ -73,7 +73,7 @@ func (s *Store) revise(ctx context.Context, fn func(context.Context, *revision) 
 
 // update changes a run atomically, and returns it as changed.
 func (s *Store) update(ctx context.Context, id string, fn func(context.Context, *edit) error) (Run, error) {
-	run := new(Run)
+	run := &Run{Run: belay.Run{ID: id}}
 	err := s.revise(ctx, func(ctx context.Context, r *revision) error {
 		e, err := r.open(ctx, id)
 		if err != nil {

@@ -26,8 +26,8 @@ var errLapsed = errors.New("the connection that held the store was lost")
 type leaseKey struct{}
 
 // Hold keeps every object from being swept until release is called. Hold the store
-// from before writing an object until a run refers to it, and make that last
-// write with the returned context, under which it fails if the hold was lost.
+// from before writing an object until a run refers to it, and write
+// with the returned context, under which that fails if the hold was lost.
 func (s *Store) Hold(ctx context.Context) (_ context.Context, release func(), _ error) {
 	return s.lockObjects(ctx, false)
 }
@@ -48,6 +48,11 @@ func (s *Store) lockObjects(ctx context.Context, exclusive bool) (context.Contex
 		return ctx, nil, err
 	}
 	return context.WithValue(ctx, leaseKey{}, l), l.release, nil
+}
+
+// Holding returns ctx under the hold that held is the context of.
+func Holding(ctx, held context.Context) context.Context {
+	return context.WithValue(ctx, leaseKey{}, held.Value(leaseKey{}))
 }
 
 func checkLease(ctx context.Context) error {

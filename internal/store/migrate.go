@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"embed"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 
@@ -19,33 +18,25 @@ var migrations embed.FS
 // migrate brings the database to the latest format. It writes nothing to one
 // that has that already, or a later one.
 func (s *Store) migrate(ctx context.Context) error {
+	migrator, err := s.migrator()
+	if err != nil {
+		return err
+	}
+	known := int64(len(migrator.ListSources()))
+	if current, err := single[int64](ctx, s.reader, `SELECT max(version_id) FROM goose_db_version`); err == nil && current == known {
+		return nil
+	}
 	l, err := s.db.lock(ctx, migrationLock, true)
 	if err != nil {
 		return err
 	}
 	defer l.release()
-
-	migrator, err := s.migrator()
-	if err != nil {
-		return err
-	}
-	current, known, err := migrator.GetVersions(ctx)
-	switch {
-	case err != nil:
-		return err
-	case current > known:
+	current, err := migrator.GetDBVersion(ctx)
+	if err == nil && current > known {
 		return fmt.Errorf("it has format %d, and this belay reads up to %d; upgrade belay", current, known)
-	case current < known:
-		if _, err := migrator.Up(ctx); err != nil {
-			return err
-		}
 	}
-	// With another bucket, old objects would seem lost and new ones would be.
-	shelf, err := single[string](ctx, s.reader, `SELECT shelf FROM facts`)
-	if errors.Is(err, sql.ErrNoRows) {
-		_, err = s.writer.ExecContext(ctx, `INSERT INTO facts (generation, shelf) VALUES ($1, $2)`, rand.Int64(), s.shelf.name())
-	} else if err == nil && shelf != s.shelf.name() {
-		err = fmt.Errorf("its large objects are in the bucket %s, and not in %s", shelf, s.shelf.name())
+	if err == nil {
+		_, err = migrator.Up(ctx)
 	}
 	return err
 }
@@ -67,6 +58,9 @@ func (s *Store) migrator() (*goose.Provider, error) {
 		all = append(all, goose.NewGoMigration(int64(i+1), &goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error {
 			defer crash.Point(ctx, "migrating")
 			_, err := tx.ExecContext(ctx, statements)
+			if err == nil && i == 0 {
+				_, err = tx.ExecContext(ctx, `INSERT INTO facts (generation, label) VALUES ($1, $2)`, rand.Int64(), NewID())
+			}
 			return err
 		}}, nil))
 	}

@@ -19,7 +19,9 @@ func (s *Store) Get(ctx context.Context, h Hash) ([]byte, error) {
 	err := patiently(ctx, func(ctx context.Context) error {
 		err := s.getObject.QueryRowContext(ctx, h).Scan(&packed)
 		if err == nil && packed == nil {
-			packed, err = s.shelf.get(ctx, h)
+			if err = s.checkShelf(ctx); err == nil {
+				packed, err = s.shelf.get(ctx, h)
+			}
 		}
 		return err
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"slices"
@@ -21,19 +22,25 @@ import (
 // can wait longer does so outside.
 const patience = time.Minute
 
-// errDown marks a failure that IsDown cannot tell by its type.
-var errDown = errors.New("it is unavailable")
+var errDown = errors.New("unavailable")
 
 // IsDown reports whether err came of a server of the store's, and may pass.
-func IsDown(err error) bool {
-	if failure, ok := errors.AsType[*pgconn.PgError](err); ok {
-		// Connection, deadlock, resources, shutdown; an idle transaction; a standby in a failover.
-		return slices.Contains([]string{"08", "40", "53", "57"}, failure.Code[:2]) || failure.Code == "25P03" || failure.Code == "25006"
-	}
+func IsDown(err error) bool { return errors.Is(err, errDown) || errors.Is(err, errLapsed) }
+
+// classify marks an error of the database's for IsDown.
+func classify(err error) error {
 	_, connecting := errors.AsType[*pgconn.ConnectError](err)
 	_, network := errors.AsType[*net.OpError](err)
-	return connecting || network || pgconn.SafeToRetry(err) || errors.Is(err, errDown) || errors.Is(err, errLapsed) ||
+	down := connecting || network || pgconn.SafeToRetry(err) ||
 		errors.Is(err, driver.ErrBadConn) || errors.Is(err, pgconn.ErrConnClosed) || errors.Is(err, io.ErrUnexpectedEOF)
+	if failure, ok := errors.AsType[*pgconn.PgError](err); ok {
+		// Connection, deadlock, resources, shutdown; an idle transaction; a standby in a failover.
+		down = slices.Contains([]string{"08", "40", "53", "57"}, failure.Code[:2]) || failure.Code == "25P03" || failure.Code == "25006"
+	}
+	if down && !IsDown(err) {
+		return fmt.Errorf("PostgreSQL is %w: %w", errDown, err)
+	}
+	return err
 }
 
 // IsFull reports whether err came of a full disk.
@@ -48,8 +55,8 @@ func IsFull(err error) bool {
 // a try: SQLite's driver spends a goroutine on each query that can be cancelled.
 func patiently(ctx context.Context, try func(context.Context) error) error {
 	for began, pause := time.Now(), 10*time.Millisecond; ctx.Err() == nil; pause = min(2*pause, time.Second) {
-		err := try(context.WithoutCancel(ctx))
-		if err == nil || !IsDown(err) || errors.Is(err, errLapsed) || time.Since(began) > patience || clock.Sleep(ctx, pause) != nil {
+		err := classify(try(context.WithoutCancel(ctx)))
+		if !errors.Is(err, errDown) || time.Since(began) > patience || clock.Sleep(ctx, pause) != nil {
 			return err
 		}
 	}

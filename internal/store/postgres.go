@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"errors"
+	"net"
 	"strings"
 	"sync"
 	"time"
@@ -38,9 +40,11 @@ type postgresDB struct {
 
 func openPostgres(ctx context.Context, address string) (*postgresDB, error) {
 	config, err := pgx.ParseConfig(address)
-	if err != nil {
-		return nil, err
+	if err != nil { // which may quote the password
+		return nil, errors.New("its URL must be like postgres://user:password@host/database, with any special characters escaped")
 	}
+	// A server that vanishes must not keep a query waiting.
+	config.DialFunc = (&net.Dialer{Timeout: 10 * time.Second, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 3}}).DialContext
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 10*time.Second)
 	// Or a worker that froze or vanished would keep its locks from the one that takes over.
 	config.RuntimeParams["idle_in_transaction_session_timeout"] = "20s"

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -16,6 +17,8 @@ import (
 type session struct {
 	mu   sync.Mutex
 	conn *pgx.Conn
+	// holds counts its shared locks.
+	holds atomic.Int64
 }
 
 // ask runs a query that says yes or no. A failure ends the session.
@@ -61,11 +64,18 @@ func (d *postgresDB) lock(ctx context.Context, name lockName, exclusive bool) (l
 			return nil, err
 		}
 		// It must not block, since the session's other locks could not be released meanwhile.
-		switch taken, err := s.ask(ctx, `SELECT pg_try_advisory_lock_shared($1, 0)`, int32(name)); {
+		// And a session that has the lock is granted it again, whoever waits, unless it looks.
+		switch taken, err := s.ask(ctx, `SELECT CASE
+			WHEN $2 AND EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND classid = $1::int::oid AND NOT granted) THEN false
+			ELSE pg_try_advisory_lock_shared($1::int, 0) END`, int32(name), s.holds.Load() > 0); {
 		case err != nil:
 			return nil, err
 		case taken:
-			return sessionLease{s, func() { _, _ = s.ask(ctx, `SELECT pg_advisory_unlock_shared($1, 0)`, int32(name)) }}, nil // or it has gone already
+			s.holds.Add(1)
+			return sessionLease{s, func() {
+				_, _ = s.ask(ctx, `SELECT pg_advisory_unlock_shared($1, 0)`, int32(name)) // or it has gone already
+				s.holds.Add(-1)
+			}}, nil
 		}
 		if err := clock.Sleep(ctx, 20*time.Millisecond); err != nil {
 			return nil, err

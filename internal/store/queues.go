@@ -49,14 +49,15 @@ func (s *Store) Offer(ctx context.Context, queue string) (Offer, error) {
 	return offers[0], nil
 }
 
-// TakeTurn reports whether the caller is the one of a queue's workers to
-// reconcile it now, which one is in each period.
-func (s *Store) TakeTurn(ctx context.Context, queue string, period time.Duration) (mine bool, _ error) {
-	err := s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		turn := now().UnixNano() / int64(period)
-		taken, err := collect(ctx, tx, scanValue[string], `UPDATE queues SET mended = $2 WHERE name = $1 AND mended != $2 RETURNING name`, queue, turn)
-		mine = len(taken) > 0
+// TakeTurn reports whether the caller is the one of a cluster's workers to do a
+// chore now, which one is in each period.
+func (s *Store) TakeTurn(ctx context.Context, chore string, period time.Duration) bool {
+	var taken []string
+	err := s.transact(ctx, func(ctx context.Context, tx *sql.Tx) (err error) {
+		taken, err = collect(ctx, tx, scanValue[string], `
+			INSERT INTO chores (name, period) VALUES ($1, $2)
+			ON CONFLICT (name) DO UPDATE SET period = $2 WHERE chores.period != $2 RETURNING name`, chore, now().UnixNano()/int64(period))
 		return err
 	})
-	return mine && err == nil, err
+	return err == nil && len(taken) > 0
 }

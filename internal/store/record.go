@@ -21,7 +21,8 @@ func NewID() string { return strings.ToLower(rand.Text()[:10]) }
 
 // A Run is the store's record of a run.
 type Run struct {
-	belay.Run
+	// The public record has a key of its own, so that no field which it gains can clash with one below.
+	belay.Run `json:"run"`
 
 	// Key identifies the task, to tell a repeated start from a clash of ids.
 	Key string `json:"key"`
@@ -45,8 +46,8 @@ type Run struct {
 	// Step is the last step that began.
 	Step Progress `json:"step"`
 	// Acts counts the attempts that have had an effect since the state last changed.
-	Acts int `json:"acts,omitempty"`
-	Steering
+	Acts     int `json:"acts,omitempty"`
+	Steering `json:"steering,omitzero"`
 	// Taken counts the turns that this run has paid for.
 	Taken int `json:"taken"`
 	// Elapsed is how long the run had been at work when it was last updated.
@@ -96,7 +97,7 @@ func (r *Run) Adopt(s Settings) {
 // are remembered.
 func (r Run) Position() step.Result {
 	from := r.Head
-	from.Number = max(from.Number, r.Step.Number-1)
+	from.Number, from.Worker = max(from.Number, r.Step.Number-1), r.Worker
 	if r.Confidential {
 		return from.Redacted()
 	}

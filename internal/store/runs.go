@@ -10,9 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay/belay/internal/step"
-
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/step"
 )
 
 // Create records a new run, with the objects and events that open it. If the

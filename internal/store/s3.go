@@ -42,13 +42,6 @@ func openBucket(address string) (*bucket, error) {
 	return b, err
 }
 
-func (b *bucket) name() string { return b.bucket + "/" + b.prefix }
-
-func (b *bucket) probe(ctx context.Context) error {
-	_, err := b.client.BucketExists(ctx, b.bucket)
-	return explainS3(err)
-}
-
 func (b *bucket) put(ctx context.Context, h Hash, packed []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, s3Timeout)
 	defer cancel()
@@ -79,12 +72,9 @@ func (b *bucket) get(ctx context.Context, h Hash) ([]byte, error) {
 // sweep leaves alone whatever else is in the bucket.
 func (b *bucket) sweep(ctx context.Context, doomed func(Hash, int64) (bool, error)) error {
 	for object := range b.client.ListObjectsIter(ctx, b.bucket, minio.ListObjectsOptions{Prefix: b.prefix, Recursive: true}) {
-		if minio.ToErrorResponse(object.Err).Code == minio.NoSuchBucket {
-			return nil
-		}
 		hash, _ := ParseHash(path.Base(object.Key))
 		goes, err := false, explainS3(object.Err)
-		if err == nil && object.Key == b.prefix+shelfPath(hash) {
+		if err == nil && object.Key == b.prefix+shelfPath(hash) && hash != labelHash {
 			goes, err = doomed(hash, object.Size)
 		}
 		if goes && err == nil {
@@ -101,10 +91,10 @@ func explainS3(err error) error {
 	switch answer := minio.ToErrorResponse(err); {
 	case err == nil:
 		return nil
-	case answer.Code == minio.NoSuchKey:
+	case answer.Code == minio.NoSuchKey, answer.Code == minio.NoSuchBucket:
 		return fs.ErrNotExist
 	case answer.StatusCode >= http.StatusMultipleChoices && answer.StatusCode < http.StatusInternalServerError && answer.StatusCode != http.StatusTooManyRequests:
 		return fmt.Errorf("S3 refused: %w", err)
 	}
-	return fmt.Errorf("reach S3: %w: %w", errDown, err)
+	return fmt.Errorf("S3 is %w: %w", errDown, err)
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -12,16 +13,42 @@ import (
 
 // A shelf keeps the objects that are too large for the database.
 type shelf interface {
-	// name tells it from another that the same database might be given.
-	name() string
 	// put returns once the content is durable. It may be repeated.
 	put(ctx context.Context, h Hash, packed []byte) error
 	// get returns [fs.ErrNotExist] for what is not there.
 	get(ctx context.Context, h Hash) ([]byte, error)
 	// sweep removes what is doomed. The hash is zero for what a crash left half written.
 	sweep(ctx context.Context, doomed func(h Hash, size int64) (bool, error)) error
-	// probe sees whether it can be reached.
-	probe(context.Context) error
+}
+
+// labelHash is the place on a shelf of the label that says whose it is.
+var labelHash = Hash{0xff}
+
+// checkShelf makes sure, once, that the shelf is this store's. On another, old objects
+// would seem lost and new ones would be, and a sweep would take another store's.
+func (s *Store) checkShelf(ctx context.Context) error {
+	if s.shelfChecked.Load() {
+		return nil
+	}
+	labelled, labelledErr := single[bool](ctx, s.reader, `SELECT labelled FROM facts`)
+	label, err := single[string](ctx, s.reader, `SELECT label FROM facts`)
+	if err := cmp.Or(labelledErr, err); err != nil {
+		return err
+	}
+	found, err := s.shelf.get(ctx, labelHash)
+	switch absent := errors.Is(err, fs.ErrNotExist); {
+	case absent && !labelled:
+		err = s.shelf.put(ctx, labelHash, []byte(label))
+	case absent:
+		err = errors.New("the bucket is not the one that has this database's objects")
+	case err == nil && string(found) != label:
+		err = errors.New("the bucket has the objects of another database; add a prefix to its URL")
+	}
+	if err == nil && !labelled {
+		_, err = s.writer.ExecContext(ctx, `UPDATE facts SET labelled = 1`)
+	}
+	s.shelfChecked.Store(err == nil)
+	return err
 }
 
 // shelfPath spreads objects over 256 directories.
@@ -29,9 +56,6 @@ func shelfPath(h Hash) string { return h.String()[:2] + "/" + h.String() }
 
 // A folder is a shelf with a file for each object.
 type folder string
-
-func (folder) name() string                { return "" }
-func (folder) probe(context.Context) error { return nil }
 
 func (f folder) put(_ context.Context, h Hash, packed []byte) error {
 	return disk.WriteFile(filepath.Join(string(f), shelfPath(h)), packed)

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pressly/goose/v3"
@@ -52,6 +53,7 @@ type Store struct {
 
 	db                   database
 	shelf                shelf
+	shelfChecked         atomic.Bool
 	writer, reader       *sql.DB
 	getObject, hasObject *sql.Stmt
 	// changes holds a chan struct{} for each run that somebody is watching.
@@ -63,6 +65,7 @@ func Open(ctx context.Context, at Location) (_ *Store, err error) {
 	s, name := &Store{}, at.Dir
 	if at.Database == "" {
 		s.shelf = folder(filepath.Join(at.Dir, "objects"))
+		s.shelfChecked.Store(true) // it is beside the database
 		s.db, err = openSQLite(at.Dir)
 	} else if name = "PostgreSQL"; at.Bucket == "" {
 		err = errors.New("it needs a bucket too")
@@ -114,7 +117,7 @@ func (s *Store) transact(ctx context.Context, fn func(context.Context, *sql.Tx) 
 	if err != nil {
 		return err
 	}
-	return tx.Commit()
+	return classify(tx.Commit())
 }
 
 // Probe makes a write that changes nothing, to see that writing works.
@@ -123,7 +126,7 @@ func (s *Store) Probe(ctx context.Context) error {
 		_, err := tx.ExecContext(ctx, `UPDATE facts SET generation = generation`)
 		return err
 	})
-	return cmp.Or(err, s.shelf.probe(ctx))
+	return cmp.Or(err, s.checkShelf(ctx))
 }
 
 // A querier is the pool of readers, or a transaction.

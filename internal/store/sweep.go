@@ -19,8 +19,13 @@ func (s *Store) Objects(ctx context.Context) ([]Hash, error) {
 // Delete removes objects, and any that a crash left on the shelf without its row. It
 // returns the bytes that they took. The caller has excluded all holders.
 func (s *Store) Delete(ctx context.Context, hashes []Hash) (freed int64, _ error) {
+	if err := s.checkShelf(ctx); err != nil {
+		return 0, err
+	}
 	for batch := range slices.Chunk(hashes, deleteBatch) {
+		before := freed
 		err := s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+			freed = before
 			if err := forget(ctx, tx); err != nil {
 				return err
 			}

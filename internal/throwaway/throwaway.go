@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/belay/belay/internal/cluster"
-
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/runtime"
@@ -20,7 +19,7 @@ import (
 // Run runs cmd on the files of one of a run's states, in the run's environment.
 // With no arguments it runs a shell. It needs no server, and gives no secrets.
 func Run(ctx context.Context, dir home.Dir, id, stateHash string, network bool, cmd belay.Command) (code int, _ error) {
-	s, err := store.Open(ctx, cluster.Store(dir))
+	s, err := store.Open(ctx, cluster.Store(dir.Store()))
 	if err != nil {
 		return 0, err
 	}

@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/belay/belay/internal/crash"
-
 	"github.com/belay/belay/internal/disk"
 	"github.com/belay/belay/internal/home"
 	"github.com/belay/belay/internal/lockfile"

@@ -58,15 +58,20 @@ CREATE TABLE uploads (
     created INTEGER NOT NULL
 );
 
--- One row. Generation is random, and changes whenever objects are deleted. Shelf
--- names where the large objects are.
-CREATE TABLE facts (generation INTEGER NOT NULL, shelf TEXT NOT NULL);
+-- One row. Generation is random, and changes whenever objects are deleted. Label
+-- is random too, and is what the shelf has been given, if labelled says so.
+CREATE TABLE facts (generation INTEGER NOT NULL, label TEXT NOT NULL, labelled INTEGER NOT NULL DEFAULT 0);
 
--- What the workers of a task queue can do, as JSON, and when one last reconciled it.
+-- The latest period in which some worker has taken on a chore.
+CREATE TABLE chores (
+    name   TEXT PRIMARY KEY,
+    period INTEGER NOT NULL
+);
+
+-- What the workers of a task queue can do, as JSON.
 CREATE TABLE queues (
     name  TEXT PRIMARY KEY,
-    offer TEXT NOT NULL,
-    mended INTEGER NOT NULL DEFAULT 0
+    offer TEXT NOT NULL
 );
 
 -- What people have sent to a run, unique on its key. N counts the messages from
