@@ -4,7 +4,6 @@ import (
 	"errors"
 	"time"
 
-	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
@@ -25,6 +24,9 @@ func executeNear[In any](ctx workflow.Context, worker string, options workflow.A
 	}
 	near := options
 	near.TaskQueue, near.ScheduleToStartTimeout = step.Post{Worker: worker, Queue: workflow.GetInfo(ctx).TaskQueueName}.OwnQueue(), absence
+	// A worker that froze still has polls open, and each would swallow a try.
+	policy := *options.RetryPolicy
+	policy.NonRetryableErrorTypes, near.RetryPolicy = []string{"TemporalTimeout:Heartbeat"}, &policy
 
 	outcome, settle := workflow.NewFuture(ctx)
 	workflow.Go(ctx, func(ctx workflow.Context) {
@@ -38,8 +40,6 @@ func executeNear[In any](ctx workflow.Context, worker string, options workflow.A
 }
 
 func turnedAway(err error) bool {
-	var timeout *temporal.TimeoutError
 	var failure *temporal.ApplicationError
-	return errors.As(err, &timeout) && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START ||
-		errors.As(err, &failure) && failure.Type() == step.ElsewhereType
+	return temporal.IsTimeoutError(err) || errors.As(err, &failure) && failure.Type() == step.ElsewhereType
 }
