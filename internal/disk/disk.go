@@ -102,5 +102,6 @@ func Full(path string) bool {
 
 // Within reports whether path is dir or lies below it. Both must be clean.
 func Within(path, dir string) bool {
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+	rest, below := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
+	return path == dir || below && strings.HasPrefix(rest, "/")
 }

@@ -24,6 +24,8 @@ func TestSandboxShowsToolchainsAndNoSecrets(t *testing.T) {
 		".nvm/v1/bin/node-x":       "#!/bin/sh\ncat $(dirname $0)/../lib/runtime",
 		".nvm/v1/lib/runtime":      "node\n",
 		".local/bin/linked":        "-> ../../apps/app/bin/linked",
+		".local/bin/nickname":      "-> linked",
+		".local/bin/loop":          "-> ../bin/loop",
 		".local/bin/key":           "-> ../../.ssh/id",
 		"apps/app/bin/linked":      "#!/bin/sh\ncat ~/apps/app/share/data",
 		"apps/app/share/data":      "linked\n",
@@ -40,7 +42,7 @@ func TestSandboxShowsToolchainsAndNoSecrets(t *testing.T) {
 		spec.Env = []string{"HOME=" + home, "PATH=" + path}
 	})
 
-	testkit.Equal(t, "tools", b.sh("cargo-x; node-x; linked; go-x; loose; cat ~/.npm/_cacache/index-v5/i"), "crate\nnode\nlinked\nmodule\nloose\nnpm\n")
+	testkit.Equal(t, "tools", b.sh("cargo-x; node-x; nickname; go-x; loose; cat ~/.npm/_cacache/index-v5/i"), "crate\nnode\nlinked\nmodule\nloose\nnpm\n")
 	testkit.Equal(t, "directory", b.sh("pwd"), b.spec.Path+"/sub\n")
 	found, _ := b.try("grep -Rls SECRET ~ /tmp; ls -d /etc/shadow /proc/1/root/* " + b.spec.Scratch + " 2>/dev/null")
 	testkit.Equal(t, "secrets in view", found, "")

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"hash/fnv"
 	"os"
-	"slices"
 )
 
 // markVariable is set in every command to the workspace that it belongs to. It
@@ -25,7 +24,12 @@ func marked(pid int, mark string) bool {
 
 // killStrays ends every process that bears the mark.
 func killStrays(mark string) {
-	killAll(func() []process {
-		return slices.DeleteFunc(processes(), func(p process) bool { return p.pid == os.Getpid() || !marked(p.pid, mark) })
+	killAll(func() (strays []process) {
+		for _, pid := range pids() {
+			if pid != os.Getpid() && marked(pid, mark) {
+				strays = append(strays, process{pid: pid})
+			}
+		}
+		return strays
 	})
 }

@@ -19,6 +19,13 @@ func openSelf() (*os.File, string, error) {
 // becomeSupervisor does nothing: macOS gives every orphan to launchd.
 func becomeSupervisor() error { return nil }
 
+func pids() (all []int) {
+	for _, p := range processes() {
+		all = append(all, p.pid)
+	}
+	return all
+}
+
 // processes lists as our own the orphans that bear our mark.
 func processes() []process {
 	table, _ := unix.SysctlKinfoProcSlice("kern.proc.all")

@@ -28,17 +28,22 @@ func becomeSupervisor() error {
 	return nil
 }
 
-func processes() []process {
+func pids() (all []int) {
 	entries, _ := os.ReadDir("/proc")
-	var all []process
 	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			all = append(all, pid)
 		}
+	}
+	return all
+}
+
+func processes() []process {
+	var all []process
+	for _, pid := range pids() {
 		// The line is "pid (name) state parent group session ...", and the name
 		// can hold anything.
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
+		stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 		if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 3 {
 			parent, _ := strconv.Atoi(string(fields[1]))
 			session, _ := strconv.Atoi(string(fields[3]))

@@ -146,7 +146,7 @@ func StartS3(tb testing.TB, env ...string) *Service {
 		"server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3", "-s3.port=" + port, "-s3.port.iceberg=0",
 		"-master.volumeSizeLimitMB=64", "-volume.max=100", "-filer.localSocket=" + dir + "/f", "-s3.localSocket=" + dir + "/s",
 	}
-	for _, flag := range strings.Fields("master.port master.port.grpc volume.port volume.port.grpc filer.port filer.port.grpc s3.port.grpc") {
+	for flag := range strings.FieldsSeq("master.port master.port.grpc volume.port volume.port.grpc filer.port filer.port.grpc s3.port.grpc") {
 		args = append(args, "-"+flag+"="+FreePort(tb))
 	}
 	return serve(&Service{

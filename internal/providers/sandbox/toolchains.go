@@ -19,13 +19,22 @@ var homeToolchains = strings.Fields(`
 	.local/lib .local/share/uv/python .local/share/uv/tools .local/share/pipx/venvs .local/pipx/venvs
 	.pyenv/versions .tool-versions`)
 
+// maxHops is as many links as Linux follows.
+const maxHops = 40
+
 // showToolchains shows the programs on the user's PATH, with what they need.
 func (v *view) showToolchains() {
+	seen := map[string]bool{} // /bin is often /usr/bin, and has hundreds of links
 	for _, dir := range filepath.SplitList(v.env.Get("PATH")) {
-		if !filepath.IsAbs(dir) {
+		resolved, err := filepath.EvalSymlinks(dir)
+		if err != nil || !filepath.IsAbs(dir) || v.inWorkspace(filepath.Clean(dir)) {
 			continue
 		}
 		v.showPrograms(filepath.Clean(dir))
+		if seen[resolved] {
+			continue
+		}
+		seen[resolved] = true
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
 			if entry.Type()&os.ModeSymlink != 0 {
@@ -62,13 +71,10 @@ func (v *view) showPrograms(dir string) {
 
 // showLinked shows the program that a link on PATH leads to, hop by hop.
 func (v *view) showLinked(path string) {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
-		return
-	}
 	// Whoever wrote the repository must not choose what is shown.
-	for !v.inWorkspace(path) {
+	for hops := 0; hops < maxHops && !v.inWorkspace(path); hops++ {
 		target, err := os.Readlink(path)
-		if err != nil {
+		if err != nil || hops == 0 && !strings.Contains(target, "/") { // a neighbour has its own turn
 			return
 		}
 		if !filepath.IsAbs(target) {
@@ -78,6 +84,9 @@ func (v *view) showLinked(path string) {
 		path = target
 		if outer, _ := v.mounts.above(path); outer.how == readOnly || outer.how == link {
 			continue
+		}
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
+			return
 		}
 		if modules, _, ok := strings.Cut(path, "/node_modules/"); ok {
 			v.show(modules + "/node_modules")
