@@ -160,13 +160,13 @@ func faults() (all []fault) {
 			of(f).Start()
 		}
 	}
-	for _, point := range []string{"tool.acted", "tool.committing", "model.streaming", "tool.committed"} {
+	for _, point := range []string{"model.streaming", "tool.acted", "tool.worked", "tool.committing", "tool.committed"} {
 		all = append(all,
 			fault{"worker-lost", point, point == "tool.acted", func(f *fleet, frozen member) {
 				frozen.lose()
 				f.up("worker-2")
 			}},
-			fault{"worker-frozen", point, point == "tool.committing", func(f *fleet, frozen member) {
+			fault{"worker-frozen", point, point == "tool.worked", func(f *fleet, frozen member) {
 				second := f.up("worker-2")
 				testkit.Until(f, "the second worker has the run", func() bool { return second.has(f.show("r")) })
 				frozen.wake()
