@@ -68,7 +68,7 @@ func Open(ctx context.Context, at Location) (_ *Store, err error) {
 		s.shelfChecked.Store(true) // it is beside the database
 		s.db, err = openSQLite(at.Dir)
 	} else if name = "PostgreSQL"; at.Bucket == "" {
-		err = errors.New("it needs a bucket too")
+		err = errors.New("it needs a bucket too; set BELAY_S3_URL")
 	} else if s.shelf, err = openBucket(at.Bucket); err == nil {
 		s.db, err = openPostgres(ctx, at.Database)
 	}
