@@ -110,9 +110,11 @@ func TestWorkersHaveALimitAndDrain(t *testing.T) {
 func TestClusterReachesTemporalOverMutualTLS(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Say("Done.")))
-	postgres := testkit.StartPostgres(t)
+	key := []string{"AWS_ACCESS_KEY_ID=belay", "AWS_SECRET_ACCESS_KEY=secret"}
+	postgres, s3 := testkit.StartPostgres(t), testkit.StartS3(t, key...)
 	env := hostenv.Of(decode[map[string]string](t, newWorld(t, testkit.Tree{}, nil).belay("server", "env", "--json")))
-	w = w.with(append(env, "BELAY_DATABASE_URL="+postgres.URL("postgres"), "BELAY_S3_URL=http://127.0.0.1:1/unused", "AWS_ACCESS_KEY_ID=a", "AWS_SECRET_ACCESS_KEY=b")...)
+	w = w.with(env...).with(key...).with("BELAY_DATABASE_URL="+postgres.URL("postgres"), "BELAY_S3_URL=http://"+s3.Address+"/belay")
+	testkit.Contains(t, w.with("AWS_SECRET_ACCESS_KEY=wrong").exits(1, "worker").stderr, "S3 refused")
 	testkit.Contains(t, w.with("TEMPORAL_TLS_CLIENT_CERT_PATH=", "TEMPORAL_TLS_CLIENT_KEY_PATH=").exits(1, "worker").stderr, "connect to Temporal")
 	w.command("worker", "--queue", "other").start()
 	testkit.Until(t, "the worker takes a run", func() bool { return w.try("run", "work", "--queue", "other").code == 0 })
@@ -129,4 +131,41 @@ func TestRunLeavesAWorkerThatLacksItsKey(t *testing.T) {
 	second := f.up("worker-2")
 	f.belay("answer", "r", "this")
 	testkit.Equal(t, "the second worker has it", second.has(f.until("r", belay.Completed)), true)
+}
+
+func TestRunLeavesAWorkerThatPostgreSQLRefuses(t *testing.T) {
+	t.Parallel()
+	f := newWorld(t, testkit.Tree{}, echoing(scripted.Use("ask_user_question", "question", "Which?"))).fleet()
+	testkit.Check(t, f.postgres.Exec("postgres", "CREATE ROLE old LOGIN SUPERUSER"))
+	f.up("worker-1", "BELAY_DATABASE_URL="+f.postgres.URL("belay")+"&user=old")
+	f.exits(3, "run", "work", "--id", "r")
+	testkit.Check(t, f.postgres.Exec("postgres", "ALTER ROLE old NOLOGIN"))
+	testkit.Check(t, f.postgres.Exec("postgres", "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'old'"))
+	second := f.up("worker-2")
+	f.belay("answer", "r", "this")
+	testkit.Equal(t, "the second worker has it", second.has(f.until("r", belay.Completed)), true)
+}
+
+func TestWorkerKeepsRunsApart(t *testing.T) {
+	t.Parallel()
+	testkit.NeedSandbox(t)
+	f := newWorld(t, testkit.Tree{".belayignore": "left\n"}, obeys).fleet()
+	worker := f.up("worker-1")
+	f.belay("run", "touch left", "--id", "r")
+	f.belay("rm", "r")
+	f.belay("run", "ls left", "--id", "r")
+	testkit.Contains(t, all[belay.ToolResult](f.events("r"))[0].Output, "No such file")
+
+	f.profile("nosy", fmt.Sprintf("mounts: [{from: %s, to: /worker}]", worker.home))
+	testkit.Contains(t, f.exits(1, "run", "ls /worker", "--profile", "nosy", "--environment", "sandbox").stderr, "would show Belay's home")
+}
+
+func TestAPISaysWhenTemporalIsDown(t *testing.T) {
+	t.Parallel()
+	f := newWorld(t, testkit.Tree{}, nil).fleet()
+	f.up("worker-1")
+	f.temporal.Kill()
+	api := f.with(f.variables("api")...).api()
+	api.url = fmt.Sprint("http://127.0.0.1:", f.server().Port)
+	testkit.Contains(t, api.call(503, "POST /v1/runs", `{"prompt": "work"}`), "Temporal")
 }

@@ -6,12 +6,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/disk"
 	"github.com/belay/belay/internal/home"
+	"github.com/belay/belay/internal/scripted"
 	"github.com/belay/belay/internal/testkit"
 	"github.com/belay/belay/starter"
 )
@@ -65,6 +67,22 @@ func TestCollectVoidsWhatWasKnownToBeStored(t *testing.T) {
 		w.belay("rm", "again")
 		w.belay("gc")
 	}
+}
+
+// A named checkpoint logs no event, and here comes between the collection's two looks at the run.
+func TestCollectKeepsACheckpointThatIsTakenMeanwhile(t *testing.T) {
+	t.Parallel()
+	m := newMinefield(t)
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Bash("true"), scripted.Use("ask_user_question", "question", "Which?")))
+	w.exits(3, "run", "work", "--id", "r")
+	m.arm(t, "gc.traced.freeze")
+	gc := w.with(m.variable()).command("gc").start()
+	testkit.Until(t, "gc is frozen", func() bool { return isFrozen(gc.Process.Pid) })
+	testkit.Tree{"late": "as a background process wrote it"}.In(t, w.home.Workspace("r").Files())
+	w.belay("checkpoint", "r", "mark")
+	testkit.Check(t, gc.Process.Signal(syscall.SIGCONT))
+	testkit.Equal(t, "how gc ends", gc.finish().code, 0)
+	testkit.Equal(t, "files", w.files("r", "--turn", "mark"), testkit.Tree{"late": "as a background process wrote it"})
 }
 
 // Runs keep bringing back content that has just become garbage, while

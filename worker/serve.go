@@ -43,12 +43,15 @@ type servant struct {
 func serve(life fx.Lifecycle, s servant, offer offerer) {
 	life.Append(fx.StopHook(s.Runtime.Close))
 	life.Append(fx.StartHook(func(ctx context.Context) error { return addSearchAttributes(ctx, s.Client, s.Log) }))
+	if s.Post.Worker != "" {
+		life.Append(fx.StartHook(s.Store.Probe)) // or a wrong bucket would show only at the first large file
+	}
 	life.Append(fx.StartHook(offer.publish))
 	life.Append(fx.StartHook(s.Reconciler.reclaim))
 	life.Append(fx.StartStopHook(s.poll, s.drain))
 	life.Append(background(s.Reconciler.run))
 	if s.Post.Worker != "" {
-		life.Append(background(s.tidy))
+		life.Append(background(func(ctx context.Context) { s.tidy(ctx, offer) }))
 	}
 }
 
@@ -86,10 +89,11 @@ func (s servant) drain() {
 	stopped.Wait()
 }
 
-// tidy sees to what the moves of runs leave behind in a cluster.
-func (s servant) tidy(ctx context.Context) {
+// tidy sees to what the moves of runs leave behind in a cluster, and what workers do:
+// the last to start has the queue's offer, and may be gone.
+func (s servant) tidy(ctx context.Context, offer offerer) {
 	for clock.Sleep(ctx, tidyEvery) == nil {
-		if err := errors.Join(s.adopt(ctx), s.Runtime.Tidy(ctx)); err != nil && ctx.Err() == nil {
+		if err := errors.Join(offer.publish(ctx), s.adopt(ctx), s.Runtime.Tidy(ctx)); err != nil && ctx.Err() == nil {
 			s.Log.Warn("could not tidy up", zap.Error(err))
 		}
 	}

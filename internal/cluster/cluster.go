@@ -24,3 +24,11 @@ func Joined() bool { return strings.TrimSpace(os.Getenv(DatabaseVariable)) != ""
 func Store(dir string) store.Location {
 	return store.Location{Dir: dir, Database: strings.TrimSpace(os.Getenv(DatabaseVariable)), Bucket: strings.TrimSpace(os.Getenv(BucketVariable))}
 }
+
+// Restart says how to have workers see a change to their variables or their machines.
+func Restart() string {
+	if Joined() {
+		return "restart the workers"
+	}
+	return "run `belay server stop`"
+}

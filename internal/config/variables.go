@@ -10,12 +10,13 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/secret"
 )
 
 // Restart is the fix for a server whose variables or machine have changed.
-const Restart = "run `belay server stop` and try again; open runs go on when it is back"
+func Restart() string { return cluster.Restart() + " and try again; open runs go on afterwards" }
 
 // ollamaHost may hold a bare host, or a host and port.
 const ollamaHost = "OLLAMA_HOST"
@@ -107,9 +108,9 @@ func (m Model) Agrees(server map[string]string) error {
 		switch ours, theirs := fingerprint(name), server[name]; {
 		case ours == theirs, theirs == unread, ours == "" && relies:
 		case theirs == "":
-			return belay.Invalid("the server was started before %s was set; %s", name, Restart)
+			return belay.Invalid("the server was started before %s was set; %s", name, Restart())
 		default:
-			return belay.Invalid("the server was started with another value of %s; %s", name, Restart)
+			return belay.Invalid("the server was started with another value of %s; %s", name, Restart())
 		}
 	}
 	return nil

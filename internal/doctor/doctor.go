@@ -135,15 +135,15 @@ func checkServer(ctx context.Context, dir home.Dir) Check {
 	case state != home.Ready:
 		return found(Inconclusive, "it is starting; its log is %s", dir.Log())
 	case s.Build != server.Build():
-		return failed(errors.New("it is running another build of belay"), config.Restart)
+		return failed(errors.New("it is running another build of belay"), config.Restart())
 	}
 	c, err := dispatch.Dial(ctx, dir, s.Temporal, zap.NewNop())
 	if err != nil {
-		return failed(err, config.Restart)
+		return failed(err, config.Restart())
 	}
 	defer c.Close()
 	if _, err := c.DescribeTaskQueue(ctx, step.Queue, enums.TASK_QUEUE_TYPE_WORKFLOW); err != nil {
-		return failed(err, config.Restart)
+		return failed(err, config.Restart())
 	}
 	return found(OK, "pid %d answers, with its page at %s", s.PID, s.URL)
 }
@@ -182,7 +182,7 @@ func checkEnvironment(ctx context.Context, dir home.Dir, name string, offer stor
 	case err != nil:
 		return failed(err, fix)
 	case problem != "":
-		return failed(errors.New("it works here, and did not for the server: "+problem), config.Restart)
+		return failed(errors.New("it works here, and did not for the server: "+problem), config.Restart())
 	case !env.Capabilities().Isolated:
 		return found(OK, "it ran a command, with no confinement")
 	}

@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/disk"
 	"github.com/belay/belay/internal/lockfile"
@@ -174,3 +175,17 @@ func (w Workspace) Host() string { return filepath.Join(string(w), "host") }
 
 // Scratch is the directory that the environment may use as it likes.
 func (w Workspace) Scratch() string { return filepath.Join(string(w), "scratch") }
+
+// CheckMounts refuses a mount that is missing, or that would show the home.
+func (d Dir) CheckMounts(mounts []belay.Mount) error {
+	for _, m := range mounts {
+		from, err := filepath.EvalSymlinks(m.From)
+		if err != nil {
+			return belay.Invalid("find a mount: %w", err)
+		}
+		if disk.Within(from, string(d)) || disk.Within(string(d), from) {
+			return belay.Invalid("the mount %s would show Belay's home, %s; mount something narrower", m.From, d)
+		}
+	}
+	return nil
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/compaction"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/model"
@@ -158,7 +159,7 @@ func setbackOf(m config.Model, fault *model.Fault) *setback {
 	case model.TooLong:
 		s.reason = m.Service + " refused the request as too long: " + words
 	case model.Unauthorized:
-		s.reason = fmt.Sprintf("%s refused the key: %s; check %s, and run `belay server stop` after changing it", m.Service, words, cmp.Or(m.Provider.KeyVariable, "its settings"))
+		s.reason = fmt.Sprintf("%s refused the key: %s; check %s, and %s after changing it", m.Service, words, cmp.Or(m.Provider.KeyVariable, "its settings"), cluster.Restart())
 	case model.Rejected:
 		s.reason = m.Service + " refused the request: " + words
 	}

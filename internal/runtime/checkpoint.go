@@ -3,6 +3,7 @@ package runtime
 import (
 	"context"
 
+	"github.com/belay/belay/internal/crash"
 	"github.com/belay/belay/internal/state"
 	"github.com/belay/belay/internal/step"
 )
@@ -13,7 +14,7 @@ import (
 // background processes have written. A call in flight is left out: going on
 // from the checkpoint runs that call from its start, and so only once.
 func (r *Runtime) Checkpoint(ctx context.Context, naming step.Naming) (err error) {
-	ctx, release, err := r.store.Hold(ctx)
+	ctx, release, err := r.store.Hold(crash.In(ctx, "naming"))
 	if err != nil {
 		return err
 	}
@@ -40,5 +41,7 @@ func (r *Runtime) Checkpoint(ctx context.Context, naming step.Naming) (err error
 	if err != nil {
 		return err
 	}
+	crash.Point(ctx, "worked")
+	defer crash.Point(ctx, "committed")
 	return r.store.Name(ctx, run, naming.Name, present.Turn, hash, batch)
 }

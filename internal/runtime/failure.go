@@ -53,7 +53,7 @@ func waitFor(reason string) *setback {
 
 // misconfigured is the setback of a model that this worker lacks a key or a setting for.
 func misconfigured(err error) *setback {
-	return waitFor(fmt.Sprintf("on the worker, %v; then restart that (`belay server stop`, and `belay server start`)", err))
+	return waitFor(fmt.Sprintf("on the worker, %v; then restart that (outside a cluster, with `belay server stop` and `belay server start`)", err))
 }
 
 func (s *setback) Error() string { return s.reason }

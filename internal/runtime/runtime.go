@@ -16,6 +16,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/agent"
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/crash"
 	"github.com/belay/belay/internal/home"
@@ -104,7 +105,8 @@ func (r *Runtime) Step(ctx context.Context, kind step.Kind, in step.Input) (step
 	ctx = crash.In(ctx, string(kind))
 	crash.Point(ctx, "taken")
 	attempt, err := r.store.Begin(ctx, in.ID, r.worker)
-	if store.IsDown(err) {
+	// Whatever keeps one worker from the store, such as an old password, another may reach it.
+	if err != nil && r.worker != "" && ctx.Err() == nil && !errors.Is(err, step.ErrStale) {
 		err = &step.RetryError{Reason: err.Error(), After: lookAgain, Local: true}
 	}
 	if err != nil {
@@ -116,7 +118,11 @@ func (r *Runtime) Step(ctx context.Context, kind step.Kind, in step.Input) (step
 	ctx, seat, leave := r.seats.take(ctx, in.Run)
 	defer leave()
 	if attempt.Moved {
-		seat.vacate() // what is left here is from before the run went elsewhere
+		// What is left here is from before the run went elsewhere, or of another run with its id.
+		seat.vacate()
+		if err := r.discard(in.Run); err != nil {
+			return step.Result{}, &step.RetryError{Reason: err.Error(), After: lookAgain, Local: true}
+		}
 	}
 	crash.Point(ctx, "begun")
 
@@ -171,7 +177,7 @@ func (w *work) do(ctx context.Context, kind step.Kind, in step.Input) (step.Resu
 		return step.Result{}, err
 	}
 	if name := w.seat.missing; name != "" {
-		return step.Result{}, waitFor(fmt.Sprintf("the secret %s is not set on the worker; export it, and restart that (`belay server stop`)", name))
+		return step.Result{}, waitFor(fmt.Sprintf("the secret %s is not set on the worker; export it, and %s", name, cluster.Restart()))
 	}
 	if w.run.Acts > 0 && w.home.Full() != "" {
 		_ = w.prepare(ctx, w.brief.Profile.Network) // the interrupted try may be what filled it

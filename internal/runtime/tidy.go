@@ -28,8 +28,12 @@ func (r *Runtime) Tidy(ctx context.Context) (err error) {
 			return readErr
 		}
 		if run.Worker != r.worker || run.Status.Ended() && time.Since(run.Updated) > afterlife {
-			r.seats.vacate(id, func() { err = errors.Join(err, upkeep.Discard(r.home, string(r.home.Workspace(id)))) })
+			r.seats.vacate(id, func() { err = errors.Join(err, r.discard(id)) })
 		}
 	}
 	return errors.Join(err, upkeep.EmptyTemp(r.home, new(upkeep.Freed)))
+}
+
+func (r *Runtime) discard(run string) error {
+	return upkeep.Discard(r.home, string(r.home.Workspace(run)))
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changeset"
@@ -23,6 +24,9 @@ import (
 
 // skillsPath is where commands see the skills, if the environment can arrange that.
 const skillsPath = "/var/lib/belay/skills"
+
+// longestOutage is how long a cluster's worker keeps the outcome of a call that it cannot store.
+const longestOutage = 5 * time.Minute
 
 // offline reports whether commands are cut off from the network.
 func (w *work) offline() bool { return w.seat.can.Isolated && !w.brief.Profile.Network }
@@ -46,7 +50,7 @@ func topOf(brief state.Brief, dir home.Workspace, can belay.Capabilities) string
 // are NAME=value, and skipped is as in [snapshot.Options].
 func (r *Runtime) OpenWorkspace(ctx context.Context, brief state.Brief, dir home.Workspace, network bool, secrets []string, skipped func(path, why string)) (belay.Workspace, error) {
 	env, err := r.environments.Lookup(brief.Profile.Environment)
-	if err != nil {
+	if err := cmp.Or(err, r.home.CheckMounts(brief.Profile.Mounts)); err != nil {
 		return nil, err
 	}
 	spec := belay.WorkspaceSpec{
@@ -150,9 +154,10 @@ func (w *work) keep(ctx context.Context, frozen string) (undone string, err erro
 }
 
 // snapshot makes the files as they are part of the step's state. It waits out a
-// full disk or an outage of the store, which spares running the step again.
+// full disk or an outage of the store, which spares running the step again. In a
+// cluster it does so only for a while, since another worker may have neither.
 func (w *work) snapshot(ctx context.Context) error {
-	for needed := w.unhold != nil; ; {
+	for needed, began := w.unhold != nil, time.Now(); ; {
 		// No run refers to the snapshot until the commit.
 		held, err := w.hold(ctx)
 		var taken string
@@ -167,7 +172,8 @@ func (w *work) snapshot(ctx context.Context) error {
 		if err != nil && !store.IsFull(err) && !store.IsDown(err) {
 			return err
 		}
-		if needed { // by what the step has stored already
+		// The hold may be needed by what the step has stored already.
+		if needed || w.worker != "" && time.Since(began) > longestOutage {
 			return cmp.Or(err, error(syscall.ENOSPC))
 		}
 		w.release() // so that gc can make room

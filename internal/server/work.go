@@ -31,11 +31,11 @@ func Work(ctx context.Context, dir home.Dir, opts worker.Options) error {
 		if err := dir.Credential().Make(ctx); err != nil {
 			return err
 		}
-		door, listener, err := listen(ctx, dir, 0)
+		door, listeners, err := listen(ctx, dir, 0)
 		if err != nil {
 			return err
 		}
-		port = fx.Options(fx.Supply(door), fx.Invoke(func(p porter) error { return p.serve(dir, listener, func(*http.ServeMux, *starter.Client) {}) }))
+		port = fx.Options(fx.Supply(door), fx.Invoke(func(p porter) error { return p.serve(dir, listeners, func(*http.ServeMux, *starter.Client) {}) }))
 	}
 
 	opts.Home = string(dir)

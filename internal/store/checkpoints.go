@@ -39,24 +39,22 @@ func (s *Store) Checkpoints(ctx context.Context, run string) ([]Checkpoint, erro
 // Name records a named checkpoint of a state that the run had when it was read.
 // It changes nothing else, and nothing at all if the name is taken.
 func (s *Store) Name(ctx context.Context, run Run, name string, turn int, state Hash, objects *Batch) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		current, err := lockRun(ctx, s.db, tx, run.ID)
-		if err != nil {
-			return err
-		}
-		if current.Epoch != run.Epoch {
+	_, err := s.update(ctx, run.ID, func(ctx context.Context, e *edit) error {
+		if e.Epoch != run.Epoch {
 			return ErrMoved
 		}
-		taken, err := collect(ctx, tx, scanValue[int], `SELECT turn FROM checkpoints WHERE run = $1 AND name = $2`, run.ID, name)
+		taken, err := collect(ctx, e.tx, scanValue[int], `SELECT turn FROM checkpoints WHERE run = $1 AND name = $2`, run.ID, name)
 		if err != nil || len(taken) > 0 {
 			return err
 		}
-		if err := insertObjects(ctx, tx, objects.unwritten()); err != nil {
+		if err := insertObjects(ctx, e.tx, objects.unwritten()); err != nil {
 			return err
 		}
-		e := &edit{revision: &revision{tx: tx}, Run: &run}
-		return e.insertCheckpoint(ctx, Checkpoint{Name: name, Turn: turn, Parent: run.Head.Checkpoint, State: state, Step: run.Head.Number, Seq: run.Seq})
+		e.Names++
+		then := &edit{revision: e.revision, Run: &run}
+		return then.insertCheckpoint(ctx, Checkpoint{Name: name, Turn: turn, Parent: run.Head.Checkpoint, State: state, Step: run.Head.Number, Seq: run.Seq})
 	})
+	return err
 }
 
 // checkpoint records the end of a turn.

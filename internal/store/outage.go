@@ -22,10 +22,16 @@ import (
 // can wait longer does so outside.
 const patience = time.Minute
 
-var errDown = errors.New("unavailable")
+var (
+	errDown = errors.New("unavailable")
+	// errRefused passes only once a person has seen to it, so it is not waited out here.
+	errRefused = errors.New("S3 refused")
+)
 
 // IsDown reports whether err came of a server of the store's, and may pass.
-func IsDown(err error) bool { return errors.Is(err, errDown) || errors.Is(err, errLapsed) }
+func IsDown(err error) bool {
+	return errors.Is(err, errDown) || errors.Is(err, errLapsed) || errors.Is(err, errRefused)
+}
 
 // classify marks an error of the database's for IsDown.
 func classify(err error) error {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 
@@ -47,8 +48,10 @@ func openPostgres(ctx context.Context, address string) (*postgresDB, error) {
 	config.DialFunc = (&net.Dialer{Timeout: 10 * time.Second, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 3}}).DialContext
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 10*time.Second)
 	// Or a worker that froze or vanished would keep its locks from the one that takes over.
-	config.RuntimeParams["idle_in_transaction_session_timeout"] = "20s"
-	config.RuntimeParams["tcp_keepalives_idle"], config.RuntimeParams["tcp_keepalives_interval"] = "30", "5"
+	// These are not sent on connecting, where a pooler would refuse them.
+	config.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
+		return conn.Exec(ctx, `SET idle_in_transaction_session_timeout = '20s'; SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 5`).Close()
+	}
 
 	d := &postgresDB{config: config, pool: stdlib.OpenDB(*config), hangUp: func() {}}
 	d.pool.SetMaxOpenConns(postgresConns)

@@ -66,7 +66,8 @@ func (d *postgresDB) lock(ctx context.Context, name lockName, exclusive bool) (l
 		// It must not block, since the session's other locks could not be released meanwhile.
 		// And a session that has the lock is granted it again, whoever waits, unless it looks.
 		switch taken, err := s.ask(ctx, `SELECT CASE
-			WHEN $2 AND EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND classid = $1::int::oid AND NOT granted) THEN false
+			WHEN $2 AND EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND classid = $1::int::oid AND NOT granted
+				AND database = (SELECT oid FROM pg_database WHERE datname = current_database())) THEN false
 			ELSE pg_try_advisory_lock_shared($1::int, 0) END`, int32(name), s.holds.Load() > 0); {
 		case err != nil:
 			return nil, err
@@ -104,21 +105,22 @@ func (d *postgresDB) sharedSession(ctx context.Context) (*session, error) {
 // lockAlone waits in short spells. While it waits, nobody new can share the
 // lock: that is how it gets its turn, and also why it must not wait for long.
 func (d *postgresDB) lockAlone(ctx context.Context, name lockName) (lease, error) {
-	config := d.config.Copy()
-	config.RuntimeParams["lock_timeout"] = "2s"
-	conn, err := pgx.ConnectConfig(ctx, config)
+	conn, err := pgx.ConnectConfig(ctx, d.config)
 	if err != nil {
 		return nil, err
 	}
 	s := &session{conn: conn}
-	for {
+	if _, err := s.ask(ctx, `SELECT set_config('lock_timeout', '2s', false) != ''`); err != nil {
+		return nil, err
+	}
+	for pause := 4 * time.Second; ; pause = min(2*pause, time.Minute) {
 		_, err := conn.Exec(ctx, `SELECT pg_advisory_lock($1, 0)`, int32(name))
 		if err == nil {
 			return sessionLease{s, s.close}, nil
 		}
 		const timedOut = "55P03"
 		if failure, ok := errors.AsType[*pgconn.PgError](err); ok && failure.Code == timedOut {
-			err = clock.Sleep(ctx, 4*time.Second)
+			err = clock.Sleep(ctx, pause)
 		}
 		if err != nil {
 			s.close()

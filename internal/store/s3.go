@@ -94,7 +94,7 @@ func explainS3(err error) error {
 	case answer.Code == minio.NoSuchKey, answer.Code == minio.NoSuchBucket:
 		return fs.ErrNotExist
 	case answer.StatusCode >= http.StatusMultipleChoices && answer.StatusCode < http.StatusInternalServerError && answer.StatusCode != http.StatusTooManyRequests:
-		return fmt.Errorf("S3 refused: %w", err)
+		return fmt.Errorf("%w: %w", errRefused, err)
 	}
 	return fmt.Errorf("S3 is %w: %w", errDown, err)
 }

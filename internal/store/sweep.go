@@ -3,13 +3,15 @@ package store
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/belay/belay/internal/crash"
 )
 
 // deleteBatch bounds how long a sweep keeps other writers waiting.
-const deleteBatch = 2000
+const deleteBatch = 1000
 
 // Objects returns the hash of every object.
 func (s *Store) Objects(ctx context.Context) ([]Hash, error) {
@@ -23,38 +25,47 @@ func (s *Store) Delete(ctx context.Context, hashes []Hash) (freed int64, _ error
 		return 0, err
 	}
 	for batch := range slices.Chunk(hashes, deleteBatch) {
-		before := freed
-		err := s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-			freed = before
-			if err := forget(ctx, tx); err != nil {
-				return err
-			}
-			for _, hash := range batch {
-				sizes, err := collect(ctx, tx, scanValue[sql.NullInt64], `DELETE FROM objects WHERE hash = $1 RETURNING length(data)`, hash)
-				if err != nil {
-					return err
-				}
-				for _, size := range sizes {
-					freed += size.Int64
-				}
-			}
-			crash.Point(ctx, "deleting")
-			return nil
-		})
-		if err != nil {
+		inline, err := s.deleteRows(ctx, batch)
+		if freed += inline; err != nil {
 			return freed, err
 		}
 	}
 	// The shelf comes second, so that a row always has its content.
-	err := s.shelf.sweep(ctx, func(hash Hash, size int64) (bool, error) {
-		stored, err := s.has(ctx, hash)
-		if stored || err != nil {
-			return false, err
+	shelved, err := collect(ctx, s.reader, scanValue[Hash], `SELECT hash FROM objects WHERE data IS NULL`)
+	if err != nil {
+		return freed, err
+	}
+	kept := map[Hash]bool{}
+	for _, hash := range shelved {
+		kept[hash] = true
+	}
+	err = s.shelf.sweep(ctx, func(hash Hash, size int64) (bool, error) {
+		if kept[hash] {
+			return false, nil
 		}
 		crash.Point(ctx, "unshelving")
 		freed += size
 		return true, checkLease(ctx)
 	})
+	return freed, err
+}
+
+func (s *Store) deleteRows(ctx context.Context, hashes []Hash) (freed int64, _ error) {
+	marks, args := make([]string, len(hashes)), make([]any, len(hashes))
+	for i, hash := range hashes {
+		marks[i], args[i] = fmt.Sprint("$", i+1), hash
+	}
+	var sizes []sql.NullInt64
+	err := s.transact(ctx, func(ctx context.Context, tx *sql.Tx) (err error) {
+		defer crash.Point(ctx, "deleting")
+		if err = forget(ctx, tx); err == nil {
+			sizes, err = collect(ctx, tx, scanValue[sql.NullInt64], `DELETE FROM objects WHERE hash IN (`+strings.Join(marks, ",")+`) RETURNING length(data)`, args...)
+		}
+		return err
+	})
+	for _, size := range sizes {
+		freed += size.Int64
+	}
 	return freed, err
 }
 

@@ -34,7 +34,7 @@ func Collect(ctx context.Context, s *store.Store, dir home.Dir) (freed Freed, _ 
 	})
 	// Most of the tracing is done before runs are made to wait.
 	_, err := t.all(ctx)
-	if err == nil {
+	if crash.Point(ctx, "traced"); err == nil {
 		err = sweep(ctx, t, live, dir, &freed)
 	}
 	// Directories go whatever else fails: on a full disk, that makes the room for

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 
 	"github.com/belay/belay/internal/snapshot"
@@ -29,12 +30,19 @@ type tracer struct {
 	reach func(store.Hash) error
 	// sound holds the parts that have been traced and found whole.
 	sound map[part]bool
+	// traced holds the runs that were found whole. Until its record changes, a run refers to nothing new.
+	traced map[string]tracedRun
 
 	damage []Damage
 	// These concern the run being traced.
 	at      Damage
 	spoiled map[part]bool
 	named   map[string]bool // the paths in damage
+}
+
+type tracedRun struct {
+	record store.Run
+	brief  state.Brief
 }
 
 // A part is an object in a role. A file can have the same bytes as a directory,
@@ -45,7 +53,7 @@ type part struct {
 }
 
 func newTracer(s *store.Store, reach func(store.Hash) error) *tracer {
-	return &tracer{store: s, reach: reach, sound: map[part]bool{}}
+	return &tracer{store: s, reach: reach, sound: map[part]bool{}, traced: map[string]tracedRun{}}
 }
 
 // all traces every run, and returns their briefs by id. It records damage, and
@@ -55,8 +63,16 @@ func (t *tracer) all(ctx context.Context) (map[string]state.Brief, error) {
 	runs, err := t.store.Runs(ctx, store.Query{})
 	briefs := map[string]state.Brief{}
 	for _, run := range runs {
+		if before := t.traced[run.ID]; reflect.DeepEqual(before.record, run) {
+			briefs[run.ID] = before.brief
+			continue
+		}
+		damaged := len(t.damage)
 		if briefs[run.ID], err = t.run(ctx, run); err != nil {
 			break
+		}
+		if len(t.damage) == damaged {
+			t.traced[run.ID] = tracedRun{run, briefs[run.ID]}
 		}
 	}
 	if err == nil {
