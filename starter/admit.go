@@ -52,7 +52,7 @@ func (c *Client) admit(ctx context.Context, settings config.Config, queue string
 		err = checkSecrets(profile, settings.Fingerprints())
 	}
 	if local {
-		err = cmp.Or(err, c.checkMounts(profile))
+		err = cmp.Or(err, c.home.CheckMounts(profile.Mounts))
 	}
 	if err != nil {
 		return err
@@ -82,9 +82,9 @@ func checkEnvironment(profile belay.Profile, offer store.Offer) error {
 	case !known:
 		return belay.Invalid("unknown environment %q; the known ones are %s", name, strings.Join(slices.Sorted(maps.Keys(offer.Environments)), ", "))
 	case env.Problem != "" && name == "sandbox":
-		return belay.Invalid("%w: %s and run `belay server stop`, or pass --environment local to run commands with no confinement", ErrNoSandbox, env.Problem)
+		return belay.Invalid("%w: %s and %s, or pass --environment local to run commands with no confinement", ErrNoSandbox, env.Problem, cluster.Restart())
 	case env.Problem != "":
-		return belay.Invalid("the environment %q is not available: %s; then %s", name, env.Problem, config.Restart)
+		return belay.Invalid("the environment %q is not available: %s; then %s", name, env.Problem, config.Restart())
 	case (profile.Network || len(profile.Setup) > 0) && !env.Network:
 		return belay.Invalid("the environment %q cannot give commands the network, which --network and --setup need; choose another", name)
 	case len(profile.Mounts) > 0 && !env.Mounts:
@@ -106,7 +106,7 @@ func checkSecrets(profile belay.Profile, worker map[string]string) error {
 		switch {
 		case worker[name] != "":
 		case secret.Value(name) != "":
-			return belay.Invalid("the server was started before %s was set; %s", name, config.Restart)
+			return belay.Invalid("the server was started before %s was set; %s", name, config.Restart())
 		case slices.Contains(needed, name):
 			return belay.Invalid("the profile needs the secret %s, which is not set; export it", name)
 		}
@@ -139,19 +139,6 @@ func checkTools(profile belay.Profile, known []string) error {
 		}
 	}
 	return err
-}
-
-func (c *Client) checkMounts(profile belay.Profile) error {
-	for _, m := range profile.Mounts {
-		from, err := filepath.EvalSymlinks(m.From)
-		if err != nil {
-			return belay.Invalid("find a mount: %w", err)
-		}
-		if disk.Within(from, string(c.home)) || disk.Within(string(c.home), from) {
-			return belay.Invalid("the mount %s would show Belay's home, %s; mount something narrower", m.From, c.home)
-		}
-	}
-	return nil
 }
 
 // checkMountPoints refuses a mount that would take the place of the run's files.

@@ -69,7 +69,7 @@ func (c *Client) Apply(ctx context.Context, point Point, opts ApplyOptions) (App
 		return Applied{}, err
 	}
 	if !at.run.Status.Ended() && point.Turn == "" {
-		return Applied{}, belay.Invalid("run %s is still %s; wait for it, or pass --turn %d to take its work so far", at.run.ID, at.run.Status, at.Turn)
+		return Applied{}, store.WrongState("run %s is still %s; wait for it, or pass --turn %d to take its work so far", at.run.ID, at.run.Status, at.Turn)
 	}
 	result := Applied{Run: at.run.ID, Turn: at.Turn, Changes: []belay.FileChange{}}
 	if result.Dir, err = c.destination(at, opts.Dir); err != nil {

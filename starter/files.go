@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/changeset"
@@ -59,6 +60,15 @@ func blame(run string, err error) error {
 func (d *Diff) Files(ctx context.Context) ([]belay.FileChange, error) {
 	files, err := changeset.Stat(ctx, d.store, d.set.Changes)
 	return files, blame(d.run, err)
+}
+
+// Split returns one diff for each changed file. It reads none of them.
+func (d *Diff) Split() []*Diff {
+	parts := make([]*Diff, 0, len(d.set.Changes))
+	for change := range slices.Chunk(d.set.Changes, 1) {
+		parts = append(parts, &Diff{d.store, d.run, changeset.Set{Changes: change}})
+	}
+	return parts
 }
 
 // WritePatch writes the changes in the form that git apply accepts.

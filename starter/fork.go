@@ -59,10 +59,16 @@ func (c *Client) Fork(ctx context.Context, from Point, id string, changes Change
 	return c.create(ctx, run, at.brief, batch, belay.Checkpoint{State: at.State.String()})
 }
 
+// RewindOptions say what follows a rewind. With the zero value, the run goes on as it was set up.
+type RewindOptions struct {
+	Changes
+	// Stop has the run stop at the point, instead of going on.
+	Stop bool
+}
+
 // Rewind takes a run, live or ended, back to a point, and has it go on from
 // there. What that undoes stays in the log and the store, and can be forked.
-// With stop, the run stops at that point instead.
-func (c *Client) Rewind(ctx context.Context, to Point, changes Changes, stop bool) (belay.Run, error) {
+func (c *Client) Rewind(ctx context.Context, to Point, opts RewindOptions) (belay.Run, error) {
 	ctx, release, err := c.store.Hold(ctx)
 	if err != nil {
 		return belay.Run{}, err
@@ -73,17 +79,17 @@ func (c *Client) Rewind(ctx context.Context, to Point, changes Changes, stop boo
 		return belay.Run{}, err
 	}
 	if at.Undone {
-		return belay.Run{}, belay.Invalid("an earlier rewind undid turn %d; go on from it with `belay fork %s --turn %s`", at.Turn, at.run.ID, to.Turn)
+		return belay.Run{}, store.WrongState("an earlier rewind undid turn %d; go on from it with `belay fork %s --turn %s`", at.Turn, at.run.ID, to.Turn)
 	}
-	message, err := changes.message()
+	message, err := opts.message()
 	if err != nil {
 		return belay.Run{}, err
 	}
 	next := step.Do(step.Resume, at.Turn, "rewind")
-	if stop {
+	if opts.Stop {
 		next = step.End(at.Turn, belay.Stopped, fmt.Sprint("rewound to turn ", at.Turn))
 	}
-	run, err := c.reopen(ctx, at, changes, store.Reopening{Message: message, Next: next, Rewind: &at.Checkpoint})
+	run, err := c.reopen(ctx, at, opts.Changes, store.Reopening{Message: message, Next: next, Rewind: &at.Checkpoint})
 	return run.Run, err
 }
 
@@ -94,7 +100,7 @@ func (c *Client) reopen(ctx context.Context, at place, changes Changes, r store.
 		return at.run, err
 	}
 	if limit := budget.Reached(at.brief.Profile.Limits, budget.Of(at.run)); limit != nil && r.Next.Kind != step.Finish {
-		return at.run, belay.Invalid("run %s has %s; %s", at.run.ID, limit.Reason, limit.Fix)
+		return at.run, store.WrongState("run %s has %s; %s", at.run.ID, limit.Reason, limit.Fix)
 	}
 	r.Started = at.brief.Started(at.run.Run)
 	if r.Settings, err = at.brief.Settle(ctx, r.Objects); err != nil {

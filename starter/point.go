@@ -88,7 +88,7 @@ func (c *Client) Checkpoint(ctx context.Context, id, name string) (Checkpoint, e
 		if taken.State.String() == run.Head.State {
 			return describeCheckpoint(run.ID, taken.Checkpoint), nil
 		}
-		return Checkpoint{}, belay.Invalid("run %s has a checkpoint named %s already, in turn %d; choose another name", run.ID, name, taken.Turn)
+		return Checkpoint{}, store.WrongState("run %s has a checkpoint named %s already, in turn %d; choose another name", run.ID, name, taken.Turn)
 	}
 	t, err := c.connect(ctx)
 	if err != nil {

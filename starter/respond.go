@@ -50,7 +50,7 @@ func (c *Client) respond(ctx context.Context, id string, answer belay.InputRecei
 	}
 	if i := slices.IndexFunc(run.Requests, func(r belay.InputRequested) bool { return r.ID == answer.ID }); i >= 0 {
 		if open := run.Requests[i]; !slices.Contains(fits, open.Kind) {
-			return belay.Run{}, belay.Invalid("run %s waits for %s", run.ID, awaited(run.ID, open))
+			return belay.Run{}, store.WrongState("run %s waits for %s", run.ID, awaited(run.ID, open))
 		}
 		if _, err := c.connect(ctx); err != nil {
 			return belay.Run{}, err
@@ -88,9 +88,9 @@ func notAsked(run belay.Run, request string) error {
 	}
 	switch {
 	case len(open) == 0:
-		return belay.Invalid("run %s has asked nothing that is still open; it is %s. `belay send` gives it a message", run.ID, run.Status)
+		return store.WrongState("run %s has asked nothing that is still open; it is %s. `belay send` gives it a message", run.ID, run.Status)
 	case request == "":
-		return belay.Invalid("run %s waits for several things: %s", run.ID, strings.Join(open, "; "))
+		return store.WrongState("run %s waits for several things: %s", run.ID, strings.Join(open, "; "))
 	}
-	return belay.Invalid("run %s has no open request %.40q; it waits for %s", run.ID, request, strings.Join(open, "; "))
+	return store.WrongState("run %s has no open request %.40q; it waits for %s", run.ID, request, strings.Join(open, "; "))
 }

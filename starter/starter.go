@@ -9,9 +9,11 @@ package starter
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
 
@@ -22,8 +24,21 @@ import (
 	"github.com/belay/belay/internal/store"
 )
 
-// ErrServerDown means that an operation needs the server, and none is running.
-var ErrServerDown = dispatch.ErrServerDown
+var (
+	// ErrServerDown means that an operation needs the server, and none is running.
+	ErrServerDown = dispatch.ErrServerDown
+
+	// ErrWrongState matches the error for what cannot be done to a run as it is
+	// now, such as pausing one that has ended. That matches [belay.ErrInvalid] too.
+	ErrWrongState = store.ErrWrongState
+)
+
+// IsUnavailable reports whether err came of the server, Temporal or the store
+// being down, so that the same call may succeed later.
+func IsUnavailable(err error) bool {
+	_, temporal := errors.AsType[*serviceerror.Unavailable](err)
+	return temporal || errors.Is(err, ErrServerDown) || store.IsDown(err)
+}
 
 // Options configure a client. All are optional.
 type Options struct {

@@ -71,9 +71,9 @@ func (c *Client) Retry(ctx context.Context, id, model string) (belay.Run, error)
 	return c.steer(ctx, id, Changes{Model: model}, store.Order{Retry: true}, func(run store.Run) error {
 		switch {
 		case run.Status == belay.Completed:
-			return belay.Invalid("run %s has completed; `belay send` asks for more, and `belay rewind` takes turns back", run.ID)
+			return store.WrongState("run %s has completed; `belay send` asks for more, and `belay rewind` takes turns back", run.ID)
 		case run.Reason != "" && run.Head.Next.Kind == step.Wait && model == "":
-			return belay.Invalid("run %s has no step in flight; it is waiting (%s)", run.ID, run.Reason)
+			return store.WrongState("run %s has no step in flight; it is waiting (%s)", run.ID, run.Reason)
 		}
 		return nil
 	})
@@ -83,7 +83,7 @@ func (c *Client) Retry(ctx context.Context, id, model string) (belay.Run, error)
 func (c *Client) Pause(ctx context.Context, id string) (belay.Run, error) {
 	return c.steer(ctx, id, Changes{}, store.Order{Pause: true}, func(run store.Run) error {
 		if run.Status.Ended() {
-			return belay.Invalid("run %s is %s, so there is nothing to pause", run.ID, run.Status)
+			return store.WrongState("run %s is %s, so there is nothing to pause", run.ID, run.Status)
 		}
 		return nil
 	})
@@ -98,7 +98,7 @@ func (c *Client) Resume(ctx context.Context, id string, changes Changes) (belay.
 	}
 	return c.steer(ctx, id, changes, store.Order{Resume: true, Message: message}, func(run store.Run) error {
 		if run.Status == belay.Completed && message == nil {
-			return belay.Invalid(`run %s has completed; say what more to do, as in: belay send %[1]s "now add tests"`, run.ID)
+			return store.WrongState(`run %s has completed; say what more to do, as in: belay send %[1]s "now add tests"`, run.ID)
 		}
 		return nil
 	})
@@ -142,7 +142,7 @@ func (c *Client) steer(ctx context.Context, id string, changes Changes, order st
 		case run.Status.Ended():
 			run, err = c.revive(ctx, run, changes, order.Message)
 		case run.Doom != "" && time.Since(began) > dying:
-			err = belay.Invalid("run %s is being cancelled; try again once it has ended", run.ID)
+			err = store.WrongState("run %s is being cancelled; try again once it has ended", run.ID)
 		case run.Doom != "":
 			err = cmp.Or(clock.Sleep(ctx, 15*time.Millisecond), store.ErrMoved)
 		default:

@@ -17,20 +17,34 @@ func (c *Client) Remove(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	children, err := c.store.Children(ctx, run)
+	ids, err := c.endedFamily(ctx, run)
 	if err == nil {
-		err = c.store.Remove(ctx, run.ID)
-	}
-	for _, child := range children {
-		if err == nil && child.Status.Ended() {
-			err = c.Remove(ctx, child.ID)
-		}
+		err = c.store.Remove(ctx, ids...)
 	}
 	if err != nil {
 		return err
 	}
-	// A later run may take the id, and must find nothing of this one's.
-	return upkeep.Discard(c.home, string(c.home.Workspace(run.ID)))
+	// A later run may take an id, and must find nothing of this one's.
+	for _, id := range ids {
+		err = errors.Join(err, upkeep.Discard(c.home, string(c.home.Workspace(id))))
+	}
+	return err
+}
+
+// endedFamily returns the id of a run, and then those of its children at any depth that have ended.
+func (c *Client) endedFamily(ctx context.Context, run store.Run) ([]string, error) {
+	ids := []string{run.ID}
+	children, err := c.store.Children(ctx, run)
+	for _, child := range children {
+		if child.Status.Ended() {
+			theirs, err := c.endedFamily(ctx, child)
+			if err != nil {
+				return nil, err
+			}
+			ids = append(ids, theirs...)
+		}
+	}
+	return ids, err
 }
 
 // Collected says what a collection removed.
@@ -85,9 +99,14 @@ type Damage struct {
 }
 
 // Check verifies every stored object against its hash, and that every run has
-// all that it refers to. With repair, it drops the damaged objects, so that the
-// next run on files with that content stores them again.
-func (c *Client) Check(ctx context.Context, repair bool) (Checked, error) {
+// all that it refers to.
+func (c *Client) Check(ctx context.Context) (Checked, error) { return c.check(ctx, false) }
+
+// Repair is [Client.Check], and drops the damaged objects, so that the next run
+// on files with that content stores them again.
+func (c *Client) Repair(ctx context.Context) (Checked, error) { return c.check(ctx, true) }
+
+func (c *Client) check(ctx context.Context, repair bool) (Checked, error) {
 	report, err := upkeep.Check(ctx, c.store, repair, c.opts.Progress)
 	checked := Checked{report.Objects, report.Bad, []Damage{}}
 	for _, d := range report.Damage {

@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/cluster"
 	"github.com/belay/belay/internal/store"
 )
 
@@ -17,7 +18,7 @@ func (c *Client) Get(ctx context.Context, id string) (belay.Run, error) {
 
 // describe adds what a run cannot record of itself: that the disk is full.
 func (c *Client) describe(run store.Run) belay.Run {
-	if !run.Status.Ended() {
+	if !run.Status.Ended() && !cluster.Joined() {
 		run.Reason = cmp.Or(c.home.Full(), run.Reason)
 	}
 	return run.Run

@@ -15,13 +15,25 @@ import (
 // missing from it is read from its start.
 type Cursor map[string]int64
 
-// Family yields the events of a run and of its children at any depth, in the
-// order in which they happened, and moves the cursor on as it does. With follow,
-// it goes on until the run has ended. An error is the last thing that it yields.
-func (c *Client) Family(ctx context.Context, id string, cursor Cursor, follow bool) iter.Seq2[belay.Event, error] {
+// FamilyEvents yields the events so far of a run and of its children at any
+// depth, in the order in which they happened. It moves the cursor on as it does,
+// unless that is nil. An error is the last thing that it yields.
+func (c *Client) FamilyEvents(ctx context.Context, id string, cursor Cursor) iter.Seq2[belay.Event, error] {
+	return c.familyEvents(ctx, id, cursor, false)
+}
+
+// FollowFamily is [Client.FamilyEvents], and goes on until the run has ended.
+func (c *Client) FollowFamily(ctx context.Context, id string, cursor Cursor) iter.Seq2[belay.Event, error] {
+	return c.familyEvents(ctx, id, cursor, true)
+}
+
+func (c *Client) familyEvents(ctx context.Context, id string, cursor Cursor, follow bool) iter.Seq2[belay.Event, error] {
 	return func(yield func(belay.Event, error) bool) {
 		root, err := c.store.Find(ctx, id)
 		f := &familyLog{store: c.store, cursor: cursor}
+		if cursor == nil {
+			f.cursor = Cursor{}
+		}
 		if err == nil {
 			err = f.add(ctx, root)
 		}

@@ -140,15 +140,19 @@ func TestAPITakesARunFromUploadToDownload(t *testing.T) {
 		api.call(200, "POST "+route+"/send", `{"text": "hello"}`, "Idempotency-Key", "m")
 	}
 	api.call(409, "POST "+route+"/send", `{"text": "other"}`, "Idempotency-Key", "m")
+	api.call(409, "DELETE "+route, "")
 	api.call(404, "POST "+route[:len(route)-1]+"/cancel", "")
 	for range 2 {
 		api.call(200, "POST "+route+"/approve", `{"request": "`+request.ID+`"}`)
 	}
+	api.call(409, "POST "+route+"/deny", `{"request": "`+request.ID+`"}`)
 	testkit.Equal(t, "output", api.run(200, "GET "+route+"?wait=60", "").Output, "heard hello")
 	testkit.Equal(t, "diff", api.call(200, "GET "+route+"/diff", ""), w.belay("diff", id))
-	testkit.Contains(t, api.call(200, "GET "+route+"/changes?from=1", ""), `[{"path":"src/old","kind":"deleted"`)
+	testkit.Contains(t, api.call(200, "GET "+route+"/changes?from=1", ""), `{"changes":[{"path":"src/old","kind":"deleted"`)
 	testkit.Contains(t, api.call(200, "GET "+route+"/turns/1", ""), "echo one", `"path":"new"`)
-	testkit.Equal(t, "checkpoints", len(decode[[]starter.Checkpoint](t, api.call(200, "GET "+route+"/checkpoints", ""))), 4)
+	testkit.Equal(t, "checkpoints", len(decode[struct{ Checkpoints []starter.Checkpoint }](t, api.call(200, "GET "+route+"/checkpoints", "")).Checkpoints), 4)
+	api.call(404, "GET "+route+"/turns/99", "")
+	api.call(409, "POST "+route+"/pause", "")
 
 	dir := testkit.Tree{"a.tgz": api.call(200, "GET "+route+"/archive?turn=1", "")}.Dir(t)
 	testkit.Shell(t, dir, "tar xzf a.tgz && rm a.tgz")
@@ -219,6 +223,7 @@ func TestAPIRefusesBadInput(t *testing.T) {
 		{400, "GET /v1/runs?after=x", "", "not the `next`"},
 		{404, "GET /v1/runs/none/events", "", "no such run"},
 		{404, "GET /v1/nothing", "", "openapi.json"},
+		{405, "PUT /v1/runs", "", "GET, HEAD, POST"},
 		{400, "POST /v1/uploads", "", "empty"},
 		{400, "POST /v1/uploads", "PK, which is a zip", "tar"},
 		{400, "POST /v1/uploads", whole[:len(whole)/2], "archive"},
@@ -226,6 +231,9 @@ func TestAPIRefusesBadInput(t *testing.T) {
 		{400, "POST /v1/uploads", archive(t, tar.Header{Name: "a/../../b"}), "outside"},
 		{400, "POST /v1/uploads", archive(t, tar.Header{Name: "/b"}), "outside"},
 		{400, "POST /v1/uploads", archive(t, tar.Header{Name: strings.Repeat("b", 101)}), "more than 100 B"},
+		{400, "POST /v1/uploads", archive(t, tar.Header{Name: "d/", Typeflag: tar.TypeDir, Size: -1 << 62}, tar.Header{Name: strings.Repeat("b", 101)}), "more than 100 B"},
+		{400, "POST /v1/uploads", archive(t, tar.Header{Name: strings.Repeat("d", 256), Typeflag: tar.TypeDir}), "more than 255 bytes"},
+		{400, "POST /v1/uploads", archive(t, tar.Header{Name: "l", Typeflag: tar.TypeSymlink, Linkname: strings.Repeat("t", 5000)}), "4096 bytes or more"},
 		{400, "POST /v1/ag-ui", `{}`, "threadId"},
 	} {
 		testkit.Contains(t, api.call(bad.status, bad.route, bad.body), bad.says)

@@ -108,7 +108,7 @@ func TestDelegatesRunTogetherAndMergeInOrder(t *testing.T) {
 	testkit.Check(t, err)
 	testkit.Equal(t, "parent in Temporal", described.GetWorkflowExecutionInfo().GetParentExecution().GetWorkflowId(), "r")
 
-	w.belay("rm", "r")
+	w.belay("rm", "r", children[0].ID, "r")
 	testkit.Equal(t, "runs left", w.belay("ls", "--json"), "[]\n")
 }
 

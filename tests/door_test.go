@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -35,11 +36,13 @@ func ports(tb testing.TB, pid int) (addresses []string) {
 		rows, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/%s", pid, table))
 		for row := range strings.Lines(string(rows)) {
 			if f := strings.Fields(row); sockets["socket:["+f[9]+"]"] && (f[3] == "0A" || table[0] == 'u') {
-				var port int
-				if _, err := fmt.Sscanf(f[1], "0100007F:%X", &port); err != nil || table != "tcp" {
+				host, hex, _ := strings.Cut(f[1], ":")
+				port, _ := strconv.ParseUint(hex, 16, 16)
+				loopback, ok := map[string]string{"0100007F": "127.0.0.1", "00000000000000000000000001000000": "[::1]"}[host]
+				if !ok || table[0] == 'u' {
 					tb.Fatalf("it listens on %s %s", table, f[1])
 				}
-				addresses = append(addresses, fmt.Sprint("127.0.0.1:", port))
+				addresses = append(addresses, fmt.Sprint(loopback, ":", port))
 			}
 		}
 	}
@@ -79,7 +82,9 @@ func TestEveryPortNeedsTheCredential(t *testing.T) {
 	listening := ports(t, server.PID)
 	testkit.Equal(t, "the API and Temporal are among the ports", slices.Contains(listening, server.Temporal) && slices.Contains(listening, server.URL[len("http://"):]), true)
 	for _, address := range listening {
-		if "http://"+address != server.URL {
+		if strings.HasSuffix(address, fmt.Sprint(":", server.Port)) {
+			program{w, "http://" + address, "", api.http}.call(401, "GET /v1/runs", "")
+		} else {
 			testkit.Equal(t, address+" greets: in the clear, with no certificate, with another home's, with its own", [4]bool{
 				greeted(t.Context(), address, nil),
 				greeted(t.Context(), address, &tls.Config{RootCAs: own.RootCAs, ServerName: own.ServerName}),
@@ -139,6 +144,22 @@ func TestAgentWithTheNetworkCannotDriveBelay(t *testing.T) {
 	testkit.Equal(t, "it found the credential", strings.Contains(said, token) || strings.Contains(said, "PRIVATE KEY"), false)
 }
 
+// A browser tries ::1 for a name under .localhost, and would take the link to whoever is there.
+func TestServerSharesItsPortWithNobodyOnIPv6(t *testing.T) {
+	t.Parallel()
+	w, port := newWorld(t, testkit.Tree{}, nil), testkit.FreePort(t)
+	other, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "[::1]:"+port)
+	if err != nil {
+		testkit.Missing(t, "IPv6 on loopback")
+	}
+	w = w.with("BELAY_LISTEN=127.0.0.1:" + port)
+	testkit.Contains(t, w.exits(1, "server", "start").stderr, "[::1]:"+port, "in use")
+	testkit.Check(t, other.Close())
+	api := w.api()
+	api.url = "http://[::1]:" + port
+	api.call(200, "GET /v1/runs", "")
+}
+
 func TestListeningBeyondLoopbackIsExplicit(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, testkit.Tree{}, nil)
@@ -156,11 +177,7 @@ func TestListeningBeyondLoopbackIsExplicit(t *testing.T) {
 
 	api = w.with("BELAY_PROXY_URL=https://belay.example/").api()
 	testkit.Equal(t, "the server's URL", api.url, "https://belay.example")
-	for _, address := range ports(t, w.server().PID) {
-		if trust, _ := w.home.Credential().TLS(); !greeted(t.Context(), address, trust) {
-			api.url = "http://" + address
-		}
-	}
+	api.url = fmt.Sprint("http://127.0.0.1:", w.server().Port)
 	api.call(200, "GET /v1/runs", "", "Host", "belay.example", "Origin", "https://belay.example")
 	api.call(403, "GET /v1/runs", "", "Host", "other.example")
 }

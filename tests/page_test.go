@@ -112,6 +112,8 @@ func TestPageKeepsMarkupAsTextAndPagesBack(t *testing.T) {
 	w.belay("run", "<b>bold</b>", "--id", "r", "--detach")
 	await[belay.TextDelta](w, "r", 1, func(d belay.TextDelta) bool { return strings.Contains(d.Text, "see.") })
 
+	testkit.Equal(t, "the news for a page that has missed it all", w.api().call(200, "GET /runs/r/news?after=0", ""), `<p id="stale"></p>`)
+
 	tab := w.browser()
 	private, err := door.New(w.server().URL, w.api().token, nil)
 	testkit.Check(t, err)
@@ -133,4 +135,25 @@ func TestPageKeepsMarkupAsTextAndPagesBack(t *testing.T) {
 
 	tab.open(link)
 	tab.shows("This link has expired")
+}
+
+func TestPageShowsEachFilesOwnDiffAndWhatARewindUndid(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{"a.key": "", "b.txt": ""}, func(r scripted.Request) scripted.Reply {
+		if r.Turn == 1 {
+			return scripted.Bash("chmod 600 a.key; echo new > b.txt")
+		}
+		return scripted.Turns(scripted.Reply{}, scripted.Bash("true"), scripted.Say("Done."))(r)
+	})
+	w.belay("run", "work", "--id", "r")
+	tab := w.browser("r")
+	tab.shows("+new")
+	testkit.Equal(t, "files", tab.value(`[...document.querySelectorAll(".file")].map(f => f.querySelector("code").innerText + ":" + f.querySelectorAll(".add").length)`), "a.key:0,b.txt:1")
+
+	w.belay("rewind", "r", "--turn", "1", "--stop")
+	undone := func() string { return tab.value(`[...document.querySelectorAll(".undone")].map(turn => turn.id)`) }
+	testkit.Until(t, "the page has the rewind", func() bool { return undone() == "turn-2,turn-3" })
+	w.belay("send", "r", "again")
+	tab.shows("Turn 5")
+	testkit.Equal(t, "undone turns, after more news", undone(), "turn-2,turn-3")
 }

@@ -158,3 +158,18 @@ func TestAGUITakesUpAStreamThatBrokeOff(t *testing.T) {
 	testkit.Contains(t, said, "RUN_FINISHED completed\nuser: work\nassistant: one two three four five six\n")
 	testkit.Equal(t, "messages", len(all[belay.Message](w.events("thread"))), 1)
 }
+
+func TestAGUIOpensAThreadThatBeganElsewhere(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{}, echoing())
+	w.belay("run", "work", "--id", "thread")
+	said := w.api().talk(`
+		agent.addMessage({id: "belay-thread-parent-7", role: "assistant", content: "of another run"});
+		await run();
+		say("u1", "more");
+		await run();
+		await run();
+		show();`)
+	testkit.Contains(t, said, "assistant: of another run\nuser: work\nassistant: heard\nuser: more\nassistant: heard more\n")
+	testkit.Equal(t, "turns", w.show("thread").Turns, 2)
+}

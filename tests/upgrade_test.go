@@ -59,7 +59,8 @@ func (w *world) finishWhatWasLeft() {
 	w.belay("check")
 }
 
-// Each archive is a home that a release was killed in. Never record one again.
+// Each archive is a home that a release was killed in, longer ago than the hour that its child
+// may take. Never record one again.
 func TestSavedHomesAreFinished(t *testing.T) {
 	t.Parallel()
 	archives, _ := filepath.Glob("testdata/home-*.tar.gz")

@@ -45,6 +45,7 @@ func Begin(ctx context.Context, client *starter.Client, request []byte, start St
 	if !step.ValidName(id) {
 		id = "t" + digest(id)
 	}
+	x.thread.run = id
 	said, background, err := x.listen()
 	if err != nil {
 		return nil, err
@@ -98,6 +99,10 @@ func (x *Exchange) listen() (said []starter.Message, background []string, _ erro
 		x.thread.theirs, x.thread.ids = append(x.thread.theirs, raw), append(x.thread.ids, m.ID)
 		switch words, images, err := m.content(); m.Role {
 		case "user":
+			if strings.HasPrefix(m.ID, ownPrefix) {
+				continue // it came from the log
+			}
+			x.thread.typed = append(x.thread.typed, strings.TrimSpace(words))
 			if said = append(said, starter.Message{Text: words, Images: images, Key: digest(m.ID + " " + words)}); err != nil {
 				return nil, nil, err
 			}

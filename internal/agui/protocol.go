@@ -59,7 +59,8 @@ func (m heard) content() (words string, images [][]byte, _ error) {
 	return words, images, nil
 }
 
-// A message is one of ours: a reply, its reasoning, or the result of a call.
+// A message is one of ours: a reply, its reasoning, the result of a call, or
+// what the model was told by anybody but the client.
 type message struct {
 	ID         string     `json:"id"`
 	Role       string     `json:"role"`

@@ -14,10 +14,13 @@ const ownPrefix = "belay-"
 
 // A thread turns a run's log into messages, and into the events that build them.
 type thread struct {
+	run string
 	// theirs holds the messages that the client sent, which may include ours.
 	theirs []json.RawMessage
 	ids    []string
-	ours   []*message
+	// typed holds the words of the user's messages that the client wrote itself.
+	typed []string
+	ours  []*message
 	// open is the message that is being streamed, if any.
 	open *message
 	// retracted is the id of some reasoning that no longer stands.
@@ -29,6 +32,14 @@ func (t *thread) emit(events ...event) { t.out = append(t.out, events...) }
 
 func (t *thread) take(e belay.Event) {
 	switch data := e.Data.(type) {
+	case belay.Message:
+		// The prompt may be several messages in one.
+		if !slices.ContainsFunc(t.typed, func(words string) bool {
+			return words == strings.TrimSpace(data.Text) || e.Turn <= 1 && strings.Contains(data.Text, words)
+		}) {
+			t.add(e, "user")
+			t.stream(e, "user", "TEXT_MESSAGE_CONTENT", data.Text)
+		}
 	case belay.TextDelta:
 		t.stream(e, "assistant", "TEXT_MESSAGE_CONTENT", data.Text)
 	case belay.ReasoningDelta:
@@ -116,6 +127,12 @@ func (t *thread) retract(void func(*message) bool) {
 	}
 }
 
+// made reports whether a message is of this run, and not of one that it was forked from.
+func (t *thread) made(id string) bool {
+	seq, ours := strings.CutPrefix(id, ownPrefix+t.run+"-")
+	return ours && !strings.Contains(seq, "-")
+}
+
 // snapshot has the client's messages in their places, and ours as they stand.
 func (t *thread) snapshot() event {
 	unplaced := map[string]*message{}
@@ -126,7 +143,7 @@ func (t *thread) snapshot() event {
 	for i, id := range t.ids {
 		if m := unplaced[id]; m != nil {
 			messages, unplaced[id] = append(messages, encode(m)), nil
-		} else if !strings.HasPrefix(id, ownPrefix) {
+		} else if !t.made(id) {
 			messages = append(messages, t.theirs[i])
 		}
 	}

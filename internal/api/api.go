@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -52,9 +53,12 @@ func Register(mux *http.ServeMux, client *starter.Client, version string) {
 	s.streamRoutes()
 	config.Components.Schemas.Map()["Run"].Properties["status"].Enum = []any{belay.Pending, belay.Running, belay.Waiting, belay.Completed, belay.Stopped, belay.Failed, belay.Cancelled}
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch _, pattern := routes.Handler(r); {
-		case pattern == "":
-			door.Refuse(w, http.StatusNotFound, "no route has this method and path; /openapi.json lists them")
+		switch methods := methodsAt(routes, r); {
+		case len(methods) == 0:
+			door.Refuse(w, http.StatusNotFound, "no route has this path; /openapi.json lists them")
+		case !slices.Contains(methods, r.Method):
+			w.Header().Set("Allow", strings.Join(methods, ", "))
+			door.Refuse(w, http.StatusMethodNotAllowed, "this route takes "+w.Header().Get("Allow"))
 		case r.ContentLength > maxBody && r.URL.Path != uploadsPath:
 			door.Refuse(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("a body can have %d MiB at most", maxBody>>20))
 		default:
@@ -65,6 +69,14 @@ func Register(mux *http.ServeMux, client *starter.Client, version string) {
 	})
 	mux.Handle("/v1/", handler)
 	mux.Handle("/openapi.json", handler)
+}
+
+// methodsAt returns the methods that a request's path has routes for.
+func methodsAt(routes *http.ServeMux, r *http.Request) []string {
+	return slices.DeleteFunc([]string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodDelete}, func(method string) bool {
+		_, pattern := routes.Handler(&http.Request{Method: method, URL: r.URL})
+		return pattern == ""
+	})
 }
 
 // letResponsesGrow keeps generated clients from refusing the fields of later releases.
@@ -95,13 +107,19 @@ func letResponsesGrow(api *huma.OpenAPI, op *huma.Operation) {
 // exactID refuses the start of an id. A program that repeats a request about a
 // run that has gone must not reach another.
 func (s *server) exactID(c huma.Context, next func(huma.Context)) {
-	if id := c.Param("id"); id != "" {
-		if run, err := s.client.Get(c.Context(), id); errors.Is(err, belay.ErrInvalid) || err == nil && run.ID != id {
-			_ = huma.WriteErr(s, c, http.StatusNotFound, fmt.Sprintf("no such run: %.120q", id)) // the caller may have hung up
-			return
-		}
+	id := c.Param("id")
+	if id == "" {
+		next(c)
+		return
 	}
-	next(c)
+	switch run, err := s.client.Get(c.Context(), id); {
+	case errors.Is(err, belay.ErrInvalid), err == nil && run.ID != id:
+		_ = huma.WriteErr(s, c, http.StatusNotFound, fmt.Sprintf("no such run: %.120q", id)) // the caller may have hung up
+	case err != nil:
+		_ = huma.WriteErr(s, c, statusOf(err), err.Error()) // as above
+	default:
+		next(c)
+	}
 }
 
 // A reply is a response with a body in JSON.
@@ -154,20 +172,24 @@ func schemaOf[T any](s *server) *huma.Schema {
 
 // problem gives an error its status.
 func problem(err error) error {
-	status := http.StatusInternalServerError
-	switch _, known := errors.AsType[huma.StatusError](err); {
-	case err == nil || known:
+	if _, known := errors.AsType[huma.StatusError](err); err == nil || known {
 		return err
-	case errors.Is(err, belay.ErrNotFound):
-		status = http.StatusNotFound
-	case errors.Is(err, starter.ErrIDTaken), errors.Is(err, starter.ErrKeyTaken):
-		status = http.StatusConflict
-	case errors.Is(err, belay.ErrInvalid):
-		status = http.StatusBadRequest
-	case errors.Is(err, starter.ErrServerDown):
-		status = http.StatusServiceUnavailable
 	}
-	return huma.NewError(status, err.Error())
+	return huma.NewError(statusOf(err), err.Error())
+}
+
+func statusOf(err error) int {
+	switch {
+	case errors.Is(err, belay.ErrNotFound):
+		return http.StatusNotFound
+	case errors.Is(err, starter.ErrIDTaken), errors.Is(err, starter.ErrKeyTaken), errors.Is(err, starter.ErrWrongState):
+		return http.StatusConflict
+	case errors.Is(err, belay.ErrInvalid):
+		return http.StatusBadRequest
+	case starter.IsUnavailable(err):
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusInternalServerError
 }
 
 // Target is the run in a route's path.

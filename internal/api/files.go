@@ -62,17 +62,22 @@ type Upload struct {
 	ID string `json:"id"`
 }
 
+// A ChangeList is the files that differ between two turns.
+type ChangeList struct {
+	Changes []belay.FileChange `json:"changes"`
+}
+
 func (s *server) fileRoutes() {
 	stream(s, operation("get-diff", "GET /v1/runs/{id}/diff", "Get a run's changes as a patch"), "text/x-diff", func(ctx context.Context, in *diffInput) (writer, error) {
 		diff, err := s.diff(ctx, in)
 		return func(w http.ResponseWriter, _ *http.Request) error { return diff.WritePatch(ctx, w) }, err
 	})
-	handle(s, operation("list-changes", "GET /v1/runs/{id}/changes", "List the files that a run has changed"), func(ctx context.Context, in *diffInput) ([]belay.FileChange, error) {
+	handle(s, operation("list-changes", "GET /v1/runs/{id}/changes", "List the files that a run has changed"), func(ctx context.Context, in *diffInput) (list ChangeList, _ error) {
 		diff, err := s.diff(ctx, in)
-		if err != nil {
-			return nil, err
+		if err == nil {
+			list.Changes, err = diff.Files(ctx)
 		}
-		return diff.Files(ctx)
+		return list, err
 	})
 	stream(s, operation("get-archive", "GET /v1/runs/{id}/archive", "Download the files of a checkpoint, as a .tar.gz"), "application/gzip", func(ctx context.Context, in *Place) (writer, error) {
 		at, err := s.client.Resolve(ctx, in.point())

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -39,6 +40,11 @@ type TurnReport struct {
 	Files []belay.FileChange `json:"changes"`
 }
 
+// A CheckpointList is those of one run, oldest first.
+type CheckpointList struct {
+	Checkpoints []starter.Checkpoint `json:"checkpoints"`
+}
+
 func (s *server) runRoutes() {
 	handle(s, creating(operation("start-run", "POST /v1/runs", "Start a run")), func(ctx context.Context, in *startInput) (belay.Run, error) {
 		in.Body.ID = in.runID(in.Body.ID)
@@ -62,12 +68,15 @@ func (s *server) runRoutes() {
 	huma.Register(s, operation("remove-run", "DELETE /v1/runs/{id}", "Remove a run that has ended"), func(ctx context.Context, in *Target) (*struct{}, error) {
 		return nil, problem(s.client.Remove(ctx, in.ID))
 	})
-	handle(s, operation("list-checkpoints", "GET /v1/runs/{id}/checkpoints", "List a run's checkpoints, oldest first"), func(ctx context.Context, in *Target) ([]starter.Checkpoint, error) {
-		return s.client.Checkpoints(ctx, in.ID)
+	handle(s, operation("list-checkpoints", "GET /v1/runs/{id}/checkpoints", "List a run's checkpoints, oldest first"), func(ctx context.Context, in *Target) (CheckpointList, error) {
+		all, err := s.client.Checkpoints(ctx, in.ID)
+		return CheckpointList{all}, err
 	})
 	handle(s, operation("get-turn", "GET /v1/runs/{id}/turns/{turn}", "Get what was said and done in a turn"), func(ctx context.Context, in *turnInput) (TurnReport, error) {
 		turn, err := s.client.Turn(ctx, starter.Point{Run: in.ID, Turn: in.Turn})
-		if err != nil {
+		if errors.Is(err, belay.ErrInvalid) {
+			return TurnReport{}, huma.Error404NotFound(err.Error())
+		} else if err != nil {
 			return TurnReport{}, err
 		}
 		files, err := turn.Changes.Files(ctx)

@@ -136,6 +136,6 @@ func (s *server) steeringRoutes() {
 		return c.Fork(ctx, starter.Point{Run: in.ID, Turn: string(f.Turn)}, in.runID(f.ID), f.changes())
 	})
 	handle(s, steering("rewind", "Take a run back to a turn"), func(ctx context.Context, in *order[Rewind]) (belay.Run, error) {
-		return c.Rewind(ctx, starter.Point{Run: in.ID, Turn: string(in.Body.Turn)}, in.Body.changes(), in.Body.Stop)
+		return c.Rewind(ctx, starter.Point{Run: in.ID, Turn: string(in.Body.Turn)}, starter.RewindOptions{Changes: in.Body.changes(), Stop: in.Body.Stop})
 	})
 }

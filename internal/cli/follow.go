@@ -88,12 +88,12 @@ func (a *app) follow(ctx context.Context, id string, seen starter.Cursor, show f
 	defer waiter.Wait()
 	defer interrupt()
 
-	if err := showAll(a.client.Family(live, id, seen, true), show); err != nil && live.Err() == nil {
+	if err := showAll(a.client.FollowFamily(live, id, seen), show); err != nil && live.Err() == nil {
 		return belay.Run{}, err
 	}
 	run, err := a.client.Get(ctx, id)
 	if err == nil {
-		err = showAll(a.client.Family(ctx, id, seen, false), show)
+		err = showAll(a.client.FamilyEvents(ctx, id, seen), show)
 	}
 	return run, err
 }

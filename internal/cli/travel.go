@@ -36,8 +36,7 @@ func (a *app) forkCommand() *cobra.Command {
 
 func (a *app) rewindCommand() *cobra.Command {
 	var turn string
-	var changes starter.Changes
-	var stop bool
+	var opts starter.RewindOptions
 	cmd := &cobra.Command{
 		Use:   "rewind ID [PROMPT] --turn TURN",
 		Short: "Take a run back to a turn, and have it go on from there",
@@ -46,11 +45,11 @@ func (a *app) rewindCommand() *cobra.Command {
 What is undone stays in the log, and can still be shown, exported and forked.`,
 		Args: onePrompt(1),
 		RunE: a.withClient(func(ctx context.Context, args []string) (err error) {
-			if changes.Prompt, err = readPrompt(args[1:]); err != nil {
+			if opts.Prompt, err = readPrompt(args[1:]); err != nil {
 				return err
 			}
-			run, err := a.client.Rewind(ctx, starter.Point{Run: args[0], Turn: turn}, changes, stop)
-			if err == nil && stop {
+			run, err := a.client.Rewind(ctx, starter.Point{Run: args[0], Turn: turn}, opts)
+			if err == nil && opts.Stop {
 				run, err = a.awaitEnd(ctx, run.ID)
 			}
 			if err != nil {
@@ -60,8 +59,8 @@ What is undone stays in the log, and can still be shown, exported and forked.`,
 		}),
 	}
 	turnFlag(cmd.Flags(), &turn, "to go back to")
-	a.changeFlags(cmd.Flags(), &changes)
-	cmd.Flags().BoolVar(&stop, "stop", false, "stop there, instead of going on")
+	a.changeFlags(cmd.Flags(), &opts.Changes)
+	cmd.Flags().BoolVar(&opts.Stop, "stop", false, "stop there, instead of going on")
 	cobra.CheckErr(cmd.MarkFlagRequired("turn"))
 	return cmd
 }

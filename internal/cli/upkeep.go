@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -31,15 +33,12 @@ func (a *app) rmCommand() *cobra.Command {
 					return belay.Invalid("run %s is %s; end it first with `belay cancel %[1]s`", run.ID, run.Status)
 				}
 			}
-			removed := map[string]bool{}
-			for _, run := range runs {
-				if removed[run.ID] {
-					continue
-				}
+			// The youngest go first, or a child would be gone with its parent.
+			slices.SortFunc(runs, func(a, b belay.Run) int { return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.ID, b.ID)) })
+			for _, run := range slices.CompactFunc(runs, func(a, b belay.Run) bool { return a.ID == b.ID }) {
 				if err := a.client.Remove(ctx, run.ID); err != nil {
 					return err
 				}
-				removed[run.ID] = true
 				a.log.Printf(view.Plain, "removed run %s", run.ID)
 			}
 			return nil
@@ -94,7 +93,11 @@ func (a *app) checkCommand() *cobra.Command {
 		Short: "Verify every stored object against its hash",
 		Args:  cobra.NoArgs,
 		RunE: a.withClient(func(ctx context.Context, _ []string) error {
-			checked, err := a.client.Check(ctx, repair)
+			check := a.client.Check
+			if repair {
+				check = a.client.Repair
+			}
+			checked, err := check(ctx)
 			if a.log.Settle(); err == nil && a.json {
 				err = printJSON(checked)
 			}

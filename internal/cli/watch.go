@@ -67,17 +67,17 @@ func (a *app) logsCommand() *cobra.Command {
 				return err
 			}
 			a.sayIfDown()
+			one, family := a.client.Events, a.client.FamilyEvents
 			if follow {
 				defer a.watchServer(ctx, false)()
+				one, family = a.client.Follow, a.client.FollowFamily
 			}
-			events := a.client.Family(ctx, run.ID, starter.Cursor{}, follow)
+			show := a.eventPrinter(a.out, run.ID)
 			// A number can say only how far one log has been read.
-			if own = own || cmd.Flags().Changed("after"); own && follow {
-				events = a.client.Follow(ctx, run.ID, int64(after))
-			} else if own {
-				events = a.client.Events(ctx, run.ID, int64(after))
+			if own || cmd.Flags().Changed("after") {
+				return showAll(one(ctx, run.ID, int64(after)), show)
 			}
-			return showAll(events, a.eventPrinter(a.out, run.ID))
+			return showAll(family(ctx, run.ID, nil), show)
 		}),
 	}
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the run has ended")

@@ -21,6 +21,8 @@ type Server struct {
 	Ready bool `json:"ready"`
 	// URL is the address of the page, the API and the Temporal UI.
 	URL string `json:"url"`
+	// Port is the one that it serves those on, which differs from the URL's behind a proxy.
+	Port int `json:"port"`
 	// Temporal is the host and port of Temporal's gRPC frontend.
 	Temporal string `json:"temporal_address"`
 	Version  string `json:"version"`

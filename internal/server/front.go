@@ -53,9 +53,9 @@ func supplyMetrics() fx.Option {
 }
 
 // frontEnds serves all that speaks HTTP, on one port and behind one door.
-func frontEnds(dir home.Dir, listener net.Listener) fx.Option {
+func frontEnds(dir home.Dir, listeners []net.Listener) fx.Option {
 	return fx.Invoke(func(p porter, ui temporalUI) error {
-		return p.serve(dir, listener, func(inside *http.ServeMux, client *starter.Client) {
+		return p.serve(dir, listeners, func(inside *http.ServeMux, client *starter.Client) {
 			api.Register(inside, client, Version())
 			web.Register(inside, client, ui.workflows())
 			inside.Handle("/mcp", mcpserver.Handler(client, Version()))
@@ -74,7 +74,7 @@ type porter struct {
 }
 
 // serve serves probes and metrics, and whatever routes are added.
-func (p porter) serve(dir home.Dir, listener net.Listener, add func(*http.ServeMux, *starter.Client)) error {
+func (p porter) serve(dir home.Dir, listeners []net.Listener, add func(*http.ServeMux, *starter.Client)) error {
 	client, err := starter.Open(context.Background(), starter.Options{Home: string(dir)})
 	if err != nil {
 		return err
@@ -91,7 +91,11 @@ func (p porter) serve(dir home.Dir, listener net.Listener, add func(*http.ServeM
 
 	server := &http.Server{Handler: outside, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: zap.NewStdLog(p.Log.Named("http"))}
 	p.Life.Append(fx.StartStopHook(
-		func() { go server.Serve(listener) }, //nolint:errcheck // it ends when it is closed
+		func() {
+			for _, listener := range listeners {
+				go server.Serve(listener) //nolint:errcheck // it ends when it is closed
+			}
+		},
 		func() error { return errors.Join(server.Close(), client.Close()) },
 	))
 	return nil

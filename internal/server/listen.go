@@ -5,11 +5,14 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cluster"
@@ -27,7 +30,7 @@ const (
 
 // listen opens the HTTP port: where the variables say, or else on loopback, with
 // the usual port if that is free.
-func listen(ctx context.Context, dir home.Dir, usualPort int) (*door.Door, net.Listener, error) {
+func listen(ctx context.Context, dir home.Dir, usualPort int) (*door.Door, []net.Listener, error) {
 	chosen, proxy := strings.TrimSpace(os.Getenv(listenVariable)), strings.TrimRight(strings.TrimSpace(os.Getenv(proxyVariable)), "/")
 	address := cmp.Or(chosen, fmt.Sprint("127.0.0.1:", usualPort))
 	host, _, err := net.SplitHostPort(address)
@@ -48,26 +51,51 @@ func listen(ctx context.Context, dir home.Dir, usualPort int) (*door.Door, net.L
 			listenVariable, chosen, certVariable, keyVariable, proxyVariable)
 	}
 
-	var sockets net.ListenConfig
-	listener, err := sockets.Listen(ctx, "tcp", address)
-	if err != nil && chosen == "" {
-		listener, err = sockets.Listen(ctx, "tcp", "127.0.0.1:0")
+	listeners, err := bind(ctx, address)
+	for tries := 3; err != nil && chosen == "" && tries > 0; tries-- {
+		listeners, err = bind(ctx, "127.0.0.1:0")
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	own := "http://" + listener.Addr().String()
+	own := "http://" + listeners[0].Addr().String()
 	if pair.Leaf != nil {
-		own = fmt.Sprint("https://", net.JoinHostPort(nameIn(pair.Leaf, host), fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)))
-		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"h2", "http/1.1"}})
+		own = "https://" + net.JoinHostPort(nameIn(pair.Leaf, host), strconv.Itoa(portOf(listeners[0])))
+		for i, plain := range listeners {
+			listeners[i] = tls.NewListener(plain, &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"h2", "http/1.1"}})
+		}
 	}
 	token, err := Token(dir)
 	if err != nil {
 		return nil, nil, err
 	}
 	d, err := door.New(strings.ToLower(cmp.Or(proxy, own)), token, pair.Leaf)
-	return d, listener, err
+	return d, listeners, err
 }
+
+// bind listens on an address. On loopback it takes the port for IPv4 and IPv6 alike:
+// a browser may bring its cookie for localhost to either, and must find nobody else there.
+func bind(ctx context.Context, address string) ([]net.Listener, error) {
+	var sockets net.ListenConfig
+	first, err := sockets.Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	host, port, _ := net.SplitHostPort(first.Addr().String())
+	twin, loopback := map[string]string{"127.0.0.1": "::1", "::1": "127.0.0.1"}[host]
+	if !loopback {
+		return []net.Listener{first}, nil
+	}
+	switch second, err := sockets.Listen(ctx, "tcp", net.JoinHostPort(twin, port)); {
+	case err == nil:
+		return []net.Listener{first, second}, nil
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, errors.Join(err, first.Close())
+	}
+	return []net.Listener{first}, nil // the machine has only the one
+}
+
+func portOf(l net.Listener) int { return l.Addr().(*net.TCPAddr).Port }
 
 // Token returns the token of a home's HTTP port. All servers of a cluster can be given the same.
 func Token(dir home.Dir) (string, error) {

@@ -6,9 +6,8 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/url"
+	"net/netip"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -62,16 +61,19 @@ func Serve(ctx context.Context, dir home.Dir, engine Engine) error {
 	// Otherwise the SDK hashes the whole executable, and panics if that is gone.
 	temporalworker.SetBinaryChecksum(self.Build)
 	log := newLogger()
-	door, listener, err := listen(ctx, dir, cmp.Or(port(claim.Previous.URL), defaultHTTPPort))
+	// After a crash, keep the ports that links, scripts and proxies know.
+	door, listeners, err := listen(ctx, dir, cmp.Or(claim.Previous.Port, defaultHTTPPort))
 	if err != nil {
 		return errors.Join(err, claim.Release())
 	}
-	self.URL = door.URL
+	self.URL, self.Port = door.URL, portOf(listeners[0])
 	parts := fx.Supply(temporalUI{http.NotFoundHandler(), strings.TrimRight(os.Getenv(uiVariable), "/")})
 	if !cluster.Joined() {
+		if err := skipDowntime(ctx, dir); err != nil {
+			return errors.Join(err, claim.Release())
+		}
 		parts = fx.Options(fx.Provide(func(life fx.Lifecycle) (client.Client, temporalUI, error) {
-			// After a crash, keep the ports that links and scripts know.
-			frontendPort := cmp.Or(port("//"+claim.Previous.Temporal), defaultFrontendPort)
+			frontendPort := cmp.Or(port(claim.Previous.Temporal), defaultFrontendPort)
 			frontend, ui, stop, err := engine(ctx, dir.Engine(), frontendPort, dir.Credential(), log.Named("temporal"))
 			if err != nil {
 				return nil, temporalUI{}, err
@@ -86,7 +88,7 @@ func Serve(ctx context.Context, dir home.Dir, engine Engine) error {
 			return c, temporalUI{Handler: ui}, err
 		}), worker.Module(worker.Options{Home: string(dir)}))
 	}
-	app := fx.New(fx.NopLogger, fx.Supply(log, door), supplyMetrics(), parts, frontEnds(dir, listener))
+	app := fx.New(fx.NopLogger, fx.Supply(log, door), supplyMetrics(), parts, frontEnds(dir, listeners))
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), startTimeout)
 	defer cancel()
 	if err := app.Start(starting); err != nil {
@@ -115,6 +117,14 @@ func CheckStore(ctx context.Context, dir home.Dir) error {
 	return s.Close()
 }
 
+func skipDowntime(ctx context.Context, dir home.Dir) error {
+	s, err := store.Open(ctx, cluster.Store(dir.Store()))
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.SkipDowntime(ctx), s.Close())
+}
+
 func waitForEnd(ctx context.Context, claim *home.Claim) {
 	for !claim.Lost() {
 		select {
@@ -134,11 +144,8 @@ func newLogger() *zap.Logger {
 	return log
 }
 
+// port returns that of an address, or 0.
 func port(address string) int {
-	u, err := url.Parse(address)
-	if err != nil {
-		return 0
-	}
-	n, _ := strconv.Atoi(u.Port())
-	return n
+	parsed, _ := netip.ParseAddrPort(address)
+	return int(parsed.Port())
 }

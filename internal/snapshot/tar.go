@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +17,13 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/store"
+)
+
+// The limits on an archive's names. The first two are Linux's, and the third bounds memory.
+const (
+	maxName     = 255
+	maxPath     = 4096
+	maxAllNames = 256 << 20
 )
 
 // FromTar stores one member of an archive, and returns its entry. That is zero
@@ -26,7 +35,7 @@ func (b *Builder) FromTar(ctx context.Context, header *tar.Header, content io.Re
 	case tar.TypeDir:
 		e.Kind, e.Mode = Directory, e.Mode|0o700
 	case tar.TypeSymlink:
-		e.Kind, e.Target = Symlink, header.Linkname
+		e.Kind, e.Target = Symlink, strings.Clone(header.Linkname) // or it would keep the whole header in memory
 	case tar.TypeLink:
 		if e, _, err = b.Get(ctx, path.Clean("/"+header.Linkname)); e.Kind == Directory {
 			return Entry{}, err
@@ -43,7 +52,7 @@ func (b *Builder) FromTar(ctx context.Context, header *tar.Header, content io.Re
 // link in it can lead anywhere. MaxBytes is as in [Options]. The caller holds the store.
 func ReadTar(ctx context.Context, s *store.Store, r io.Reader, maxBytes int64) (store.Hash, error) {
 	b, maxBytes := NewBuilder(s, store.Hash{}), cmp.Or(maxBytes, DefaultMaxBytes)
-	var entries, bytes int64
+	var entries, bytes, names int64
 	previous := ""
 	for archive := tar.NewReader(faulty{r}); ; {
 		header, err := archive.Next()
@@ -56,15 +65,18 @@ func ReadTar(ctx context.Context, s *store.Store, r io.Reader, maxBytes int64) (
 		if err != nil {
 			return store.Hash{}, belay.Invalid("read the tar archive: %w", err)
 		}
-		name := path.Clean(header.Name)
+		name := strings.Clone(path.Clean(header.Name))
 		if name == "." {
 			continue
 		}
-		if !filepath.IsLocal(name) {
-			return store.Hash{}, belay.Invalid("the archive's member %.200q lies outside it", header.Name)
+		if problem := misnamed(name, header); problem != "" {
+			return store.Hash{}, belay.Invalid("the archive's member %.200q %s", header.Name, problem)
+		}
+		if names += int64(len(name) + len(header.Linkname)); names > maxAllNames {
+			return store.Hash{}, belay.Invalid("the archive holds more than %d MiB of names", maxAllNames>>20)
 		}
 		entries, previous = entries+newNames(previous, name), name
-		if bytes += min(header.Size, maxBytes+1); entries > MaxEntries || bytes > maxBytes {
+		if bytes += min(max(header.Size, 0), maxBytes+1); entries > MaxEntries || bytes > maxBytes {
 			return store.Hash{}, belay.Invalid("the archive holds more than %s or %d files", humanize.IBytes(uint64(maxBytes)), MaxEntries)
 		}
 		e, err := b.FromTar(ctx, header, faulty{archive})
@@ -80,6 +92,21 @@ func ReadTar(ctx context.Context, s *store.Store, r io.Reader, maxBytes int64) (
 			}
 		}
 	}
+}
+
+// misnamed says why a member could not be restored, or returns "".
+func misnamed(name string, header *tar.Header) string {
+	switch {
+	case !filepath.IsLocal(name):
+		return "lies outside it"
+	case max(len(name), len(header.Linkname)) >= maxPath:
+		return fmt.Sprintf("has a path or a target of %d bytes or more", maxPath)
+	case slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return len(part) > maxName }):
+		return fmt.Sprintf("has a name of more than %d bytes", maxName)
+	case header.Typeflag == tar.TypeSymlink && header.Linkname == "":
+		return "is a link with no target"
+	}
+	return ""
 }
 
 // newNames bounds how many entries a path adds, with the directories that it implies.

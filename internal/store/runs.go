@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/crash"
 	"github.com/belay/belay/internal/step"
 )
 
@@ -68,27 +69,51 @@ func (s *Store) MarkApplied(ctx context.Context, id string, applied Applied) err
 	return err
 }
 
-// Remove deletes a run that has ended, with its log. Its objects stay until a sweep.
-func (s *Store) Remove(ctx context.Context, id string) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		run, err := lockRun(ctx, s.db, tx, id)
-		if err != nil {
-			return err
+// SkipDowntime takes the time since each busy run last changed off its clock. It is for the
+// server of one machine as it starts: its having been down must not use up a run's time limit.
+func (s *Store) SkipDowntime(ctx context.Context) error {
+	return s.revise(ctx, func(ctx context.Context, r *revision) error {
+		busy, err := s.BusyRuns(ctx) // which cannot change now, since SQLite has one writer
+		for _, run := range busy {
+			run.Updated = now()
+			r.add(run)
 		}
-		if !run.Status.Ended() {
-			return belay.Invalid("run %s is %s; end it first with `belay cancel %[1]s`", id, run.Status)
-		}
-		if parent, err := loadRun(ctx, tx, run.Parent); err == nil && run.IsChild() && parent.employs(run) {
-			return belay.Invalid("run %s works for run %s, which is %s and may yet need it", id, parent.ID, parent.Status)
-		}
-		for _, table := range []string{"events", "checkpoints", "inbox", "cursors", "feedback"} {
-			if _, err := tx.ExecContext(ctx, `DELETE FROM `+table+` WHERE run = $1`, id); err != nil {
-				return err
-			}
-		}
-		_, err = tx.ExecContext(ctx, `DELETE FROM runs WHERE id = $1`, id)
 		return err
 	})
+}
+
+// Remove deletes runs that have ended, with their logs: all of them or none.
+// They are of one family, and their objects stay until a sweep.
+func (s *Store) Remove(ctx context.Context, ids ...string) error {
+	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		for _, id := range ids {
+			if err := s.remove(ctx, tx, id); err != nil {
+				return err
+			}
+			crash.Point(ctx, "removing")
+		}
+		return nil
+	})
+}
+
+func (s *Store) remove(ctx context.Context, tx *sql.Tx, id string) error {
+	run, err := lockRun(ctx, s.db, tx, id)
+	if err != nil {
+		return err
+	}
+	if !run.Status.Ended() {
+		return WrongState("run %s is %s; end it first with `belay cancel %[1]s`", id, run.Status)
+	}
+	if parent, err := loadRun(ctx, tx, run.Parent); err == nil && run.IsChild() && parent.employs(run) {
+		return WrongState("run %s works for run %s, which is %s and may yet need it", id, parent.ID, parent.Status)
+	}
+	for _, table := range []string{"events", "checkpoints", "inbox", "cursors", "feedback"} {
+		if _, err := tx.ExecContext(ctx, `DELETE FROM `+table+` WHERE run = $1`, id); err != nil {
+			return err
+		}
+	}
+	_, err = tx.ExecContext(ctx, `DELETE FROM runs WHERE id = $1`, id)
+	return err
 }
 
 // lockRun reads a run that the transaction may go on to change.

@@ -7,9 +7,6 @@ import (
 	"github.com/belay/belay/internal/step"
 )
 
-// ErrMoved means that a run is no longer as it was when it was read.
-var ErrMoved = belay.Invalid("the run was changed meanwhile; try again")
-
 // Steering is what people have asked of a run.
 type Steering struct {
 	// Posted counts the messages that were sent. Seen is how many there were when

@@ -75,7 +75,7 @@ func (s *Store) Respond(ctx context.Context, id string, answer belay.InputReceiv
 	key, digest := "answer:"+strconv.QuoteToASCII(answer.ID), digestOf(answer)
 	return s.update(ctx, id, func(ctx context.Context, e *edit) error {
 		if err := filed(ctx, e.tx, e.ID, key, digest); errors.Is(err, ErrKeyTaken) {
-			return belay.Invalid("request %s has had another answer already", answer.ID)
+			return WrongState("request %s has had another answer already", answer.ID)
 		} else if err != nil {
 			return err
 		}

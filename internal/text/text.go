@@ -36,6 +36,10 @@ func Printable(s string) string {
 	}, s)
 }
 
+// Exact is [Printable] for what a person approves. It shows a carriage return,
+// which changes what a shell makes of a line.
+func Exact(s string) string { return Printable(strings.ReplaceAll(s, "\r", "␍")) }
+
 var (
 	controlSequence = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]`)
 	lineEnds        = strings.NewReplacer("\r\n", "\n", "\r", "\n")

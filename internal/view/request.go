@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/text"
 )
 
 // Request shows all of what a person is asked, since they must not approve
@@ -21,7 +22,7 @@ func (s *Screen) Request(r belay.InputRequested) {
 		for _, name := range slices.Sorted(maps.Keys(arguments)) {
 			value := string(arguments[name])
 			_ = json.Unmarshal(arguments[name], &value) // anything but a string stays JSON
-			s.line(span{Dim, "  " + Path(name) + ": "}, span{Plain, indented(value)})
+			s.line(span{Dim, "  " + Path(name) + ": "}, span{Plain, indented(text.Exact(value))})
 		}
 	case belay.Plan:
 		summary := r.Text

@@ -2,6 +2,7 @@ package web
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 
@@ -38,41 +39,40 @@ func (s *site) diff(r *http.Request) (patch, error) {
 	if err != nil {
 		return p, err
 	}
-	changes, err := turn.Changes.Files(r.Context())
-	if err != nil {
-		return p, err
-	}
 	var written bounded
-	err = turn.Changes.WriteText(r.Context(), &written)
-	if p.Cut = errors.Is(err, errEnough); err != nil && !p.Cut {
-		return p, err
+	for _, one := range turn.Changes.Split() {
+		changes, err := one.Files(r.Context())
+		if err != nil {
+			return p, err
+		}
+		// The name counts, since some changes of mode have no patch at all.
+		_, _ = io.WriteString(&written, changes[0].Path) // if it is full, the next write says so
+		start := len(written)
+		if err := one.WriteText(r.Context(), &written); err != nil && !errors.Is(err, errEnough) {
+			return p, err
+		}
+		p.Files = append(p.Files, &patchFile{changes[0], linesOf(string(written[start:]))})
+		if p.Cut = len(written) == maxPatch; p.Cut {
+			break
+		}
 	}
-	p.Files = split(string(written), changes)
 	return p, nil
 }
 
-// split gives each file its lines of a patch, which has them in the same order.
-func split(patch string, changes []belay.FileChange) (files []*patchFile) {
-	var header string
-	var inHunk bool
+// linesOf returns what is worth showing of one file's patch.
+func linesOf(patch string) (lines []patchLine) {
+	inHunk := false
 	for line := range strings.Lines(patch) {
 		line = strings.TrimSuffix(line, "\n")
-		if strings.HasPrefix(line, "diff --git ") {
-			// A file that becomes a link has two parts, with one header.
-			if line != header && len(files) < len(changes) {
-				files = append(files, &patchFile{FileChange: changes[len(files)]})
-			}
-			header, inHunk = line, false
-			continue
-		}
-		inHunk = inHunk || strings.HasPrefix(line, "@@")
-		if f := files[len(files)-1]; inHunk && line != "" {
-			f.Lines = append(f.Lines, patchLine{map[byte]string{'+': "add", '-': "del", '@': "hunk"}[line[0]], text.Printable(line)})
+		// A file that becomes a link has two parts.
+		inHunk = inHunk && !strings.HasPrefix(line, "diff --git ") || strings.HasPrefix(line, "@@")
+		if inHunk && line != "" {
+			lines = append(lines, patchLine{map[byte]string{'+': "add", '-': "del", '@': "hunk"}[line[0]], text.Printable(line)})
 		} else if strings.HasPrefix(line, "new mode") || strings.HasPrefix(line, "Binary") {
-			f.Lines = append(f.Lines, patchLine{"hunk", text.Printable(line)})
+			lines = append(lines, patchLine{"hunk", text.Printable(line)})
 		}
 	}
-	return files
+	return lines
 }
 
 // bounded keeps the start of a patch.

@@ -45,9 +45,16 @@ func (s *site) overview(r *http.Request) (overview, error) {
 	if err := cmp.Or(checkpointsErr, familyErr, err); err != nil {
 		return overview{}, err
 	}
-	changed, err := diff.Files(ctx)
-	shown := min(len(changed), shownFiles)
-	return overview{run.ID, charts(checkpoints), changed[:shown], len(changed) - shown, family}, err
+	changed := diff.Split()
+	o := overview{ID: run.ID, Charts: charts(checkpoints), More: max(len(changed)-shownFiles, 0), Family: family}
+	for _, one := range changed[:len(changed)-o.More] {
+		file, err := one.Files(ctx)
+		if err != nil {
+			return o, err
+		}
+		o.Files = append(o.Files, file...)
+	}
+	return o, nil
 }
 
 func (s *site) family(ctx context.Context, run belay.Run) (*kin, error) {

@@ -19,9 +19,11 @@ const shownTurns = 20
 type runPage struct {
 	belay.Run
 	Workflow string
-	Timeline []*turn
+	Timeline timeline
 	// Earlier says that there are turns before these, and Past that there are turns after.
 	Earlier, Past bool
+	// Stale says that the page which asked for news must be loaded again.
+	Stale bool
 }
 
 // run returns the turns before the event that the URL names, or else the latest.
@@ -40,7 +42,8 @@ func (s *site) run(r *http.Request) (runPage, error) {
 	if page.Earlier, page.Past = len(ends) > shownTurns+1, until < page.Seq; page.Earlier {
 		from = ends[len(ends)-1-shownTurns]
 	}
-	if page.Timeline, err = s.timeline(r.Context(), page.ID, from.Seq, until); len(page.Timeline) > 1 && page.Timeline[0].Number <= from.Turn {
+	page.Timeline, err = s.timeline(r.Context(), page.ID, from.Seq, func(_ timeline, e belay.Event) bool { return e.Seq > until })
+	if len(page.Timeline) > 1 && page.Timeline[0].Number <= from.Turn {
 		page.Timeline = page.Timeline[1:] // only its end
 	}
 	for _, c := range checkpoints {
@@ -51,12 +54,19 @@ func (s *site) run(r *http.Request) (runPage, error) {
 	return page, err
 }
 
-// news returns the turns after the event that the URL names.
+// news returns the turns after the event that the URL names, unless the page has
+// missed too many of them, or a rewind.
 func (s *site) news(r *http.Request) (runPage, error) {
 	page, err := s.head(r)
-	if err == nil {
-		page.Timeline, err = s.timeline(r.Context(), page.ID, number(r, "after"), page.Seq)
+	if err != nil {
+		return page, err
 	}
+	seen := number(r, "seen")
+	page.Timeline, err = s.timeline(r.Context(), page.ID, number(r, "after"), func(turns timeline, e belay.Event) bool {
+		_, rewound := e.Data.(belay.RunRewound)
+		page.Stale = rewound && e.Seq > seen || len(turns) > 2*shownTurns
+		return page.Stale || e.Seq > page.Seq
+	})
 	return page, err
 }
 
@@ -81,7 +91,7 @@ func (p runPage) Asks() (asks []ask) {
 		if indented := new(bytes.Buffer); r.Call.Name != "bash" && json.Indent(indented, r.Call.Arguments, "", "  ") == nil {
 			whole = r.Call.Name + ": " + indented.String()
 		}
-		asks = append(asks, ask{r, text.Printable(whole)})
+		asks = append(asks, ask{r, text.Exact(whole)})
 	}
 	return asks
 }

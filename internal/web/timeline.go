@@ -57,23 +57,37 @@ func (i *item) End() string {
 	return strings.Join(lines[max(0, len(lines)-peek):], "\n")
 }
 
-func (s *site) timeline(ctx context.Context, run string, after, until int64) (turns []*turn, _ error) {
+// A timeline is the turns of a stretch of the log.
+type timeline []*turn
+
+// timeline reads the log after an event, until another is past what is wanted.
+func (s *site) timeline(ctx context.Context, run string, after int64, past func(timeline, belay.Event) bool) (turns timeline, _ error) {
 	for e, err := range s.client.Events(ctx, run, after) {
-		if err != nil || e.Seq > until {
+		if err != nil || past(turns, e) {
 			return turns, err
 		}
 		// An event of an earlier turn, such as a rewind, stays where it happened.
 		if len(turns) == 0 || e.Turn > turns[len(turns)-1].Number {
 			turns = append(turns, &turn{Run: run, Number: e.Turn, After: e.Seq - 1, Began: e.Time})
 		}
-		if _, ok := e.Data.(belay.StepDiscarded); ok {
-			for _, t := range turns {
-				t.Items = slices.DeleteFunc(t.Items, func(i *item) bool { return i.step == e.Step })
-			}
-		}
+		turns.void(e)
 		turns[len(turns)-1].take(e)
 	}
 	return turns, nil
+}
+
+// void takes back what an event says no longer stands.
+func (turns timeline) void(e belay.Event) {
+	switch data := e.Data.(type) {
+	case belay.StepDiscarded:
+		for _, t := range turns {
+			t.Items = slices.DeleteFunc(t.Items, func(i *item) bool { return i.step == e.Step })
+		}
+	case belay.RunRewound:
+		for _, t := range turns {
+			t.Undone = t.Undone || t.Number > data.Turn
+		}
+	}
 }
 
 func (t *turn) take(e belay.Event) {

@@ -48,8 +48,9 @@ function watchRun(run) {
   const news = paced(150, async () => {
     const past = document.getElementById("past");
     const after = past ? Number.MAX_SAFE_INTEGER : (turns.lastElementChild?.getAttribute("data-after") ?? 0);
-    const part = await load(`/runs/${run}/news?after=${after}`);
+    const part = await load(`/runs/${run}/news?after=${after}&seen=${byID("head").dataset.seq}`);
     if (!part) return;
+    if (part.getElementById("stale")) return location.reload();
     const following = scrollY > 0 && innerHeight + scrollY >= document.body.scrollHeight - 40;
     for (const fresh of [...(part.getElementById("turns")?.children ?? [])]) {
       const turn = document.getElementById(fresh.id);
@@ -72,7 +73,7 @@ function watchRun(run) {
     if (events && events.readyState !== EventSource.CLOSED) return;
     events = new EventSource(`/v1/runs/${run}/events?after=${seq}`);
     events.onerror = news;
-    events.onmessage = ({ data }) => (JSON.parse(data).type === "run.rewound" ? location.reload() : news());
+    events.onmessage = news;
   }
 
   document.addEventListener("click", async (event) => {
