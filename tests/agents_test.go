@@ -331,6 +331,26 @@ func TestAgentsOwnFileToolsAreJudged(t *testing.T) {
 	}
 }
 
+// Left to themselves, Claude and Gemini search without asking.
+func TestAgentsSearchIsJudgedAsARead(t *testing.T) {
+	eachAgent(t, func(t *testing.T, o outsider) {
+		tool, has := map[string]string{"opencode": "grep", "claude": "Grep", "gemini": "grep_search"}[o.name]
+		if !has {
+			return // Codex searches with commands
+		}
+		var searched atomic.Bool
+		w := o.world(t, func(r scripted.Request) scripted.Reply {
+			if searched.CompareAndSwap(false, true) {
+				return scripted.Use(tool, "pattern", "hel+o")
+			}
+			return scripted.Say(fmt.Sprint("Found: ", knows(r, "README")))
+		})
+		w.profile("p", "permissions: {deny: [read]}")
+		got := w.exits(0, o.flags("--profile", "p")...)
+		testkit.Contains(t, got.stderr+got.stdout, "denies it", "Found: false")
+	})
+}
+
 func TestAgentIsAskedAboutOneCallOfSeveral(t *testing.T) {
 	eachAgent(t, func(t *testing.T, o outsider) {
 		w := o.world(t, func(r scripted.Request) scripted.Reply {
