@@ -58,6 +58,11 @@ func (m minefield) reached() (points []string) {
 	return points
 }
 
+func isFrozen(pid int) bool {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	return strings.Contains(string(status), ") T ")
+}
+
 func scenarioWorld(tb testing.TB) *world {
 	tb.Helper()
 	testkit.NeedSandbox(tb)
@@ -194,10 +199,7 @@ func TestMatrixCluster(t *testing.T) {
 			worker, frozen := f.up("worker-1", m.variable()), m.arm(t, fault.point+".freeze")
 			f.belay("run", "cluster", "--id", "r", "--detach", "--environment", "sandbox")
 			viewer := f.command("wait", "r").start()
-			testkit.Until(t, "the worker is frozen", func() bool {
-				status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", worker.Process.Pid))
-				return frozen() && strings.Contains(string(status), ") T ")
-			})
+			testkit.Until(t, "the worker is frozen", func() bool { return frozen() && isFrozen(worker.Process.Pid) })
 			fault.befall(f, worker)
 			testkit.Equal(t, "how a viewer ends", viewer.finish().code, 0)
 			calm.check(f.world)

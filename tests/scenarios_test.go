@@ -31,6 +31,14 @@ func (u user) do(code int, args ...string) {
 	}
 }
 
+// order gives a command only once. Killed after it has recorded its order, it must have its effect all the same.
+func (u user) order(args ...string) {
+	u.Helper()
+	if o := u.try(args...); o.code > 0 {
+		u.Fatalf("belay %q: exit code %d\n%s%s", args, o.code, o.stdout, o.stderr)
+	}
+}
+
 // run starts a run, and waits for it. Each command appends, so that one which is lost or made twice shows.
 func (u user) run(code int, prompt string, flags ...string) {
 	u.Helper()
@@ -69,6 +77,24 @@ var scenarios = []scenario{
 		u.do(0, "cancel", "r")
 		u.until("r", belay.Cancelled)
 	}},
+	{"steering", func(u user) {
+		u.do(0, "run", "stall", "--id", "r", "--detach", "--environment", "sandbox")
+		await[belay.TextDelta](u.world, "r", 1, nil)
+		u.order("pause", "r")
+		u.order("retry", "r", "--model", "anthropic/better")
+		u.do(3, "wait", "r")
+		u.order("resume", "r")
+		u.until("r", belay.Completed)
+		u.do(0, "checkpoint", "r", "mark")
+		u.do(0, "send", "r", "more", "--key", "k")
+		u.do(0, "wait", "r")
+		u.order("rewind", "r", "more", "--turn", "mark")
+		u.do(0, "wait", "r")
+	}},
+	{"rm", func(u user) {
+		u.run(0, "family")
+		u.do(0, "rm", "r")
+	}},
 	{"apply", func(u user) {
 		u.run(0, "files")
 		u.do(0, "apply", "r")
@@ -97,6 +123,8 @@ func scenarioModel(r scripted.Request) scripted.Reply {
 			reply.Calls[0].ID, reply.InputTokens = fmt.Sprint("call_", steps), len(r.Body)/4
 		}
 		return reply
+	case r.Prompt == "stall" && r.Model == "test":
+		return hanging()
 	case r.LastSaid() == "large" && r.TurnsSinceSaid == 0:
 		return scripted.Bash("head -c 600000 /dev/urandom > noise")
 	case r.LastSaid() == "more" && r.TurnsSinceSaid == 0:
@@ -108,6 +136,7 @@ func scenarioModel(r scripted.Request) scripted.Reply {
 		"tools":    {slowly, scripted.Bash("rm old")},
 		"family":   {delegating("", "child"), scripted.Bash("echo parent >> log")},
 		"child":    {scripted.Bash(twice)},
+		"stall":    {scripted.Bash(twice)},
 		"try":      {scripted.Bash(fmt.Sprintf(`echo %s >> log; echo '{"score": %d}' > verdict`, r.Model, len(r.Model)))},
 		"files":    {scripted.Bash("echo a >> log; rm old; mkdir new; echo b >> new/file; cp sub/large copy; echo c >> copy")},
 		"cluster":  {scripted.Bash("echo a >> log; echo b >> sub/large", twice).Saying("I will begin."), slowly},
