@@ -73,8 +73,9 @@ func TestCollectVoidsWhatWasKnownToBeStored(t *testing.T) {
 func TestCollectKeepsACheckpointThatIsTakenMeanwhile(t *testing.T) {
 	t.Parallel()
 	m := newMinefield(t)
-	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Bash("true"), scripted.Use("ask_user_question", "question", "Which?")))
-	w.exits(3, "run", "work", "--id", "r")
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Bash("true"), stalls))
+	w.belay("run", "work", "--id", "r", "--detach")
+	await[belay.TextDelta](w, "r", 1, nil)
 	m.arm(t, "gc.traced.freeze")
 	gc := w.with(m.variable()).command("gc").start()
 	testkit.Until(t, "gc is frozen", func() bool { return isFrozen(gc.Process.Pid) })
