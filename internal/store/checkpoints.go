@@ -37,7 +37,8 @@ func (s *Store) Checkpoints(ctx context.Context, run string) ([]Checkpoint, erro
 }
 
 // Name records a named checkpoint of a state that the run had when it was read.
-// It changes nothing else, and nothing at all if the name is taken.
+// Of the run it changes only the time of its last update, by which a sweep knows to look again.
+// A name that is taken stays as it is.
 func (s *Store) Name(ctx context.Context, run Run, name string, turn int, state Hash, objects *Batch) error {
 	_, err := s.update(ctx, run.ID, func(ctx context.Context, e *edit) error {
 		if e.Epoch != run.Epoch {
@@ -50,7 +51,6 @@ func (s *Store) Name(ctx context.Context, run Run, name string, turn int, state 
 		if err := insertObjects(ctx, e.tx, objects.unwritten()); err != nil {
 			return err
 		}
-		e.Names++
 		then := &edit{revision: e.revision, Run: &run}
 		return then.insertCheckpoint(ctx, Checkpoint{Name: name, Turn: turn, Parent: run.Head.Checkpoint, State: state, Step: run.Head.Number, Seq: run.Seq})
 	})

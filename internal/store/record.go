@@ -39,8 +39,6 @@ type Run struct {
 	ParentEpoch int `json:"parent_epoch,omitempty"`
 	// Applied lists what has been applied to directories, oldest first.
 	Applied []Applied `json:"applied,omitempty"`
-	// Names counts the named checkpoints. They log no event, and a sweep must see the record change.
-	Names int `json:"names,omitempty"`
 
 	Epoch int `json:"epoch"`
 	// Head is the result of the last step that committed.
