@@ -336,14 +336,16 @@ func TestAgentsSearchIsJudgedAsARead(t *testing.T) {
 	eachAgent(t, func(t *testing.T, o outsider) {
 		tool, has := map[string]string{"opencode": "grep", "claude": "Grep", "gemini": "grep_search"}[o.name]
 		if !has {
-			return // Codex searches with commands
+			t.Skip("it searches with commands")
 		}
+		// Claude's search gives only names, and Gemini's first prompt has those anyway.
+		match := map[bool]string{true: "README", false: "hello"}[o.name == "claude"]
 		var searched atomic.Bool
 		w := o.world(t, func(r scripted.Request) scripted.Reply {
 			if searched.CompareAndSwap(false, true) {
 				return scripted.Use(tool, "pattern", "hel+o")
 			}
-			return scripted.Say(fmt.Sprint("Found: ", knows(r, "README")))
+			return scripted.Say(fmt.Sprint("Found: ", knows(r, match)))
 		})
 		w.profile("p", "permissions: {deny: [read]}")
 		got := w.exits(0, o.flags("--profile", "p")...)
