@@ -349,7 +349,7 @@ func TestAgentsSearchIsJudgedAsARead(t *testing.T) {
 		})
 		w.profile("p", "permissions: {deny: [read]}")
 		got := w.exits(0, o.flags("--profile", "p")...)
-		testkit.Contains(t, got.stderr+got.stdout, "denies it", "Found: false")
+		testkit.Contains(t, got.stderr+got.stdout, "Found: false", "denies it")
 	})
 }
 
