@@ -337,6 +337,8 @@ func TestAgentsSearchIsJudgedAsARead(t *testing.T) {
 		tool, has := map[string]string{"opencode": "grep", "claude": "Grep", "gemini": "grep_search"}[o.name]
 		if !has {
 			t.Skip("it searches with commands")
+		} else if o.name == "opencode" {
+			testkit.Need(t, "rg")
 		}
 		// Claude's search gives only names, and Gemini's first prompt has those anyway.
 		match := map[bool]string{true: "README", false: "hello"}[o.name == "claude"]
