@@ -32,6 +32,12 @@ type Capabilities struct {
 	Images bool `json:"images"`
 	// Mounts means that paths of the worker's can be shown to commands.
 	Mounts bool `json:"mounts"`
+	// Proxy means that commands reach the network only through a spec's [Proxy].
+	Proxy bool `json:"proxy,omitempty"`
+	// Hides means that commands do not find the files that a spec has Hidden.
+	Hides bool `json:"hides,omitempty"`
+	// Resources means that commands are held to those of a spec.
+	Resources bool `json:"resources,omitempty"`
 }
 
 // A WorkspaceSpec describes the workspace that a run needs.
@@ -67,6 +73,13 @@ type WorkspaceSpec struct {
 	Mounts []Mount
 	// Network says whether commands should reach the network.
 	Network bool
+	// Proxy is for an environment with that capability. With no Network it refuses everything.
+	Proxy Proxy
+	// Hidden holds patterns of absolute paths that commands must not read, with ** for any directories.
+	// They know the workspace by its Path.
+	Hidden []string
+	// Resources is as the profile has it, so a zero stands for the default.
+	Resources Resources
 	// Root, if set, is a directory on the worker with the files of the task's
 	// image. It is shared, and must not be changed. Env then holds the image's variables.
 	Root string
@@ -92,6 +105,10 @@ type Files interface {
 //
 // To run an outside [Agent] it must also have the method
 // Listen(context.Context) (net.Listener, error), which listens where its commands can connect.
+//
+// For `belay forward` it must have Dial(ctx context.Context, port int) (net.Conn, error), which
+// connects to a port that its commands listen on. If it has Exceeded() []string, the model is told
+// each sentence that this returns: what a limit on resources has ended since the last call.
 //
 // If its commands work in the very directory of the spec's [Files], it should have that method
 // Dir too. Its processes then live on when a child's changes are merged; otherwise it is restored.
@@ -134,11 +151,13 @@ type Command struct {
 	// a read of it is still under way.
 	Stdin io.Reader
 	// Output receives standard output until Run returns, and standard error
-	// too, in the order written, unless Stderr is set. A write that blocks may
-	// hold up the whole workspace.
+	// too, in the order written, unless Stderr is set. A write that blocks holds
+	// up the command.
 	Output, Stderr io.Writer
 	// Terminal, if set, gives the command a terminal in place of pipes.
 	Terminal *Terminal
+	// Resident says that the command runs beside others for long, so that none of their exits counts it as Background.
+	Resident bool
 }
 
 // A Terminal describes the terminal of a command.

@@ -75,6 +75,11 @@ var decoders = map[string]func([]byte) (EventData, error){
 	Verdict{}.EventType():          decodeAs[Verdict],
 	ChildStarted{}.EventType():     decodeAs[ChildStarted],
 	ChildFinished{}.EventType():    decodeAs[ChildFinished],
+	HostReached{}.EventType():      decodeAs[HostReached],
+	HostRefused{}.EventType():      decodeAs[HostRefused],
+	AccessGranted{}.EventType():    decodeAs[AccessGranted],
+	ServiceStarted{}.EventType():   decodeAs[ServiceStarted],
+	Edited{}.EventType():           decodeAs[Edited],
 }
 
 func decodeAs[T EventData](text []byte) (EventData, error) {

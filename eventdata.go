@@ -11,6 +11,8 @@ type RunStarted struct {
 	Agent       string `json:"agent,omitempty"`
 	Environment string `json:"environment"`
 	Network     bool   `json:"network"`
+	// Allow is the allow-list.
+	Allow []string `json:"allow,omitempty"`
 	// Origin is set for a fork.
 	Origin Origin `json:"origin,omitzero"`
 }

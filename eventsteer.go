@@ -36,6 +36,22 @@ type InputReceived struct {
 	Approved bool `json:"approved"`
 	// Text is the answer to a question, or the reason for a denial.
 	Text string `json:"text,omitempty"`
+	// By is who answered.
+	By string `json:"by,omitempty"`
+}
+
+// Edited says that a person has worked in the run's environment, and that the run has kept what they did.
+type Edited struct {
+	// What is the command that they ran, or the file that they copied in.
+	What string `json:"what"`
+	By   string `json:"by"`
+}
+
+// ServiceStarted says that one of the profile's services was started.
+type ServiceStarted struct {
+	Name string `json:"name"`
+	// Problem says why it did not become ready, if it did not.
+	Problem string `json:"problem,omitempty"`
 }
 
 // RunWaiting says that the run needs a person before it can go on.
@@ -102,3 +118,9 @@ func (HookResult) EventType() string { return "hook.result" }
 
 // EventType returns "custom".
 func (Custom) EventType() string { return "custom" }
+
+// EventType returns "edited".
+func (Edited) EventType() string { return "edited" }
+
+// EventType returns "service.started".
+func (ServiceStarted) EventType() string { return "service.started" }

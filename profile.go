@@ -60,8 +60,15 @@ type Profile struct {
 	// Environment names where commands run. The default is the config file's
 	// environment, then "sandbox".
 	Environment string `json:"environment,omitempty"`
-	// Network lets commands in an isolated environment reach the network.
+	// Network lets commands in the sandbox reach any public address.
 	Network bool `json:"network,omitempty"`
+	// Allow lets them reach hosts, each like example.com, *.example.com:443 or
+	// localhost:5432. The word packages stands for the package registries.
+	Allow []string `json:"allow,omitempty"`
+	// Resources bound what commands may use.
+	Resources Resources `json:"resources,omitzero"`
+	// Services holds, by name, the commands that keep running beside the agent's.
+	Services map[string]Service `json:"services,omitempty"`
 	// Image is an OCI image to use as the environment's root: a name in a
 	// registry, or the path of a tarball. It is pinned when the run starts.
 	Image string `json:"image,omitempty"`
@@ -74,10 +81,13 @@ type Profile struct {
 	// Secrets names variables of the worker's that commands get. Their values
 	// are never stored, and are masked in output.
 	Secrets []string `json:"secrets,omitempty"`
+	// SecretHosts binds some of those to hosts, and allows the hosts. Commands get a placeholder
+	// for such a secret, which becomes its value only in requests to them.
+	SecretHosts map[string][]string `json:"secret_hosts,omitempty"`
 	// SecretFiles names files in the run's directory, from its top, that commands
 	// can read. They are never stored, and the values in them are masked in output.
 	SecretFiles []string `json:"secret_files,omitempty"`
-	// Setup holds commands that run once, with the network, before turn 1.
+	// Setup holds commands that run once, with every public address, before turn 1.
 	Setup []string `json:"setup,omitempty"`
 	// OnInterrupt says what becomes of a tool call that a crash cut short. By
 	// default it is rerun if its effects are confined to the workspace, and
@@ -138,6 +148,17 @@ type MCPServer struct {
 	Headers map[string]string `json:"headers,omitempty"`
 
 	// Timeout bounds one call. The default is 10 minutes.
+	Timeout time.Duration `json:"timeout,omitempty"`
+}
+
+// A Service is a command that keeps running, such as a database. It starts
+// after setup, and again whenever the environment does.
+type Service struct {
+	// Run is the command line.
+	Run string `json:"run"`
+	// Ready is a command line that succeeds once the service can be used. By default nothing waits for it.
+	Ready string `json:"ready,omitempty"`
+	// Timeout bounds the wait for that. The default is a minute.
 	Timeout time.Duration `json:"timeout,omitempty"`
 }
 

@@ -33,6 +33,8 @@ type Run struct {
 	Applied []Apply `json:"applied,omitempty"`
 	// Requests holds what the run and its children wait for a person to answer.
 	Requests []InputRequested `json:"requests,omitempty"`
+	// Hosts is what the run may reach on the network, and what it has tried to.
+	Hosts Hosts `json:"hosts,omitzero"`
 	// Seq is the number of the latest event.
 	Seq int64 `json:"seq"`
 

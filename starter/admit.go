@@ -72,6 +72,9 @@ func (c *Client) admit(ctx context.Context, settings config.Config, queue string
 	}
 	c.noteModels(profile, models)
 	offer, err := c.store.Queues.Offer(ctx, queue)
+	if rules, _ := permit.New(profile.Permissions); err == nil && len(rules.Unreadable("/", false)) > 0 && !offer.Environments[profile.Environment].Hides {
+		c.opts.Note("the environment " + profile.Environment + " cannot hide files, so the rules on reading bind only the tool read")
+	}
 	return cmp.Or(err, checkEnvironment(c.home, profile, offer), checkSecrets(c.home, profile, offer.Variables), checkTools(profile, offer.Tools))
 }
 
@@ -94,22 +97,16 @@ func (c *Client) noteModels(profile belay.Profile, models []config.Model) {
 
 func checkEnvironment(dir home.Dir, profile belay.Profile, offer store.Offer) error {
 	name := profile.Environment
-	env, known := offer.Environments[name]
+	env, err := config.FindEnvironment(offer.Environments, name)
 	switch {
-	case !known:
-		return belay.Invalid("unknown environment %q; the known ones are %s", name, strings.Join(slices.Sorted(maps.Keys(offer.Environments)), ", "))
+	case err != nil:
+		return err
 	case env.Problem != "" && name == "sandbox":
 		return belay.Invalid("%w: %s; then %s, or pass --environment local to run commands with no confinement", ErrNoSandbox, env.Problem, dir.HowToRestart())
 	case env.Problem != "":
 		return belay.Invalid("the environment %q is not available: %s; then %s", name, env.Problem, config.Restart(dir))
-	case (profile.Network || len(profile.Setup) > 0) && !env.Network:
-		return belay.Invalid("the environment %q cannot give commands the network, which --network and --setup need; choose another", name)
-	case len(profile.Mounts) > 0 && !env.Mounts:
-		return belay.Invalid("the environment %q cannot have mounts; leave them out, or pass --environment sandbox", name)
-	case profile.Image != "" && !env.Images:
-		return belay.Invalid("the environment %q cannot run an image; leave out --image, or pass --environment sandbox", name)
 	}
-	return nil
+	return config.CheckCapabilities(profile, env.Capabilities)
 }
 
 // checkSecrets is given the variables that the worker has.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/digest"
+	"github.com/belay/belay/internal/base/hosts"
 	"github.com/belay/belay/internal/base/secret"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/config/profile"
@@ -33,8 +34,11 @@ type Changes struct {
 	// run's. The run keeps its environment, image and files, and any model,
 	// effort, agent, verify command and limits that the new one leaves unset.
 	Profile string `json:"profile,omitempty"`
-	// Network gives commands the network.
-	Network bool `json:"network,omitempty"`
+	// Network gives commands every public address, and Allow adds to the hosts that they may reach.
+	Network bool     `json:"network,omitempty"`
+	Allow   []string `json:"allow,omitempty"`
+	// Resources replaces each limit that it sets.
+	Resources belay.Resources `json:"resources,omitzero"`
 	// Limits replaces each limit that it sets.
 	Limits belay.Limits `json:"limits,omitzero"`
 }
@@ -51,11 +55,11 @@ func (ch Changes) validate() error {
 	if err := catalog.CheckEffort(strings.ToLower(ch.Effort)); err != nil {
 		return belay.Invalid("%w", err)
 	}
-	return profile.ValidateLimits(ch.Limits)
+	return profile.Validate(belay.Profile{Limits: ch.Limits, Allow: ch.Allow, Resources: ch.Resources})
 }
 
 func (ch Changes) changesSpec() bool {
-	return ch.Model+ch.Fallback+ch.Effort+ch.Profile != "" || ch.Network || ch.Limits != belay.Limits{}
+	return ch.Model+ch.Fallback+ch.Effort+ch.Profile != "" || ch.Network || len(ch.Allow) > 0 || ch.Resources != belay.Resources{} || ch.Limits != belay.Limits{}
 }
 
 // amend returns a spec with the changes made, if the queue's worker can run
@@ -78,6 +82,7 @@ func (c *Client) amend(ctx context.Context, queue string, spec run.Spec, changes
 	}
 	p.Effort = cmp.Or(strings.ToLower(changes.Effort), p.Effort)
 	p.Fallback, p.Network, p.Limits = cmp.Or(changes.Fallback, p.Fallback), p.Network || changes.Network, changes.Limits.Or(p.Limits)
+	p.Allow, p.Resources = slices.Concat(p.Allow, hosts.Of(changes.Allow...).Beyond(hosts.Of(p.Allow...))), changes.Resources.Or(p.Resources)
 	return spec, cmp.Or(checkMountPoints(spec), checkSecretFiles(spec), c.admit(ctx, settings, queue, *p))
 }
 
@@ -101,7 +106,7 @@ func (c *Client) replaceProfile(ctx context.Context, settings config.Config, que
 	spec.Former.SecretFiles = slices.Concat(spec.Former.SecretFiles, old.SecretFiles)
 	p.Environment, p.Image, p.Files, p.Setup, p.Hooks.Start = old.Environment, old.Image, old.Files, old.Setup, old.Hooks.Start
 	p.Model, p.Fallback, p.Limits = cmp.Or(p.Model, old.Model), cmp.Or(p.Fallback, old.Fallback), p.Limits.Or(old.Limits)
-	p.Effort, p.Verify = cmp.Or(p.Effort, old.Effort), cmp.Or(p.Verify, old.Verify)
+	p.Effort, p.Verify, p.Resources = cmp.Or(p.Effort, old.Effort), cmp.Or(p.Verify, old.Verify), p.Resources.Or(old.Resources)
 	if p.Agent == "" {
 		p.Agent, p.Agents, p.OwnLogin = old.Agent, old.Agents, old.OwnLogin
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/clock"
 	"github.com/belay/belay/internal/base/digest"
+	"github.com/belay/belay/internal/base/hosts"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
@@ -47,6 +48,7 @@ func (c *Client) Fork(ctx context.Context, from Point, id string, changes Change
 	if message != nil {
 		at.state.Queued = append(slices.Clip(at.state.Queued), message.Content)
 	}
+	before := at.spec.Profile
 	batch, first, err := c.applyChanges(ctx, &at, changes)
 	if err != nil {
 		return belay.Run{}, err
@@ -58,7 +60,11 @@ func (c *Client) Fork(ctx context.Context, from Point, id string, changes Change
 		State: first.String(), Checkpoint: at.Turn,
 		Next: step.Do(step.Fork, at.Turn, fmt.Sprint("fork of ", parent.ID)),
 	}
-	return c.create(ctx, rec, at.spec, batch, belay.Checkpoint{State: at.State.String()})
+	events := []belay.EventData{belay.Checkpoint{State: at.State.String()}}
+	if granted := hosts.Widened(before, at.spec.Profile, c.opts.User); granted != nil {
+		events = append(events, *granted)
+	}
+	return c.create(ctx, rec, at.spec, batch, events...)
 }
 
 // RewindOptions say what follows a rewind. With the zero value, the run goes on as it was set up.
@@ -98,6 +104,7 @@ func (c *Client) Rewind(ctx context.Context, to Point, opts RewindOptions) (bela
 // reopen has a run go on from a point, in a new epoch. It refuses if the run
 // would stop again at once.
 func (c *Client) reopen(ctx context.Context, at loadedPoint, changes Changes, r run.Reopen) (run.Record, error) {
+	before := at.spec.Profile
 	batch, first, err := c.applyChanges(ctx, &at, changes)
 	if err != nil {
 		return at.run, err
@@ -109,6 +116,7 @@ func (c *Client) reopen(ctx context.Context, at loadedPoint, changes Changes, r 
 	if r.Settings, err = state.SaveSpec(ctx, batch, at.spec); err != nil {
 		return at.run, err
 	}
+	r.Settings.Granted = hosts.Widened(before, at.spec.Profile, c.opts.User)
 	rec, err := c.store.Apply(ctx, at.run.ID, r, batch)
 	if err == nil {
 		c.launch(ctx, rec)

@@ -42,6 +42,7 @@ func (c *Client) respond(ctx context.Context, id string, answer belay.InputRecei
 	if len(answer.Text) > maxAnswer || !utf8.ValidString(answer.Text) {
 		return belay.Run{}, belay.Invalid("an answer must be UTF-8 text of at most %d KiB; `belay send` takes more", maxAnswer>>10)
 	}
+	answer.By = c.opts.User
 	rec, err := c.store.Find(ctx, id)
 	if err != nil {
 		return belay.Run{}, err

@@ -153,7 +153,7 @@ func (c *Client) storeInputs(ctx context.Context, task belay.Task, src source.So
 		return err
 	}
 	img, err := image.Import(ctx, c.store.Objects, c.home, spec.Profile.Image, c.opts.Progress)
-	spec.Profile.Image, spec.Root, spec.Env = img.Pinned, img.Root, img.Env
+	spec.Profile.Image, spec.Root, spec.Env, spec.UsersEnv = img.Pinned, img.Root, img.Env, spec.Env
 	return err
 }
 

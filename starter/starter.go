@@ -10,6 +10,9 @@ package starter
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
+	"os/user"
 	"sync"
 	"time"
 
@@ -53,6 +56,8 @@ type Options struct {
 	// Trust lets a task file or a profile that lies in a repository grant itself
 	// secrets, the network and commands on the host.
 	Trust bool
+	// User is who the log names for an answer, a grant of hosts or an edit. The default is the user of this process.
+	User string
 	// Note is told what a person should know, such as that a file was skipped.
 	Note func(string)
 	// Progress is told, from many goroutines, how far a long operation has come.
@@ -73,6 +78,9 @@ type Client struct {
 func Open(ctx context.Context, opts Options) (*Client, error) {
 	if opts.Serve == nil {
 		opts.Serve = func(context.Context) error { return nil }
+	}
+	if opts.User == "" {
+		opts.User = currentUser()
 	}
 	if opts.Note == nil {
 		opts.Note = func(string) {}
@@ -137,4 +145,11 @@ func (c *Client) dial(ctx context.Context) (_ client.Client, err error) {
 		c.temporal, err = dispatch.Connect(ctx, c.home, zap.NewNop())
 	}
 	return c.temporal, err
+}
+
+func currentUser() string {
+	if u, err := user.Current(); err == nil {
+		return u.Username
+	}
+	return fmt.Sprint("user ", os.Getuid())
 }

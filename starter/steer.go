@@ -14,6 +14,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/clock"
 	"github.com/belay/belay/internal/base/crash"
+	"github.com/belay/belay/internal/base/hosts"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/store/database"
@@ -191,6 +192,7 @@ func (c *Client) steerLive(ctx context.Context, rec run.Record, changes Changes,
 		if err != nil {
 			return rec, wrapRun(rec.ID, err)
 		}
+		before := spec.Profile
 		if spec, err = c.amend(ctx, rec.Queue, spec, changes); err != nil {
 			return rec, err
 		}
@@ -199,7 +201,7 @@ func (c *Client) steerLive(ctx context.Context, rec run.Record, changes Changes,
 		if err != nil {
 			return rec, err
 		}
-		settings.Replaced = changes.Profile != ""
+		settings.Replaced, settings.Granted = changes.Profile != "", hosts.Widened(before, spec.Profile, c.opts.User)
 		order.Settings = &settings
 	}
 	if _, err := c.connect(ctx); err != nil {

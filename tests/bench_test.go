@@ -2,7 +2,11 @@ package tests
 
 import (
 	"context"
+	"encoding/pem"
 	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +20,7 @@ import (
 
 	"github.com/belay/belay/internal/model/scripted"
 	"github.com/belay/belay/internal/testkit"
+	"github.com/belay/belay/internal/testkit/script"
 )
 
 func median(times []time.Duration) time.Duration {
@@ -147,4 +152,44 @@ func BenchmarkHistory(b *testing.B) {
 		}
 	}
 	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkDownload times 512 MiB by curl through a sandbox's rules, beside curl on the host. A tunnel is
+// passed on as it is, a mirror's requests are read, and the answers to a request with a secret are searched too.
+func BenchmarkDownload(b *testing.B) {
+	testkit.NeedSandbox(b)
+	testkit.Need(b, "curl")
+	const size, command = 512 << 20, "curl -sS -o /dev/null -w '%{time_total}' "
+	piece := make([]byte, 1<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(piece)
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		for range size / len(piece) {
+			_, _ = w.Write(piece)
+		}
+	}))
+	defer server.Close()
+	authority := testkit.Tree{"ca": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))}.Dir(b) + "/ca"
+	seconds := func(printed string) time.Duration {
+		took, err := time.ParseDuration(printed + "s")
+		testkit.Check(b, err)
+		return took
+	}
+	host := server.Listener.Addr().String()
+	for name, flag := range map[string]string{"tunnel": "--allow=" + host, "mirror": "--allow=packages", "secret": "--secret=TOKEN@" + host} {
+		b.Run(name, func(b *testing.B) {
+			w := newWorld(b, testkit.Tree{}, script.Obeys).with("SSL_CERT_FILE="+authority, "TOKEN=ghp_0123456789abcdef")
+			if name == "mirror" {
+				w = w.with("GOPROXY=" + server.URL)
+			}
+			var ruled, direct []time.Duration
+			for b.Loop() {
+				id := strings.TrimSpace(w.belay("run", command+server.URL, "--environment", "sandbox", "--detach", flag))
+				w.answer(id)
+				ruled = append(ruled, seconds(testkit.Outputs(w.events(id))[0]))
+				direct = append(direct, seconds(testkit.Shell(b, w.dir, command+"--cacert "+authority+" "+server.URL)))
+			}
+			compare(b, "download", median(ruled), "direct", median(direct))
+			b.ReportMetric(size/1e6/median(ruled).Seconds(), "MB/s")
+		})
+	}
 }

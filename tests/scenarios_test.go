@@ -92,6 +92,15 @@ var scenarios = []scenario{
 		u.order("rewind", "r", "more", "--turn", "mark")
 		u.do(0, "wait", "r")
 	}},
+	{"visit", func(u user) {
+		u.run(3, "question")
+		// A command whose worker is killed fails, and may have been recorded.
+		for done := false; !done; u.do(3, "wait", "r") {
+			done = u.try("exec", "r", "--live", "--", "sh", "-c", "grep -q person log || echo person >> log").code == 0
+		}
+		u.do(0, "answer", "r", "this", "--request", u.show("r").Requests[0].ID)
+		u.do(0, "wait", "r")
+	}},
 	{"rm", func(u user) {
 		u.run(0, "family")
 		u.do(0, "rm", "r")

@@ -132,7 +132,7 @@ func newRuntime(opener session.Opener, cfg step.WorkerConfig, s *store.Store, fe
 }
 
 func newRelay(life fx.Lifecycle, dir home.Dir, s *store.Store, log *zap.Logger) (relay.Relay, error) {
-	c, err := starter.Open(context.Background(), starter.Options{Home: dir.String()})
+	c, err := starter.Open(context.Background(), starter.Options{Home: dir.String(), User: "a Temporal signal"})
 	if err == nil {
 		life.Append(fx.StopHook(c.Close))
 	}

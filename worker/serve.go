@@ -23,6 +23,7 @@ import (
 	"github.com/belay/belay/internal/runtime"
 	"github.com/belay/belay/internal/runtime/observe"
 	"github.com/belay/belay/internal/runtime/session"
+	"github.com/belay/belay/internal/runtime/visits"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/temporal/dispatch"
 	"github.com/belay/belay/internal/temporal/relay"
@@ -54,6 +55,7 @@ func serve(life fx.Lifecycle, d deps) {
 		life.Append(fx.StartHook(d.Store.Probe)) // or a wrong bucket would show only at the first large file
 	}
 	life.Append(fx.StartHook(d.publishOffer))
+	life.Append(d.takeVisits())
 	life.Append(fx.StartHook(reconciler{d}.reclaim))
 	life.Append(fx.StartStopHook(d.poll, d.drain))
 	life.Append(background(reconciler{d}.run))
@@ -93,6 +95,18 @@ func (d deps) drain() {
 		stopped.Go(queue.Stop)
 	}
 	stopped.Wait()
+}
+
+// takeVisits lets people into the environments of this worker's runs. Runs go on without that.
+func (d deps) takeVisits() fx.Hook {
+	stop := func() {}
+	return fx.StartStopHook(func() {
+		if stopServing, err := visits.Serve(d.Home.WorkerSocket(d.Config.Queue), d.Runtime); err == nil {
+			stop = stopServing
+		} else {
+			d.Log.Warn("exec --live, cp and forward will not work", zap.Error(err))
+		}
+	}, func() { stop() })
 }
 
 // background runs a function for as long as the worker does.

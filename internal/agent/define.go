@@ -13,7 +13,7 @@ import (
 	"text/template"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/base/secret"
+	"github.com/belay/belay/internal/base/hostenv"
 	"github.com/belay/belay/internal/base/yamlfile"
 )
 
@@ -70,7 +70,11 @@ func validate(a belay.Agent, p belay.Profile) error {
 	case slices.ContainsFunc(slices.Collect(maps.Keys(a.Files)), func(name string) bool { return !filepath.IsLocal(name) }):
 		return errors.New("its files must lie inside its state directory")
 	}
-	_, err := Fill(a, Values{Secrets: p.Secrets})
+	var standIn Values
+	for _, name := range p.Secrets {
+		standIn.Secrets = append(standIn.Secrets, name+"=")
+	}
+	_, err := Fill(a, standIn)
 	return err
 }
 
@@ -85,8 +89,8 @@ type Values struct {
 	State                         string
 	Gateway, Token, Model, Format string
 	Window, MaxOutput             int64
-	// Secrets names those that the templates may ask for.
-	Secrets []string
+	// Secrets holds those that the templates may ask for, as commands get them.
+	Secrets hostenv.Env
 }
 
 // Filled is an agent with its templates filled in.
@@ -103,10 +107,10 @@ func Fill(a belay.Agent, v Values) (f Filled, err error) {
 			return string(encoded), err
 		},
 		"secret": func(name string) (string, error) {
-			if !slices.Contains(v.Secrets, name) {
+			if !slices.ContainsFunc(v.Secrets, func(variable string) bool { return strings.HasPrefix(variable, name+"=") }) {
 				return "", fmt.Errorf("%s is not among the profile's secrets", name)
 			}
-			return secret.Value(name), nil
+			return v.Secrets.Get(name), nil
 		},
 	}
 	keepsState := false

@@ -22,6 +22,19 @@ func limitFlags(flags *pflag.FlagSet, limits *belay.Limits) {
 	flags.DurationVar(&limits.Time, "max-time", 0, "stop once the run has worked for `DURATION`, like 90m or 8h")
 }
 
+func networkFlags(flags *pflag.FlagSet, network *bool, allow *[]string, who string) {
+	flags.BoolVar(network, "network", false, "let "+who+" reach any public address")
+	flags.StringSliceVar(allow, "allow", nil, "let "+who+" reach `HOST`, like packages, *.example.com or localhost:5432; may be repeated")
+}
+
+func resourceFlags(flags *pflag.FlagSet, r *belay.Resources) {
+	flags.Func("memory", "the `SIZE` of the memory that commands may use, like 4GiB (default: half of the machine's)", func(written string) error {
+		return r.Memory.UnmarshalText([]byte(written))
+	})
+	flags.Float64Var(&r.CPUs, "cpus", 0, "let commands keep `N` processors busy (default: all)")
+	flags.IntVar(&r.Processes, "processes", 0, "let commands have `N` processes at once (default: 2048)")
+}
+
 func fallbackFlag(flags *pflag.FlagSet, fallback *string) {
 	flags.StringVar(fallback, "fallback", "", "a `MODEL` to take any call for which the first is unavailable")
 }
@@ -89,7 +102,8 @@ func profileFlags(flags *pflag.FlagSet, trust *bool, name *string, verb string) 
 func changeFlags(flags *pflag.FlagSet, trust *bool, changes *starter.Changes) {
 	modelFlag(flags, &changes.Model)
 	profileFlags(flags, trust, &changes.Profile, "go on with")
-	flags.BoolVar(&changes.Network, "network", false, "let sandboxed commands use the network")
+	networkFlags(flags, &changes.Network, &changes.Allow, "sandboxed commands")
+	resourceFlags(flags, &changes.Resources)
 	fallbackFlag(flags, &changes.Fallback)
 	effortFlag(flags, &changes.Effort)
 	attachFlag(flags, &changes.Images)

@@ -13,6 +13,7 @@ import (
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/cli/view"
 	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/config/profile"
 	"github.com/belay/belay/starter"
 )
 
@@ -50,18 +51,22 @@ A PROMPT of - is read from standard input. Ctrl-C detaches, and the run goes on.
 	flags.StringVar(&task.Profile.Agent, "agent", "", "have the outside agent `NAME` do the work: claude, codex, gemini, opencode, or one of the profile's")
 	flags.BoolVar(&task.Profile.OwnLogin, "own-login", false, "have that agent reach its model by itself, with --network and --secret")
 	flags.BoolVar(&task.Profile.RequireChange, "require-change", false, "send the agent back if it has changed no file")
-	flags.StringArrayVar(&task.Profile.Secrets, "secret", nil, "give commands the variable `NAME`, and mask it in output; may be repeated")
+	flags.Func("secret", "give commands the variable `NAME`, masked in output; as NAME@HOST, only requests to HOST get its value; may be repeated", func(written string) error {
+		profile.AddSecret(&task.Profile, written)
+		return nil
+	})
 	flags.StringVar(&task.Queue, "queue", "", "have the worker of `QUEUE` execute the run")
 	flags.StringVar(&task.Dir, "dir", "", "the `DIR` to work on (default: the current one)")
 	flags.StringVar(&task.Profile.Model, "model", "", "the model, as `PROVIDER/NAME` (default: BELAY_MODEL, the config file, or by the key that is set)")
 	flags.StringVar(&task.Profile.Environment, "environment", "", "`NAME` of where commands run: sandbox (the default) or local")
-	flags.BoolVar(&task.Profile.Network, "network", false, "let sandboxed commands use the network")
+	networkFlags(flags, &task.Profile.Network, &task.Profile.Allow, "sandboxed commands")
+	resourceFlags(flags, &task.Profile.Resources)
 	flags.StringVar((*string)(&task.Profile.OnInterrupt), "on-interrupt", "",
 		"`POLICY` for a call that a crash cut short: rerun or report (default: rerun if its effects are confined)")
 	flags.StringVar(&task.Repo, "repo", "", "work on a clone of the git repository at `URL`")
 	flags.StringVar(&task.Ref, "ref", "", "the branch, tag or commit `REF` of the repository")
 	flags.StringVar(&task.Profile.Image, "image", "", "the sandbox's root: the OCI image `REF`, in a registry or a tarball")
-	flags.StringArrayVar(&task.Profile.Setup, "setup", nil, "run `COMMAND` once, with the network, before turn 1; may be repeated")
+	flags.StringArrayVar(&task.Profile.Setup, "setup", nil, "run `COMMAND` once, with every public address, before turn 1; may be repeated")
 	fallbackFlag(flags, &task.Profile.Fallback)
 	effortFlag(flags, &task.Profile.Effort)
 	attachFlag(flags, &task.Images)

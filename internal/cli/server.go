@@ -128,7 +128,7 @@ cannot approve what their tasks ask for. Tasks outlive this process.`,
 	flags.StringArrayVar(&opts.Dirs, "dir", []string{"."}, "allow tasks on `DIR` and below it; may be repeated")
 	flags.StringArrayVar(&opts.Profiles, "profile", mcpserver.DefaultProfiles(), "allow tasks with the profile `NAME`; may be repeated")
 	flags.StringVar(&opts.Given.Model, "model", "", "the model of every task, as `PROVIDER/NAME`")
-	flags.BoolVar(&opts.Given.Network, "network", false, "let the commands and the browser of every task use the network")
+	networkFlags(flags, &opts.Given.Network, &opts.Given.Allow, "the commands and the browser of every task")
 	limitFlags(flags, &opts.Given.Limits)
 	return cmd
 }

@@ -12,8 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/disk"
 	"github.com/belay/belay/internal/base/text"
@@ -31,9 +29,9 @@ type Config struct {
 	// Environment is used when the task names none. The default is "sandbox".
 	Environment string `json:"environment"`
 	// MaxWorkspace limits the size of a run's files. The default is 10 GiB.
-	MaxWorkspace Size `json:"max_workspace"`
+	MaxWorkspace belay.Size `json:"max_workspace"`
 	// CacheSize is the budget for the caches of a home. The default is [DefaultCacheSize].
-	CacheSize Size `json:"cache_size"`
+	CacheSize belay.Size `json:"cache_size"`
 	// Keep is how long a run stays after it has ended. The default is for ever.
 	Keep Age `json:"keep"`
 	// StallTimeout is how long a service may send nothing at all. The default is 3 minutes.
@@ -55,21 +53,8 @@ type Config struct {
 	Models map[string]catalog.Facts `json:"models"`
 }
 
-// A Size is a number of bytes, written like "500MB" or "20 GiB".
-type Size int64
-
-// UnmarshalText parses a size.
-func (s *Size) UnmarshalText(written []byte) error {
-	n, err := humanize.ParseBytes(string(written))
-	if err != nil || n > 1<<62 {
-		return fmt.Errorf("%q is not a size like 500MB or 20GiB", written)
-	}
-	*s = Size(n)
-	return nil
-}
-
 // DefaultCacheSize is 10 GiB.
-const DefaultCacheSize Size = 10 << 30
+const DefaultCacheSize belay.Size = 10 << 30
 
 // An Age is a length of time, written like "90d" or "12h".
 type Age time.Duration

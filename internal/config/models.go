@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/agent"
+	"github.com/belay/belay/internal/base/hosts"
 	"github.com/belay/belay/internal/base/secret"
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/model"
@@ -153,8 +154,8 @@ func CheckAgent(dir home.Dir, p belay.Profile, models []Model) error {
 		return belay.Invalid("the agent %s is not installed: %s is not on your PATH. %s", p.Agent, a.Command, strings.TrimSuffix("Install it with: "+a.Install, "Install it with: "))
 	}
 	switch {
-	case p.OwnLogin && !p.Network && p.Environment == "sandbox":
-		return belay.Invalid("an agent with its own login must reach its model by itself; pass --network, and its credentials with --secret")
+	case p.OwnLogin && !hosts.Online(p) && p.Environment == "sandbox":
+		return belay.Invalid("an agent with its own login must reach its model by itself; pass --network or --allow, and its credentials with --secret")
 	case len(models) == 0 && p.Limits.CostUSD > 0:
 		return belay.Invalid("the agent %s calls no model through Belay, so --max-cost cannot hold; use --max-time", p.Agent)
 	case len(models) == 0, models[0].Suits(a):

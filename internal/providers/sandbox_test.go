@@ -1,8 +1,6 @@
 package providers_test
 
 import (
-	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -58,19 +56,6 @@ func TestSandboxShowsToolchainsAndNoSecrets(t *testing.T) {
 	testkit.Equal(t, "files that could be written", written, "")
 	b.sh("echo scratch > ~/.bashrc")
 	testkit.Equal(t, "the real home", testkit.Exactly(t, home), before)
-}
-
-func TestSandboxHasTheNetworkOnlyIfAsked(t *testing.T) {
-	testkit.NeedSandbox(t)
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	testkit.Check(t, err)
-	defer listener.Close()
-
-	for _, network := range []bool{false, true} {
-		b := open(t, sandbox.Environment{}, func(spec *belay.WorkspaceSpec) { spec.Network = network })
-		_, exit := b.try(fmt.Sprintf(": < /dev/tcp/127.0.0.1/%d", listener.Addr().(*net.TCPAddr).Port))
-		testkit.Equal(t, "connected", exit.Code == 0, network)
-	}
 }
 
 func TestSandboxStartsAgainPastALinkInItsScratchSpace(t *testing.T) {

@@ -26,8 +26,9 @@ func (c Begin) apply(m *member) error {
 		return ErrDone
 	}
 	m.discardAttempt("its worker stopped before it was done")
+	m.logInterruptedSend()
 	if m.Step.Redo && m.stepIsOpen() {
-		m.EffectsStarted = 0
+		m.forgetEffects()
 	}
 	if c.Step.Number > m.Step.Number {
 		m.Step = StepProgress{Number: c.Step.Number, Turn: m.Head.Next.Turn}
@@ -52,12 +53,21 @@ func (c Append) apply(m *member) error {
 
 // StartEffects records that the attempt is about to have effects, so that the next
 // one can tell a call that was interrupted from one that never started.
-type StartEffects struct{ Fence }
+type StartEffects struct {
+	Fence
+	// Watched says that [RecordSend] comes before any effect on the network.
+	Watched bool
+}
 
-func (StartEffects) apply(m *member) error {
+func (c StartEffects) apply(m *member) error {
 	m.EffectsStarted++
+	if c.Watched {
+		m.Watched++
+	}
 	return nil
 }
+
+func (m *member) forgetEffects() { m.EffectsStarted, m.Watched, m.SentTo = 0, 0, "" }
 
 // EstimateSpend records what a model call that has begun is likely to cost. That counts
 // against the run's limits until the call's usage is logged, and for good if that never is.

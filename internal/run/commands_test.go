@@ -17,6 +17,11 @@ var (
 	resume    = run.Order{Resume: true}
 	hello     = run.Order{Message: message("hello")}
 	interrupt = run.Order{Message: &run.Message{Key: "stop", Interrupt: true}}
+	edit      = with("r", func(rec run.Record) run.Command {
+		return run.RecordEdit{AsRead: rec, Edit: run.Edit{Snapshot: "edited"}}
+	})
+	send      = inAttempt("r", func(fence run.Fence) run.Command { return run.RecordSend{Fence: fence, Host: "a:1"} })
+	grant     = run.Effects{Next: goOn.Next, Settings: &run.Settings{Spec: digest.Hash{8}, Granted: &belay.AccessGranted{Hosts: []string{"a"}, By: "me"}}}
 	withChild = takeStep("r", joining("r", "c"))
 )
 
@@ -66,6 +71,16 @@ func TestCommands(t *testing.T) {
 		"a cancel stops the step":       {given: begin("r"), when: cancel(), want: "running; turn 1 · model; it was cancelled"},
 		"a cancel overrules the commit": {given: all(cancel(), begin("r")), when: commit("r", goOn), want: "running; cancelled"},
 		"a cancel after the end":        {given: takeStep("r", ending(belay.Failed)), when: cancel(), want: "failed; -"},
+
+		"an edit comes before the next step": {given: all(begin("r"), edit), when: commit("r", goOn), want: "running; turn 1 · a person's changes"},
+		"and before the end":                 {given: all(begin("r"), edit), when: commit("r", ending(belay.Completed)), want: "running; turn 1 · a person's changes"},
+		"it ends a wait":                     {given: takeStep("r", asking("r")), when: edit, want: "running; turn 1 · waiting"},
+		"which then goes on": {
+			given: all(takeStep("r", asking("r")), edit, takeStep("r", run.Effects{Next: step.WaitForPerson(1)})), when: takeStep("r", goOn), want: "waiting; needs approval: rm; turn 1 · waiting", logged: "r run.waiting",
+		},
+		"a host that an interrupted call sent to is logged": {
+			given: all(begin("r"), send), when: begin("r"), want: "running; turn 1 · model", logged: "r step.discarded, r host.reached",
+		},
 
 		"a request has the run wait": {given: begin("r"), when: commit("r", asking("r")), want: "waiting; needs approval: rm; turn 1 · waiting", logged: "r input.requested, r run.waiting"},
 		"an answer ends the wait":    {given: takeStep("r", asking("r")), when: respond("r?", true), want: "running; turn 1 · waiting", logged: "r input.received"},
@@ -168,6 +183,8 @@ func TestRefusals(t *testing.T) {
 		"a step of another epoch":          {all(), do("r", run.Begin{Step: step.ID{Epoch: 2, Number: 1}}), step.ErrStale},
 		"a step that has committed":        {takeStep("r", goOn), do("r", run.Begin{Step: step.ID{Epoch: 1, Number: 1}}), run.ErrDone},
 		"a step after the end":             {takeStep("r", ending(belay.Failed)), begin("r"), run.ErrDone},
+		"an edit after the end":            {takeStep("r", ending(belay.Failed)), edit, run.ErrChanged},
+		"a grant on top of old settings":   {all(begin("r"), order(run.Order{Settings: &run.Settings{Spec: digest.Hash{9}}})), commit("r", grant), run.ErrChanged},
 		"a write with no fence":            {all(), do("r", run.Append{}), step.ErrStale},
 		"a write after the commit":         {takeStep("r", goOn), appendEvents("r"), step.ErrStale},
 		"a write after a rewind":           {all(begin("r"), reopen(nil, 0)), appendEvents("r"), step.ErrStale},
@@ -210,4 +227,36 @@ func TestRemoval(t *testing.T) {
 	testkit.Fails(t, run.CheckRemoval(*f.records["c"], *f.records["r"]), "may yet need it")
 	testkit.Check(t, takeStep("r", ending(belay.Completed))(f))
 	testkit.Check(t, run.CheckRemoval(*f.records["c"], *f.records["r"]))
+}
+
+func TestEditKeepsItsSnapshotUnlessACallIsInFlight(t *testing.T) {
+	toTool := takeStep("r", run.Effects{Next: step.Do(step.Tool, 1, "bash")})
+	for want, given := range map[string]action{"edited": all(toTool, edit), "the step's": all(toTool, begin("r"), edit)} {
+		testkit.Equal(t, "the files", newFixture(t, given).records["r"].EditedFiles("the step's"), want)
+	}
+}
+
+func TestSentNothing(t *testing.T) {
+	start := func(watched bool) action {
+		return all(begin("r"), inAttempt("r", func(fence run.Fence) run.Command { return run.StartEffects{Fence: fence, Watched: watched} }))
+	}
+	for name, row := range map[string]struct {
+		given action
+		want  bool
+	}{
+		"it was watched":       {start(true), true},
+		"one try was not":      {all(start(false), start(true)), false},
+		"an earlier try sent":  {all(start(true), send, start(true)), false},
+		"the call before sent": {all(start(true), send, commit("r", goOn), start(true)), true},
+	} {
+		testkit.Equal(t, name, newFixture(t, row.given).records["r"].SentNothing(), row.want)
+	}
+}
+
+func TestHostsAreListedOnce(t *testing.T) {
+	used := grant
+	used.Events = []belay.EventData{belay.HostReached{Host: "a:1"}, belay.HostRefused{Host: "b"}, belay.HostRefused{Host: "b"}}
+	testkit.Equal(t, "hosts", newFixture(t, takeStep("r", used)).records["r"].Hosts, belay.Hosts{
+		Reached: []string{"a:1"}, Refused: []string{"b"}, Granted: []belay.AccessGranted{*grant.Settings.Granted},
+	})
 }

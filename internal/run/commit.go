@@ -47,14 +47,19 @@ func (c Commit) apply(m *member) error {
 		m.PaidTurns++
 	}
 	if c.Settings != nil && m.Spec == c.Began.Spec {
-		m.Adopt(*c.Settings)
+		m.adopt(*c.Settings)
+	} else if c.Settings != nil && c.Settings.Granted != nil {
+		return ErrChanged // the next try adds to the new settings
 	}
 	m.Hint, m.Winner, m.Commits = cmp.Or(c.Hint, m.Hint), cmp.Or(c.Winner, m.Winner), c.GitCommits
 	if c.DropsVerdict {
 		m.Verdict = nil
 	}
-	if c.StateHash.String() != m.Head.State {
-		m.EffectsStarted, m.Requests, m.Answer = 0, m.childRequests(), nil
+	if c.takesEdits() { // which leaves the call that is due as it was
+		m.Edits = m.Edits[len(c.Began.Edits):]
+	} else if c.StateHash.String() != m.Head.State {
+		m.forgetEffects()
+		m.Requests, m.Answer = m.childRequests(), nil
 	}
 	m.Step.Fence, m.Reason = "", ""
 	m.Head.Number, m.Head.State, m.Head.Children = m.Step.Number, c.StateHash.String(), nil
@@ -70,7 +75,7 @@ func (c Commit) apply(m *member) error {
 			return err
 		}
 	}
-	hasNews := m.Posted > m.Seen
+	hasNews := m.Posted > m.Seen || len(m.Edits) > 0
 	m.Seen = c.Began.Posted
 	c.setNext(m, hasNews)
 	return nil
@@ -84,6 +89,8 @@ func (c Commit) setNext(m *member, hasNews bool) {
 	switch {
 	case c.Finished != nil && (!hasNews || c.Finished.Status == belay.Cancelled || m.CancelReason != ""):
 		m.log(0, c.Turn, *c.Finished)
+	case len(m.Edits) > 0 && m.CancelReason == "":
+		m.Head.Next = step.Do(step.Edit, c.Turn, "a person's changes")
 	case c.Next.Kind == step.Finish:
 	case m.CancelReason != "":
 		m.Head.Next = step.End(m.Turns, belay.Cancelled, m.CancelReason)

@@ -6,6 +6,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/run"
+	"github.com/belay/belay/internal/run/step"
 )
 
 // A truth is what has really happened to a run. The simulation keeps it apart from the record, to check that against.
@@ -90,7 +91,7 @@ func (s *simulation) checkBegin(a *attempt) {
 	truth.callStarted, truth.retried = truth.callStarted && !truth.retried, false
 	s.require(rec.EffectsStarted > 0 || !truth.callStarted, "a call that was interrupted looks as if it never started")
 	_, overruled := rec.Overruled(a.kind)
-	s.require(overruled || !truth.paused && !truth.cancelled, "a step that began after a pause or a cancel may work")
+	s.require(overruled || (!truth.paused || a.kind == step.Edit) && !truth.cancelled, "a step that began after a pause or a cancel may work")
 	s.require(rec.Interrupted() == (truth.urgent > truth.read), "a call would go before a message that interrupts")
 	truth.writer = a
 }
@@ -118,7 +119,7 @@ func (s *simulation) checkCommit(a *attempt, before, rec run.Record) {
 		truth.read += len(a.read)
 	}
 	truth.writer, truth.lastStep, truth.committed = nil, rec.Head.Number, append(truth.committed, a.Record.Step.Fence)
-	truth.callStarted, truth.retried = truth.callStarted && rec.Head.State == before.Head.State, false
+	truth.callStarted, truth.retried = truth.callStarted && (rec.Head.State == before.Head.State || a.kind == step.Edit), false
 	for _, command := range a.out.ChildCommands {
 		s.isCancelled(command.Child)
 	}
@@ -128,6 +129,7 @@ func (s *simulation) checkCommit(a *attempt, before, rec run.Record) {
 	s.require(len(model.Pending(state.messages)) == 0, "a run ended with a call that has no result")
 	if rec.Status == belay.Completed {
 		s.require(truth.read == len(truth.sent) || truth.cancelled, "a run completed over an unread message")
+		s.require(len(rec.Edits) == 0 || truth.cancelled, "a run completed over an edit")
 		s.require(len(state.Children) == 0, "a run completed without the result of a child")
 		s.require(s.spec.Profile.Verify == "" || state.Checked > 0, "a run completed without its check")
 	}
@@ -145,6 +147,7 @@ func (s *simulation) checkIdle() {
 			s.require(len(rec.Requests) == 0, "a run that has ended still asks")
 			continue
 		}
+		s.require(len(rec.Edits) == 0, "a run waits with an edit that it has not taken")
 		s.require(!truth.cancelled, "a run that was cancelled has not ended")
 		s.require(rec.Status == belay.Waiting && rec.Reason != "", "a run is stuck, and does not say that it waits")
 		s.require(truth.paused || len(rec.Requests) > 0 || len(s.openChildren(id)) > 0, "a run waits for nothing")

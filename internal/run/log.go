@@ -72,6 +72,12 @@ func (m *member) log(number, turn int, events ...belay.EventData) {
 			}
 		case belay.InputRequested:
 			m.Requests = append(slices.Clip(m.Requests), data)
+		case belay.HostReached:
+			m.Hosts.Reached = withHost(m.Hosts.Reached, data.Host)
+		case belay.HostRefused:
+			m.Hosts.Refused = withHost(m.Hosts.Refused, data.Host)
+		case belay.AccessGranted:
+			m.Hosts.Granted = append(slices.Clip(m.Hosts.Granted), data)
 		case belay.Verdict:
 			m.Verdict = &data
 		case belay.Checkpoint:

@@ -19,11 +19,11 @@ func First(spec Spec, state State, turn int, workerHooks bool) step.Next {
 }
 
 // Overruled reports whether a step of some kind must do nothing, and if so returns the step to
-// commit as the next. The run may be paused or cancelled. Or the workflow is behind the store,
+// commit as the next. The run may be paused or cancelled, or have edits to take. Or the workflow is behind the store,
 // because a step that it interrupted had committed.
 func (r Record) Overruled(kind step.Kind) (_ step.Next, overruled bool) {
 	due := r.Head.Next
-	overruled = r.Paused || r.CancelReason != "" || kind != due.Kind && (kind != step.Resume || due.Kind != step.Wait)
+	overruled = (r.Paused || len(r.Edits) > 0) && kind != step.Edit || r.CancelReason != "" || kind != due.Kind && (kind != step.Resume || due.Kind != step.Wait)
 	if due.Kind == step.Finish && r.Posted > r.Seen {
 		due = step.Continue(due.Turn)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/digest"
+	"github.com/belay/belay/internal/base/hosts"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/run/step"
 )
@@ -43,7 +44,10 @@ type Record struct {
 	Step StepProgress `json:"step"`
 	// EffectsStarted counts the attempts that have had an effect since the state last changed.
 	EffectsStarted int `json:"acts,omitempty"`
-	Steering       `json:"steering,omitzero"`
+	// Watched counts those of them whose traffic went through a proxy, and SentTo names a host that one has sent to.
+	Watched  int    `json:"watched,omitempty"`
+	SentTo   string `json:"sent_to,omitempty"`
+	Steering `json:"steering,omitzero"`
 	// PaidTurns counts the turns that this run has taken itself, undone ones included.
 	PaidTurns int `json:"taken"`
 	// Elapsed is how long the run had been at work when it was last updated.
@@ -110,6 +114,8 @@ type Settings struct {
 	Profile belay.Profile
 	// Replaced says that it is another profile, which may allow less than the run's children have.
 	Replaced bool
+	// Granted, if set, is what they open of the network that the run's did not.
+	Granted *belay.AccessGranted
 }
 
 // Adopt gives the record other settings.
@@ -120,6 +126,7 @@ func (r *Record) Adopt(s Settings) {
 	}
 	r.Spec, r.Profile, r.Model, r.Agent, r.Environment, r.Image = s.Spec, p.Name, p.Model, p.Agent, p.Environment, p.Image
 	r.Verify, r.Limits, r.Metadata, r.Confidential, r.Notifies = p.Verify, p.Limits, p.Metadata, p.Confidential, p.Notify != belay.Notify{}
+	r.Hosts.Network, r.Hosts.Allowed = p.Network, hosts.Allowed(p).Beyond(nil)
 }
 
 // Position returns the result that a workflow should go on from. A step that

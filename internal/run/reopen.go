@@ -42,16 +42,17 @@ func (c Reopen) apply(m *member) error {
 	}
 	m.cancelChildren("its parent was rewound")
 	m.Epoch++
-	m.Adopt(c.Settings)
+	m.adopt(c.Settings)
 	m.Status, m.Reason, m.Output, m.Hint = belay.Pending, "", "", ""
-	m.Steering, m.Requests, m.EffectsStarted = Steering{Posted: m.Posted, Seen: m.Posted, Read: m.Read}, nil, 0
+	m.Steering, m.Requests = Steering{Posted: m.Posted, Seen: m.Posted, Read: m.Read, Edits: m.Edits}, nil
+	m.forgetEffects()
 	m.Step = StepProgress{Number: max(m.Step.Number, m.Head.Number)}
 	m.Head.Number, m.Head.State, m.Head.Next, m.Head.Children = m.Step.Number, c.State.String(), c.Next, nil
 	return nil
 }
 
 func (m *member) rewind(to Checkpoint) {
-	m.Head.Checkpoint, m.Verdict = to.Turn, nil
+	m.Head.Checkpoint, m.Verdict, m.Edits = to.Turn, nil, nil
 	if to.Turn == 0 {
 		m.Winner = ""
 	}

@@ -2,6 +2,7 @@ package run_test
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/digest"
@@ -16,7 +17,7 @@ func (s *simulation) actAsPerson() {
 	if s.oneIn(3) {
 		rec = *s.records[pick(s, s.ids)]
 	}
-	switch n := s.IntN(20); {
+	switch n := s.IntN(21); {
 	case rec.Status.Ended() && rec.ID == root && n < 10:
 		s.reopen(rec, run.Reopen{Message: s.newMessage()})
 	case n < 5:
@@ -36,9 +37,19 @@ func (s *simulation) actAsPerson() {
 		if !to.Undone {
 			s.reopen(*s.records[root], run.Reopen{Rewind: &to})
 		}
+	case n < 16:
+		s.edit(rec)
 	case len(rec.Requests) > 0:
 		s.respond(rec, pick(s, rec.Requests))
 	}
+}
+
+// edit adds a file in a run's environment. A snapshot is the names of its files.
+func (s *simulation) edit(rec run.Record) {
+	files := rec.EditedFiles(strings.Join(s.load(rec.Head.State).files, " ")) + " edit-" + s.Random(0)
+	edited, err := s.apply(rec.ID, run.RecordEdit{AsRead: rec, Edit: run.Edit{Snapshot: files}})
+	s.require((err == nil) == (!rec.Status.Ended() && rec.CancelReason == ""), "an open run refused an edit, or one that has ended took it")
+	s.nudge(edited)
 }
 
 func message(words string) *run.Message { return &run.Message{Key: words, Content: model.Say(words)} }

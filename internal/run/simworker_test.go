@@ -3,6 +3,7 @@ package run_test
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/digest"
@@ -139,6 +140,10 @@ func (s *simulation) work(a *attempt) {
 		s.finish(a)
 	case a.kind == step.Resume:
 		out.KeepsState = true
+	case a.kind == step.Edit:
+		a.files = strings.Fields(rec.EditedFiles(strings.Join(a.files, " ")))
+		s.require(!slices.ContainsFunc(state.files, func(name string) bool { return !slices.Contains(a.files, name) }), "an edit undid a step")
+		out.Tell("a person was here")
 	case a.kind != run.Next(a.Input, out).Kind:
 	case a.kind == step.Model:
 		s.callModel(a)

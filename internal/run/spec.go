@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/hosts"
 )
 
 // A Spec is a task as it was accepted, with every default filled in.
@@ -52,6 +53,8 @@ type Spec struct {
 	// Env holds the user's PATH and toolchain settings, or else the image's.
 	// In a cluster it is null, which stands for the worker's.
 	Env []string `json:"env"`
+	// UsersEnv holds the user's where Env has an image's, for the sake of their proxy, mirrors and certificates.
+	UsersEnv []string `json:"users_env,omitempty"`
 	// Instructions holds the text of AGENTS.md.
 	Instructions string `json:"instructions,omitempty"`
 }
@@ -69,6 +72,8 @@ type Bound struct {
 	// Secrets may be in the files that a child gets, and are masked for it too.
 	Secrets     []string `json:"secrets,omitempty"`
 	SecretFiles []string `json:"secret_files,omitempty"`
+	// Allow holds the hosts that it may reach even at an address that is not public.
+	Allow []string `json:"allow,omitempty"`
 }
 
 // A ResolvedProfile is a profile, with what it names stored.
@@ -97,7 +102,8 @@ func (s Spec) Libraries() []string {
 
 // Started returns the event that opens the log of a run with this spec.
 func (s Spec) Started(r belay.Run) belay.RunStarted {
-	return belay.RunStarted{Task: r.Task, Dir: r.Dir, Model: s.Profile.Model, Agent: s.Profile.Agent, Environment: s.Profile.Environment, Network: s.Profile.Network}
+	p := s.Profile
+	return belay.RunStarted{Task: r.Task, Dir: r.Dir, Model: p.Model, Agent: p.Agent, Environment: p.Environment, Network: p.Network, Allow: hosts.Allowed(p).Beyond(nil)}
 }
 
 // Source names where the files came from. Runs of one source share build caches.
@@ -105,7 +111,8 @@ func (s Spec) Source() string { return cmp.Or(s.Repo, s.Path) }
 
 // AllBounds returns every limit on the run's calls, its own last.
 func (s Spec) AllBounds() []Bound {
-	return append(slices.Clip(s.Bounds), Bound{s.Profile.Tools, s.Profile.Permissions, s.Profile.Secrets, s.Profile.SecretFiles})
+	p := s.Profile
+	return append(slices.Clip(s.Bounds), Bound{p.Tools, p.Permissions, p.Secrets, p.SecretFiles, hosts.Allowed(p).Beyond(nil)})
 }
 
 // AllSecrets returns the secrets of the run, and of every run above it.

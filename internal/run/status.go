@@ -23,6 +23,7 @@ func (r Record) childRequests() []belay.InputRequested {
 func (r Record) needFromPerson() string {
 	own := slices.IndexFunc(r.Requests, func(request belay.InputRequested) bool { return request.Run == r.ID })
 	switch {
+	case len(r.Edits) > 0: // which it takes first
 	case r.Paused:
 		return "paused"
 	case own >= 0 && !r.Interrupted():

@@ -22,6 +22,8 @@ type Steering struct {
 	Paused bool `json:"paused,omitempty"`
 	// Answer is the answer to the request of the call that is next.
 	Answer *belay.InputReceived `json:"answer,omitempty"`
+	// Edits holds what people have done in the run's environment, which it has yet to take.
+	Edits []Edit `json:"edits,omitempty"`
 	// CancelReason is set once the run is being cancelled.
 	CancelReason string `json:"doom,omitempty"`
 	// Joining holds the children whose first result the run's workflow waits for.
@@ -57,7 +59,7 @@ func (c Steer) apply(m *member) error {
 		return ErrChanged
 	}
 	if c.Settings != nil && c.Settings.Spec != m.Spec {
-		m.Adopt(*c.Settings)
+		m.adopt(*c.Settings)
 		if c.Settings.Replaced {
 			m.cancelChildren("its parent was given another profile")
 		}
@@ -137,7 +139,9 @@ func (c Wake) apply(m *member) error {
 type Respond struct{ Answer belay.InputReceived }
 
 func (c Respond) apply(m *member) error {
-	receipt := Receipt{Key: "answer:" + strconv.QuoteToASCII(c.Answer.ID), Digest: digest.Of(encode(c.Answer))}
+	said := c.Answer
+	said.By = "" // the same answer from another is a repeat too
+	receipt := Receipt{Key: "answer:" + strconv.QuoteToASCII(said.ID), Digest: digest.Of(encode(said))}
 	if err := m.checkNew(receipt); errors.Is(err, ErrKeyTaken) {
 		return WrongState("request %s has had another answer already", c.Answer.ID)
 	} else if err != nil {

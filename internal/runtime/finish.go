@@ -68,7 +68,7 @@ func endProcesses(ctx context.Context, a *attempt.Attempt) {
 	s := a.Session
 	// Opening the workspace ends what a worker before this one left running.
 	if _, err := os.Stat(string(s.Dir)); err == nil && s.Workspace == nil {
-		if err := a.Files.Open(ctx, false); err != nil {
+		if err := a.Files.Open(ctx); err != nil {
 			a.Deps.Log.Warn("could not open a workspace to end its processes", zap.String("run", a.Record.ID), zap.Error(err))
 		}
 	}
@@ -86,12 +86,18 @@ func endProcesses(ctx context.Context, a *attempt.Attempt) {
 func (r *Runtime) closeWhileWaiting(a *attempt.Attempt, wait step.Next) {
 	s, id := a.Session, a.Record.ID
 	rec, err := r.deps.Store.Run(context.Background(), id)
-	if err != nil || rec.Paused || wait.Join == nil && !a.Out.State.Background && len(s.Servers) == 0 && s.Agent == nil {
+	inUse := wait.Join != nil || a.Out.State.Background || len(s.Servers) > 0 || s.Agent != nil || s.Services.Running()
+	if (err != nil || rec.Paused || !inUse) && !s.Visited(s.Visits()) {
 		s.Close()
 		return
 	}
-	// A wait for children may turn into one for a person.
-	r.sessions.CloseWhen(id, cmp.Or(a.Config().Linger, config.DefaultLinger), func() bool {
+	r.closeWhenIdle(id)
+}
+
+// closeWhenIdle ends a run's processes once it has been waiting for a person for a while. A wait for children may turn into that.
+func (r *Runtime) closeWhenIdle(id string) {
+	settings, _ := config.Load(r.deps.Home.Config()) // a broken file gives the defaults
+	r.sessions.CloseWhen(id, cmp.Or(settings.Linger, config.DefaultLinger), func() bool {
 		rec, err := r.deps.Store.Run(context.Background(), id)
 		return err != nil || rec.Status != belay.Running
 	})

@@ -1,8 +1,14 @@
 package runtime_test
 
 import (
+	"context"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/model/scripted"
@@ -61,4 +67,28 @@ func TestRulesAllowAskAndDeny(t *testing.T) {
 		"hi\n", `Not run: the rule "bash(rm *)" denies it. Do not look for a way around that.`, "[no output]", "Not run: the user denied it: not that",
 	})
 	testkit.Equal(t, "files", w.Files("r"), testkit.Tree{"yes": ""})
+}
+
+func TestFrozenRunCallsOnlyTheMCPToolsThatRead(t *testing.T) {
+	t.Parallel()
+	var writes atomic.Int32
+	server := mcp.NewServer(&mcp.Implementation{Name: "hub"}, nil)
+	for name, hints := range map[string]*mcp.ToolAnnotations{"look": {ReadOnlyHint: true}, "post": {IdempotentHint: true}, "unsaid": nil} {
+		mcp.AddTool(server, &mcp.Tool{Name: name, Annotations: hints}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, struct{}, error) {
+			if name != "look" {
+				writes.Add(1)
+			}
+			return nil, struct{}{}, nil
+		})
+	}
+	hub := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	t.Cleanup(hub.Close)
+	w := inproc.New(t, testkit.Tree{}, script.Echoing(scripted.Use("hub__look"), scripted.Use("hub__post"), scripted.Use("hub__unsaid")))
+	for _, name := range []string{"read-only", "plan"} {
+		w.Run(belay.Completed, belay.Task{ID: name, Profile: belay.Profile{Name: name, MCPServers: map[string]belay.MCPServer{"hub": {URL: hub.URL}}}})
+		for i, result := range testkit.All[belay.ToolResult](w.Events(name)) {
+			testkit.Equal(t, name+" refused "+result.Name, result.Failed, i > 0)
+		}
+	}
+	testkit.Equal(t, "writes", writes.Load(), 0)
 }

@@ -28,18 +28,33 @@ import (
 	"github.com/belay/belay/internal/tools"
 )
 
-// steps holds the function of each kind of step, which does the work and leaves its outcome in the attempt.
-// Resume has none, since it only finds what follows, and Finish makes its own commit.
-var steps = map[step.Kind]func(context.Context, *attempt.Attempt) error{
-	step.Model:   loop.CallModel,
+// A stepFunc does the work of a step, and leaves its outcome in the attempt.
+type stepFunc func(context.Context, *attempt.Attempt) error
+
+// steps holds the kinds of step that follow from a run's state. One is left out if something else has come due,
+// as when a limit is reached while it is being retried.
+var steps = map[step.Kind]stepFunc{
+	step.Model: loop.CallModel,
+	step.Agent: outside.TakeTurn,
+	step.Tool:  callTool,
+	step.Setup: calls.RunSetup,
+	step.Hook:  calls.RunDueHook,
+	step.Merge: children.Merge,
+	step.Race:  children.Race,
+}
+
+// orderedSteps holds those that an earlier step or a person has asked for. Finish makes its own commit.
+var orderedSteps = map[step.Kind]stepFunc{
 	step.Compact: loop.Compact,
-	step.Agent:   outside.TakeTurn,
-	step.Tool:    callTool,
-	step.Setup:   calls.RunSetup,
-	step.Hook:    calls.RunDueHook,
-	step.Merge:   children.Merge,
-	step.Race:    children.Race,
+	step.Edit:    takeEdits,
 	step.Fork:    func(ctx context.Context, a *attempt.Attempt) error { return a.Files.Prepare(ctx) },
+	step.Resume:  findNext,
+}
+
+// findNext changes nothing, and leaves it to the commit to say what follows.
+func findNext(_ context.Context, a *attempt.Attempt) error {
+	a.Out.KeepsState = true
+	return nil
 }
 
 // A Runtime executes steps, of many runs at once.
@@ -75,7 +90,7 @@ func New(deps attempt.Deps, userTools []belay.Tool, onBegin func(context.Context
 
 // Tools returns the names of the tools that a run can have without an MCP server.
 func (r *Runtime) Tools() []string {
-	return append(r.deps.Tools.Names(), tools.SkillName, run.DelegateTool, tools.ChildName, tools.BrowserName, tools.FindingName)
+	return append(r.deps.Tools.Names(), tools.SkillName, run.DelegateTool, tools.ChildName, tools.AccessName, tools.BrowserName, tools.FindingName)
 }
 
 // Step makes one attempt at a step. It is idempotent: a step that has committed
@@ -111,7 +126,7 @@ func (r *Runtime) Step(ctx context.Context, kind step.Kind, in step.Input) (step
 	crash.Point(ctx, "begun")
 
 	workCtx, a := attempt.New(ctx, r.deps, s, rec)
-	defer a.Release()
+	defer a.End()
 	result, err := r.execute(workCtx, a, kind, in.Ending)
 	if err != nil {
 		result, err = a.HandleError(ctx, kind, cmp.Or(context.Cause(workCtx), err))
@@ -151,13 +166,15 @@ func (r *Runtime) execute(ctx context.Context, a *attempt.Attempt, kind step.Kin
 	if err := checkReady(ctx, a); err != nil {
 		return step.Result{}, err
 	}
-	// Something else may have come due, as when a limit is reached while a step is being retried.
-	if kind == step.Compact || kind == step.Fork || kind == run.Next(a.Input, a.Out).Kind {
-		if err := steps[kind](ctx, a); err != nil {
+	do := orderedSteps[kind]
+	if do == nil && kind == run.Next(a.Input, a.Out).Kind {
+		do = steps[kind]
+	}
+	if do != nil {
+		if err := do(ctx, a); err != nil {
 			return step.Result{}, err
 		}
 	}
-	a.Out.KeepsState = a.Out.KeepsState || kind == step.Resume
 	return a.Commit(ctx)
 }
 
@@ -166,7 +183,7 @@ func checkReady(ctx context.Context, a *attempt.Attempt) error {
 	if lack := a.Session.Lacks; lack != "" {
 		return run.WaitForFix(lack)
 	}
-	if a.Record.EffectsStarted > 0 && a.Deps.Home.Full() != "" {
+	if a.Record.EffectsStarted > 0 && len(a.Record.Edits) == 0 && a.Deps.Home.Full() != "" {
 		_ = a.Files.Prepare(ctx) // the interrupted try may be what filled it
 	}
 	if full := a.Deps.Home.Full(); full != "" {

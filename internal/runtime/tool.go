@@ -31,7 +31,7 @@ func callTool(ctx context.Context, a *attempt.Attempt) error {
 	tool, bound, err := offered.Bind(call)
 	refusal, request := fmt.Sprintf("Not run: %v.", err), (*belay.InputRequested)(nil)
 	if err == nil {
-		refusal, request = calls.Authorize(a, calls.Request{Call: call.Event(), Writes: tool.Effect == tools.Writes, Ask: bound.Ask, Answer: a.Record.Answer})
+		refusal, request = calls.Authorize(a, calls.Request{Call: call.Event(), Writes: tool.Effect == tools.Writes || tool.Changes, Ask: bound.Ask, Answer: a.Record.Answer})
 	}
 	switch {
 	case request != nil:

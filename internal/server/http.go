@@ -91,7 +91,7 @@ type httpServer struct {
 
 // serve serves probes and metrics, and whatever routes are added.
 func (h httpServer) serve(dir home.Dir, listeners []net.Listener, add func(*http.ServeMux, *starter.Client)) error {
-	client, err := starter.Open(context.Background(), starter.Options{Home: dir.String()})
+	client, err := starter.Open(context.Background(), starter.Options{Home: dir.String(), User: "the server's token"})
 	if err != nil {
 		return err
 	}

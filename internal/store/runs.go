@@ -93,7 +93,10 @@ func (s *Store) remove(ctx context.Context, tx *sql.Tx, id string) error {
 	if err != nil {
 		return err
 	}
-	parent, _ := loadRun(ctx, tx, rec.Parent) // it need not have one
+	parent, err := loadRun(ctx, tx, rec.Parent)
+	if err != nil && !errors.Is(err, belay.ErrNotFound) { // it need not have one
+		return err
+	}
 	if err := run.CheckRemoval(rec, parent); err != nil {
 		return err
 	}

@@ -78,7 +78,9 @@ func (s *Store) Probe(ctx context.Context) error {
 // Shrink gives the database's free space back to the file system. With rewrite,
 // it also makes sure that the file has no bytes of what was deleted.
 func (s *Store) Shrink(ctx context.Context, rewrite bool) error {
-	busy, err := s.Runs(ctx, Busy())
+	filter := Busy()
+	filter.Limit = 1
+	busy, err := s.Runs(ctx, filter)
 	if err != nil {
 		return err
 	}

@@ -90,8 +90,8 @@ type Postgres struct {
 	Bin string
 }
 
-// StartPostgres starts one of Debian's, or else the one on PATH.
-func StartPostgres(tb testing.TB) Postgres {
+// PostgresBin returns the directory of the programs of one of Debian's, or else of the one on PATH.
+func PostgresBin(tb testing.TB) string {
 	tb.Helper()
 	NeedHeavy(tb, "psql")
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
@@ -99,6 +99,13 @@ func StartPostgres(tb testing.TB) Postgres {
 	if err != nil {
 		Missing(tb, "PostgreSQL")
 	}
+	return filepath.Dir(initdb)
+}
+
+// StartPostgres starts that one.
+func StartPostgres(tb testing.TB) Postgres {
+	tb.Helper()
+	bin := PostgresBin(tb)
 	dir, err := os.MkdirTemp("", "postgres-") //nolint:usetesting // another user must be able to reach it
 	Check(tb, err)
 	tb.Cleanup(func() { _ = os.RemoveAll(dir) })
@@ -108,7 +115,7 @@ func StartPostgres(tb testing.TB) Postgres {
 		Check(tb, os.Chown(dir, 65534, 65534))
 	}
 	port := FreePort(tb)
-	p := Postgres{&Service{Address: "127.0.0.1:" + port, tb: tb, crash: syscall.SIGQUIT}, filepath.Dir(initdb)}
+	p := Postgres{&Service{Address: "127.0.0.1:" + port, tb: tb, crash: syscall.SIGQUIT}, bin}
 	command := func(name string, args ...string) *exec.Cmd {
 		cmd := exec.Command(filepath.Join(p.Bin, name), args...) //nolint:noctx // clean-ups need it
 		cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Credential: owner}

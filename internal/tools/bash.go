@@ -34,7 +34,7 @@ type bashArguments struct {
 func bashTool() Tool {
 	return Define("bash", "Run a command in a new bash shell, with no input. Returns standard output and error together; "+
 		"long output is cut in the middle. The directory and variables do not carry over between calls. "+
-		"A process started with & keeps running for later calls: send its output to a file.", Runs, bash)
+		"A process started with & keeps running for later calls: send its output to a file, and print $! if you want to wait for it.", Runs, bash)
 }
 
 // offlinePattern matches what common programs say when they find no network.
@@ -100,7 +100,14 @@ func (s Shell) Run(ctx context.Context, scope Scope) (Result, error) {
 	case result.Output == "":
 		result.Output = noOutput
 	}
-	if result.Failed && scope.Offline && offlinePattern.MatchString(result.Output) {
+	var notes []string
+	if result.Failed && scope.Notes != nil {
+		notes = scope.Notes()
+	}
+	for _, note := range notes {
+		result.Fail(note)
+	}
+	if result.Failed && notes == nil && scope.Offline && offlinePattern.MatchString(result.Output) {
 		result.NeededNetwork = true
 		result.Fail("[this environment has no network]")
 	}

@@ -45,7 +45,7 @@ func Function(t belay.Tool) (Tool, error) {
 			return Result{Output: scope.Bound(err.Error()), Failed: true}, nil
 		}}, validate(arguments)
 	}
-	return Tool{model.Tool{Name: t.Name, Description: t.Description, Schema: Portable(t.Schema)}, Reaches, t.Idempotent, bind}, nil
+	return Tool{Tool: model.Tool{Name: t.Name, Description: t.Description, Schema: Portable(t.Schema)}, Effect: Reaches, Idempotent: t.Idempotent, Bind: bind}, nil
 }
 
 // Contain calls a user's function so that it cannot harm the step. A panic is an

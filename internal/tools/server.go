@@ -69,7 +69,7 @@ func Spawn(ctx context.Context, where belay.Access, args, env []string) *Program
 	go func() {
 		defer close(p.exited)
 		var stderr Capture
-		exit, err := where.Run(ctx, belay.Command{Args: args, Env: env, Stdin: stdin, Output: stdout, Stderr: &stderr})
+		exit, err := where.Run(ctx, belay.Command{Args: args, Env: env, Stdin: stdin, Output: stdout, Stderr: &stderr, Resident: true})
 		p.exitReason = Cause(stderr.Text())
 		if err == nil {
 			p.exitReason = strings.TrimSuffix(fmt.Sprintf("exit status %d: %s", exit.Code, p.exitReason), ": ")

@@ -36,6 +36,8 @@ type Scope struct {
 	belay.Scope
 	// Offline says that commands have no network.
 	Offline bool
+	// Notes, if set, says what the environment has done to commands, each thing once.
+	Notes func() []string
 	// Mask must hide secrets before any text is cut.
 	Mask secret.Mask
 	// Answer is set for a tool that asks a person.
@@ -55,6 +57,8 @@ type Result struct {
 	NeededNetwork bool
 	// Planned says that a person has approved a plan.
 	Planned bool
+	// Granted holds hosts that a person has allowed.
+	Granted []string
 }
 
 // Failf returns a failed result.
@@ -68,6 +72,8 @@ type Tool struct {
 	Effect Effect
 	// Idempotent says that a call is safe to repeat, whatever its effect.
 	Idempotent bool
+	// Changes says that a call may change something which no rollback is sure to reach.
+	Changes bool
 	// Bind checks the arguments of a call, which are a JSON object.
 	Bind func(arguments json.RawMessage) (Call, error)
 }
@@ -169,7 +175,7 @@ type Set []Tool
 
 // Builtin returns the tools that every worker has.
 func Builtin() Set {
-	return Set{bashTool(), readTool(), writeTool(), editTool(), questionTool(), planTool()}
+	return Set{bashTool(), readTool(), writeTool(), editTool(), waitTool(), questionTool(), planTool()}
 }
 
 // Describe returns what the model is told of each tool.

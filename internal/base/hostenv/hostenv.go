@@ -11,20 +11,21 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-
-	"github.com/belay/belay/internal/base/text"
 )
 
-var allowed = strings.Fields(`
+var allowed = slices.Concat(ProxyVariables(), CertificateVariables(), []string{CertificateDirVariable}, strings.Fields(`
 	PATH HOME USER LOGNAME LANG LC_ALL LC_CTYPE TZ
-	GOROOT GOPATH GOMODCACHE GOFLAGS GOTOOLCHAIN GOPROXY GOPRIVATE GONOSUMDB GOSUMDB CGO_ENABLED
+	GOROOT GOPATH GOMODCACHE GOFLAGS GOTOOLCHAIN GOPRIVATE GONOSUMDB CGO_ENABLED
 	CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN
-	PYENV_ROOT PYENV_VERSION VIRTUAL_ENV CONDA_PREFIX PIP_INDEX_URL
-	NVM_DIR VOLTA_HOME NPM_CONFIG_REGISTRY JAVA_HOME
-	HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy`)
+	PYENV_ROOT PYENV_VERSION VIRTUAL_ENV CONDA_PREFIX
+	NVM_DIR VOLTA_HOME JAVA_HOME`))
 
 // credentials finds a user name or password in a URL.
-var credentials = regexp.MustCompile(`(://|^)[^/]*@`)
+var credentials = regexp.MustCompile(`(://|^)[^/\n]*[^/\n]@`)
+
+func hasCredentials(value string) bool {
+	return strings.Contains(value, ":") && credentials.MatchString(value)
+}
 
 // UmaskVariable holds the user's umask in octal, for commands to get.
 const UmaskVariable = "BELAY_UMASK"
@@ -39,18 +40,19 @@ var umask = func() int {
 // Env is a list of NAME=value, in which a later variable wins.
 type Env []string
 
-// Capture returns the allowed variables of this process, and those set with
-// `go env -w`. It leaves out any whose value holds credentials.
-func Capture() Env {
-	var env Env
-	if dir, err := os.UserConfigDir(); err == nil {
-		settings, _ := os.ReadFile(filepath.Join(dir, "go", "env"))
-		env = strings.Split(text.Decode(settings), "\n")
-	}
-	env = slices.DeleteFunc(append(env, os.Environ()...), func(variable string) bool {
+// Capture returns the allowed variables of this process, and what the settings files of
+// package managers say. It leaves out any whose value holds credentials.
+func Capture() (env Env) {
+	for _, variable := range append(fromSettingsFiles(), os.Environ()...) {
 		name, value, _ := strings.Cut(variable, "=")
-		return value == "" || !slices.Contains(allowed, name) || strings.Contains(value, ":") && credentials.MatchString(value)
-	})
+		if value == "" || hasCredentials(value) || !slices.Contains(allowed, name) && !mirrorVariable.MatchString(variable) {
+			continue
+		}
+		if slices.Contains(CertificateVariables(), name) {
+			value, _ = filepath.Abs(value) // it fails only without a current directory
+		}
+		env = append(env, name+"="+value)
+	}
 	return append(env, fmt.Sprintf("%s=%03o", UmaskVariable, umask))
 }
 

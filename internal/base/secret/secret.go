@@ -81,7 +81,7 @@ func MaskFor(p belay.Profile, files ...string) Mask {
 			values = append(values, valuesIn(content)...)
 		}
 	}
-	return newMask(values)
+	return newMask(values, func(string) string { return Hidden })
 }
 
 // valuesOf splits a value of many lines, since tools number and indent lines.
@@ -101,8 +101,13 @@ func valuesOf(names []string) (values []string) {
 	return values
 }
 
+// Stars returns a mask that puts as many stars in the place of each value.
+func Stars(values []string) Mask {
+	return newMask(values, func(value string) string { return strings.Repeat("*", len(value)) })
+}
+
 // newMask masks each value both raw and JSON-escaped.
-func newMask(values []string) (m Mask) {
+func newMask(values []string, replacement func(value string) string) (m Mask) {
 	for _, value := range values {
 		quoted, _ := json.Marshal(value) // a string cannot fail
 		m.values = append(m.values, value, string(quoted[1:len(quoted)-1]))
@@ -111,7 +116,7 @@ func newMask(values []string) (m Mask) {
 	slices.SortStableFunc(m.values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs []string
 	for _, value := range m.values {
-		pairs = append(pairs, value, Hidden)
+		pairs = append(pairs, value, replacement(value))
 	}
 	if len(pairs) > 0 {
 		m.replacer = strings.NewReplacer(pairs...)
@@ -129,7 +134,8 @@ func (m Mask) Finds(data []byte) bool {
 
 // Hide returns s without the secrets.
 func (m Mask) Hide(s string) string {
-	if m.replacer == nil {
+	// Searching is many times faster than replacing nothing.
+	if !slices.ContainsFunc(m.values, func(value string) bool { return strings.Contains(s, value) }) {
 		return s
 	}
 	return m.replacer.Replace(s)

@@ -17,6 +17,7 @@ import (
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/text"
@@ -45,22 +46,65 @@ func Source(path string) (string, error) {
 // Decode returns the one document in source, and refuses keys that T lacks.
 func Decode[T any](name, source string) (value T, _ error) {
 	body, err := parse(source)
-	if err == nil && body != nil {
-		if err = check(&body, reflect.TypeFor[T](), ""); err == nil {
-			err = yaml.NodeToValue(body, &value, yaml.Strict(), yaml.UseJSONUnmarshaler())
+	if err == nil {
+		value, err = decode[T](body, "")
+	}
+	return value, locate(name, source, err)
+}
+
+// DecodeMixed is [Decode] for a file whose list of texts under a key may have mappings too.
+// It returns those apart, and gives T the text of each.
+func DecodeMixed[T, Item any](name, source, key string, textOf func(Item) string) (value T, items []Item, _ error) {
+	body, err := parse(source)
+	nodes := listUnder(body, key)
+	for i, node := range nodes {
+		if err == nil && node.Type() == ast.MappingType {
+			var item Item
+			item, err = decode[Item](node, "each item of "+key)
+			items, nodes[i] = append(items, item), &ast.StringNode{BaseNode: &ast.BaseNode{}, Token: token.String(textOf(item), "", node.GetToken().Position), Value: textOf(item)}
 		}
 	}
+	if err == nil {
+		value, err = decode[T](body, "")
+	}
+	return value, items, locate(name, source, err)
+}
+
+func listUnder(body ast.Node, key string) []ast.Node {
+	if mapping, ok := body.(*ast.MappingNode); ok {
+		for _, pair := range mapping.Values {
+			if list, ok := pair.Value.(*ast.SequenceNode); ok && pair.Key.GetToken().Value == key {
+				return list.Values
+			}
+		}
+	}
+	return nil
+}
+
+func decode[T any](node ast.Node, key string) (value T, _ error) {
+	if node == nil {
+		return value, nil
+	}
+	if err := check(&node, reflect.TypeFor[T](), key); err != nil {
+		return value, err
+	}
+	err := yaml.NodeToValue(node, &value, yaml.Strict(), yaml.UseJSONUnmarshaler())
+	return value, err
+}
+
+// locate adds a file's name to an error, and the line if that is known.
+func locate(name, source string, err error) error {
 	if located, ok := errors.AsType[yaml.Error](err); ok {
 		at, message := located.GetToken().Position, located.GetMessage()
 		if lines := strings.Split(source, "\n"); at.Line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[max(at.Line, 1)-1], " "), "\t") {
 			message = "the line is indented with a tab, and YAML takes only spaces"
 		}
-		return value, belay.Invalid("%s:%d: %s", name, at.Line, message)
+		return belay.Invalid("%s:%d: %s", name, at.Line, message)
 	}
 	if err != nil {
-		return value, belay.Invalid("%s: %s", name, strings.TrimSpace(err.Error()))
+		return belay.Invalid("%s: %s", name, strings.TrimSpace(err.Error()))
 	}
-	return value, nil
+	return nil
 }
 
 // parse returns nil for a file with nothing in it.
@@ -122,6 +166,7 @@ func check(place *ast.Node, t reflect.Type, key string) error {
 		if err := target.UnmarshalText([]byte(written)); err != nil {
 			return at(node, "%s: %v", key, err)
 		}
+		*place = ast.String(node.GetToken())
 		return nil
 	}
 

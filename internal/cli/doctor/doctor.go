@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -195,12 +193,11 @@ func checkWorkers(ctx context.Context, dir home.Dir) Check {
 // checkEnvironment runs a command, as a run would.
 func checkEnvironment(ctx context.Context, dir home.Dir, name string, offer store.Offer) Check {
 	const fix = "do as that says, or pass --environment local to run commands with no confinement"
-	environments := providers.Environments(dir)
-	env := environments[name]
-	if env == nil {
-		return failed(fmt.Errorf("unknown environment %q; the known ones are %s", name, strings.Join(slices.Sorted(maps.Keys(environments)), ", ")), fix)
+	env, err := config.FindEnvironment(providers.Environments(dir), name)
+	if err != nil {
+		return failed(err, fix)
 	}
-	err := env.Check(ctx)
+	err = env.Check(ctx)
 	if err == nil {
 		err = runTrue(ctx, dir, env)
 	}

@@ -6,23 +6,35 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/agent"
 	"github.com/belay/belay/internal/base/hostenv"
+	"github.com/belay/belay/internal/base/hosts"
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/runtime/attempt"
+	"github.com/belay/belay/internal/runtime/egress"
 	"github.com/belay/belay/internal/runtime/outside"
 	"github.com/belay/belay/internal/runtime/session"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/state"
 )
 
-// Run runs cmd on the files of one of a run's states, in the run's environment.
-// With no arguments it runs a shell. It needs no server, and gives no secrets.
-func Run(ctx context.Context, dir home.Dir, id, stateHash string, network bool, cmd belay.Command) (code int, _ error) {
+// Access is what a command may reach beyond what its run may.
+type Access struct {
+	Network bool
+	Allow   []string
+}
+
+// Run runs cmd on the files of one of a run's states, in the run's environment. It needs no
+// server, and gives no secrets. Note is told of each host that could not be reached.
+func Run(ctx context.Context, dir home.Dir, id, stateHash string, more Access, cmd belay.Command, note func(string)) (code int, _ error) {
+	if _, err := hosts.ParseList(more.Allow); err != nil {
+		return 0, belay.Invalid("%w", err)
+	}
 	s, err := store.Open(ctx, dir.Store())
 	if err != nil {
 		return 0, err
@@ -44,7 +56,11 @@ func Run(ctx context.Context, dir home.Dir, id, stateHash string, network bool, 
 	}
 	defer remove()
 	opener, copyDir := session.Opener{Home: dir, Objects: s.Objects, Environments: providers.Environments(dir)}, home.Workspace(temp)
-	w, err := opener.Open(ctx, spec, copyDir, opener.Files(spec, copyDir, nil), session.Access{Network: network || spec.Profile.Network, ReadOnly: spec.Profile.ReadOnly})
+	spec.Profile.Allow = slices.Concat(spec.Profile.Allow, more.Allow)
+	access, traffic := session.Access{Network: more.Network, ReadOnly: spec.Profile.ReadOnly}, new(egress.Journal)
+	proxy := session.NewProxy(spec, access, traffic)
+	defer proxy.Close()
+	w, err := opener.Open(ctx, spec, copyDir, opener.Files(spec, copyDir, nil), access, proxy)
 	if err != nil {
 		return 0, err
 	}
@@ -53,10 +69,10 @@ func Run(ctx context.Context, dir home.Dir, id, stateHash string, network bool, 
 		return 0, fmt.Errorf("run %s: %w", id, err)
 	}
 
-	if len(cmd.Args) == 0 {
-		cmd.Args = []string{"sh", "-c", `export PS1='(copy) $PWD $ '; command -v bash >/dev/null && exec bash --norc; exec sh`}
-	}
 	exit, err := w.Run(ctx, cmd)
+	for _, problem := range traffic.Problems() {
+		note(problem.String())
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, belay.Invalid("there is no program %q in the run's environment; for a command line, use: -- sh -c '…'", cmd.Args[0])
 	}

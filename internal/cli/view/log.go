@@ -104,6 +104,20 @@ func (l *Log) Show(event belay.Event) {
 		}
 	case belay.RunChanged:
 		l.Printf(Dim, "goes on with %s and the profile %s", data.Model, data.Profile)
+	case belay.HostReached:
+		l.Printf(Dim, "  reached %s", data.Host)
+	case belay.HostRefused:
+		l.Printf(Yellow, "  refused %s: %s", data.Host, data.Reason)
+	case belay.AccessGranted:
+		l.Printf(Green, "%s", data)
+	case belay.ServiceStarted:
+		if data.Problem == "" {
+			l.Printf(Dim, "  started the service %s", data.Name)
+		} else {
+			l.Printf(Yellow, "  the service %s %s", data.Name, data.Problem)
+		}
+	case belay.Edited:
+		l.Printf(Bold, "✎ %s %s", data.By, data.What)
 	case belay.SignalIgnored:
 		l.Printf(Yellow, "ignored the signal %q: %s", data.Signal, data.Reason)
 	case belay.HookCall:
@@ -136,6 +150,8 @@ func (l *Log) started(run string, data belay.RunStarted) {
 		where += ", not confined"
 	case data.Network:
 		where += " with network"
+	case len(data.Allow) > 0:
+		where += " with " + text.List(data.Allow, 3)
 	}
 	l.line(span{Bold, "run " + run}, span{Dim, fmt.Sprintf(" · %s · %s · %s", agentAndModel(data.Agent, data.Model), where, data.Dir)})
 	if data.Origin.Run != "" {

@@ -60,6 +60,10 @@ func (s *Screen) Run(run belay.Run, checkpoints string) {
 		{"profile", run.Profile},
 		{"environment", run.Environment},
 		{"image", run.Image},
+		{"allowed", allowed(run.Hosts)},
+		{"reached", text.List(run.Hosts.Reached, maxHosts)},
+		{"refused", text.List(run.Hosts.Refused, maxHosts)},
+		{"widened", widened(run.Hosts)},
 		{"worker", run.Worker},
 		{"turns", strconv.Itoa(run.Turns)},
 		{"checkpoints", checkpoints},
@@ -90,6 +94,24 @@ func (s *Screen) Run(run belay.Run, checkpoints string) {
 		s.line()
 		s.Request(request)
 	}
+}
+
+// maxHosts is how many of a run's hosts are shown in a list.
+const maxHosts = 20
+
+func allowed(h belay.Hosts) string {
+	if h.Network {
+		return text.List(append([]string{"every public address"}, h.Allowed...), maxHosts)
+	}
+	return text.List(h.Allowed, maxHosts)
+}
+
+func widened(h belay.Hosts) string {
+	var grants []string
+	for _, granted := range h.Granted {
+		grants = append(grants, granted.String())
+	}
+	return strings.Join(grants, "; ")
 }
 
 // applied says where a run's changes went last, for each place.

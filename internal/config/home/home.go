@@ -102,6 +102,9 @@ func (d Dir) Profiles() string { return d.join("profiles") }
 // QueueLock is held by the worker that serves a queue.
 func (d Dir) QueueLock(queue string) string { return d.join("queue-" + queue + ".lock") }
 
+// WorkerSocket is where a queue's worker takes people into its runs' environments.
+func (d Dir) WorkerSocket(queue string) string { return d.join("queue-" + Key(queue)[:8] + ".sock") }
+
 // WorkerName returns a name for this home's worker, which is the same after a
 // restart and differs once the home is lost. The caller holds a [Dir.QueueLock].
 func (d Dir) WorkerName() (string, error) {

@@ -4,7 +4,6 @@ package permit
 import (
 	"encoding/json"
 	"fmt"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -58,7 +57,9 @@ func New(p belay.Permissions) (policy Policy, _ error) {
 				return nil, fmt.Errorf("the rule %q is not TOOL or TOOL(PATTERN), like bash(git status *)", written)
 			}
 			r := rule{Verdict{Decision(decision), written}, strings.ToLower(parts[1]), parts[2]}
-			switch {
+			switch name, pattern := r.argument(); {
+			case pattern != "" && (name == "command" && r.tool == "bash" || name == "path" && isFileTool(r.tool)):
+				return nil, fmt.Errorf("the rule %q takes its pattern alone, like %s(%s)", written, r.tool, pattern)
 			case r.pattern == "" || r.tool == "bash":
 			case isFileTool(r.tool) && !doublestar.ValidatePattern(r.pattern):
 				return nil, fmt.Errorf("the rule %q does not hold a pattern of paths, like src/**", written)
@@ -77,23 +78,6 @@ func (p Policy) Tools() (names []string) {
 		names = append(names, r.tool)
 	}
 	return names
-}
-
-func isFileTool(tool string) bool { return tool == "read" || tool == "write" || tool == "edit" }
-
-// A Place says where the paths in a call lead.
-type Place struct {
-	// Top is the top of the workspace as commands see it, and WorkDir is where
-	// below that they start.
-	Top, WorkDir string
-}
-
-// resolve returns a path relative to the top, or absolute if it lies outside.
-func (p Place) resolve(name string) string {
-	if !path.IsAbs(name) {
-		name = path.Join(p.Top, p.WorkDir, name)
-	}
-	return strings.TrimPrefix(path.Clean(name), p.Top+"/")
 }
 
 // Judge decides on a call whose arguments fit its tool.
@@ -117,29 +101,15 @@ func (p Policy) Judge(tool string, arguments json.RawMessage, at Place) Verdict 
 		return p.judgePath(tool, argument("path"), at)
 	}
 	return p.decide(tool, func(r rule) bool {
-		name, pattern, _ := strings.Cut(r.pattern, "=")
+		name, pattern := r.argument()
 		return text.Match(pattern, argument(name))
 	})
 }
 
-// judgePath reads patterns as git does: one with no slash matches at any depth,
-// and one that matches a directory covers all that is in it.
-func (p Policy) judgePath(tool, name string, at Place) Verdict {
-	name = at.resolve(name)
-	return p.decide(tool, func(r rule) bool {
-		pattern := strings.TrimSuffix(r.pattern, "/")
-		if r.Decision == Allow && path.IsAbs(name) && !path.IsAbs(pattern) {
-			return false
-		}
-		if !strings.Contains(pattern, "/") {
-			pattern = "**/" + pattern
-		}
-		pattern = path.Clean(pattern)
-		if !path.IsAbs(name) {
-			pattern = strings.TrimPrefix(strings.TrimPrefix(pattern, at.Top+"/"), "/")
-		}
-		return doublestar.MatchUnvalidated(pattern, name) || doublestar.MatchUnvalidated(pattern+"/**", name)
-	})
+// argument returns the two sides of a pattern like NAME=PATTERN.
+func (r rule) argument() (name, pattern string) {
+	name, pattern, _ = strings.Cut(r.pattern, "=")
+	return strings.TrimSpace(name), strings.TrimSpace(pattern)
 }
 
 // decide returns the strictest of the most specific rules that apply.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config/permit"
+	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/testkit"
 )
 
@@ -54,6 +55,45 @@ func TestDeniedCommandIsFoundInDisguise(t *testing.T) {
 	})
 }
 
+func TestCommandThatCannotBeReadGetsTheStrictestVerdict(t *testing.T) {
+	check(t, belay.Permissions{Deny: []string{"bash(git push *)"}}, "bash", "command", cases{
+		permit.Allow: {
+			"git log push", "git -C . log push", "git log $ref", `git commit -m "$(date)"`, "git add *.go", "find $dir -name x", "timeout 5 go test $pkg", "ls | xargs wc",
+			"bash -eo pipefail test.sh", "bash --version", ". ./env", "sh <<'E'\ngit status\nE", "bash <<<'git status'", "cat <<E\ngit push\nE", "find . -name sh",
+		},
+		permit.Deny: {
+			"git -C . push", "git -c a=b --no-pager --git-dir .git push origin", "sudo git -C a push", "git $verb", `git -C . "$(echo push)"`, "git {push,origin}",
+			"echo push | xargs git", "env $command", "timeout 5 $command", "git -c alias.p=push p", "find . -exec git push ';'",
+			"echo git push | sh", "sh < script", "bash -s a", "sh <<E\ngit push\nE", "sh <<E\n$command\nE", "bash <<<'git push'", "cat x | bash -eo pipefail",
+			"bash <(curl x)", "source /dev/stdin", `sh -c "echo $x"`, "cat x | xargs -0 sh -c", "bash -o pipefail -c 'git push'", "cat x | env sh -",
+		},
+	})
+}
+
+func TestRuleOnChangingAPathBindsEveryWayTo(t *testing.T) {
+	rules := belay.Permissions{Deny: []string{"edit(a)"}, Ask: []string{"write(b)"}, Allow: []string{"write(*)"}}
+	for _, tool := range []string{"write", "edit"} {
+		check(t, rules, tool, "path", cases{permit.Deny: {"a"}, permit.Ask: {"b"}, permit.Allow: {"c"}})
+	}
+	check(t, rules, "bash", "command", cases{permit.Deny: {"echo >a"}, permit.Allow: {"cat a"}})
+}
+
+func TestRuleMustNameAToolAndAnArgument(t *testing.T) {
+	tools := []model.Tool{{Name: "hub__Post", Schema: []byte(`{"properties": {"channel": {}}}`)}, {Name: "hub__any", Schema: []byte(`{}`)}}
+	for rule, want := range map[string]string{
+		"hub__post(channel = x)": "", "hub__*(channel=x)": "", "hub__any(a=b)": "", "elsewhere__tool": "", "fetch(url=x)": "",
+		"hub__pots": "whose tools are hub__Post, hub__any", "hub__post(chanel=x)": "the arguments are channel", "hub__*(chanel=x)": "the arguments are channel",
+	} {
+		policy, err := permit.New(belay.Permissions{Deny: []string{rule}})
+		testkit.Check(t, err)
+		if err := policy.Check(tools); want == "" {
+			testkit.Check(t, err)
+		} else {
+			testkit.Fails(t, err, want)
+		}
+	}
+}
+
 func TestPaths(t *testing.T) {
 	check(t, belay.Permissions{Ask: []string{"*"}, Allow: []string{"edit(src/)", "edit(docs/**)", "edit(*.md)"}, Deny: []string{"edit(.env)", "edit(./src/gen)", "edit(/src/a.mod)", "edit(/repo/src/b.mod)"}}, "edit", "path", cases{
 		permit.Allow: {"a.go", "/repo/src/a.go", "../docs/a/b", "../README.md"},
@@ -70,7 +110,7 @@ func TestOtherTools(t *testing.T) {
 }
 
 func TestBadRules(t *testing.T) {
-	for rule, want := range map[string]string{"git status": "TOOL(PATTERN)", "bash()": "TOOL(PATTERN)", "read([)": "paths", "hub__post(x)": "NAME=PATTERN"} {
+	for rule, want := range map[string]string{"git status": "TOOL(PATTERN)", "bash()": "TOOL(PATTERN)", "read([)": "paths", "hub__post(x)": "NAME=PATTERN", "read(path=.env)": "like read(.env)"} {
 		_, err := permit.New(belay.Permissions{Deny: []string{rule}})
 		testkit.Fails(t, err, want)
 	}

@@ -84,7 +84,7 @@ func (l Library) load(name string, depth int) (belay.Profile, error) {
 	if err != nil {
 		return belay.Profile{}, err
 	}
-	f, err := yamlfile.Decode[profileFile](cmp.Or(path, name), source)
+	f, err := decode(cmp.Or(path, name), source, func(f *profileFile) *belay.Profile { return &f.Profile })
 	if err != nil {
 		return belay.Profile{}, err
 	}
@@ -176,7 +176,7 @@ func grants(p belay.Profile, top string) (asked []string) {
 		}
 	}
 	ask("secrets", len(p.Secrets)+len(p.SecretFiles) > 0)
-	ask("the network", p.Network)
+	ask("the network", p.Network || len(p.Allow) > 0)
 	ask("setup commands, which get the network", len(p.Setup) > 0)
 	ask("an image", p.Image != "")
 	ask("the environment "+p.Environment, p.Environment != "" && p.Environment != "sandbox")

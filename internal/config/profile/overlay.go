@@ -150,8 +150,10 @@ func Narrow(p, parent belay.Profile) (_ belay.Profile, withheld []string) {
 	deny("the network", p.Network && !parent.Network)
 	deny("another environment", p.Environment != "" && p.Environment != parent.Environment || p.Image != "" && p.Image != parent.Image)
 	deny("mounts", slices.ContainsFunc(p.Mounts, func(m belay.Mount) bool { return !slices.Contains(parent.Mounts, m) }))
-	p.Network, p.Environment, p.Image, p.Mounts = p.Network && parent.Network, parent.Environment, parent.Image, parent.Mounts
 	p.Secrets = slices.DeleteFunc(slices.Clone(p.Secrets), func(name string) bool { return deny("the secret "+name, !slices.Contains(parent.Secrets, name)) })
+	p.Allow, p.SecretHosts = narrowNetwork(p, parent, deny)
+	p.Network, p.Environment, p.Image, p.Mounts = p.Network && parent.Network, parent.Environment, parent.Image, parent.Mounts
+	p.Resources = parent.Resources
 	p.SecretFiles = slices.DeleteFunc(slices.Clone(p.SecretFiles), func(name string) bool {
 		return deny("the secret file "+name, !slices.Contains(parent.SecretFiles, name))
 	})
@@ -181,6 +183,7 @@ func Narrow(p, parent belay.Profile) (_ belay.Profile, withheld []string) {
 	p.Effort = cmp.Or(p.Effort, parent.Effort)
 	if p.Agent == "" && p.Model == "" { // its parent has no model to hand down
 		p.Agent, p.Agents, p.OwnLogin, p.Network, p.Secrets = parent.Agent, parent.Agents, parent.OwnLogin, parent.Network, parent.Secrets
+		p.Allow, p.SecretHosts = parent.Allow, parent.SecretHosts
 	}
 	p.ReadOnly, p.Confidential = p.ReadOnly || parent.ReadOnly, p.Confidential || parent.Confidential
 	// The family's spend binds it first. These do if it goes on alone.

@@ -62,6 +62,14 @@ func TestMistakesAreLocated(t *testing.T) {
 		"model: a\n---\nmodel: b":                  "task.yaml:3: a second document",
 		"setup: &a [x]\ntools: &b [*a, *a]":        "task.yaml:2: an anchored value cannot hold an alias",
 		"secrets: [TOKEN=hunter2]":                 `"TOKEN"… is not the bare name`,
+		"secrets:\n- A\n- {name: B, host: [a]}":    `task.yaml:3: unknown key "host"; the nearest valid one is "hosts"`,
+		"secrets: [{name: B}]":                     "the secret B: its hosts are empty",
+		"secrets: [{name: B, hosts: [packages]}]":  "every registry",
+		"secret_hosts: {B: [a]}":                   "bind a secret under secrets",
+		"allow: ['https://a.test']":                "allow: the host",
+		"resources: {memory: 4}":                   "write it like 4GiB",
+		"resources: {memory: lots}":                "task.yaml:1: memory: \"lots\" is not a size",
+		"services: {db: {ready: x}}":               "the service db needs a command line",
 		"profile: nope":                            "the profiles are default, loop, plan, read-only, ui-audit",
 		"profile: loop":                            "extends itself",
 		"permissions: {deny: [rm -rf]}":            "TOOL(PATTERN)",
@@ -83,7 +91,7 @@ func TestFileInARepositoryGrantsItselfNothing(t *testing.T) {
 		}
 	}
 	for _, yaml := range []string{
-		"secrets: [A]", "network: true", "setup: [curl x]", "environment: LOCAL", "mounts: [{from: /etc}]", "notify: {url: 'http://x'}", "image: x",
+		"secrets: [A]", "secrets: [{name: A, hosts: [a.test]}]", "allow: [packages]", "network: true", "setup: [curl x]", "environment: LOCAL", "mounts: [{from: /etc}]", "notify: {url: 'http://x'}", "image: x",
 		"hooks: {after_tool: [{run: x, host: true}]}", "mcp_servers: {a: {command: x}}", "mcp_servers: {a: {url: 'http://x'}}",
 		"mcp_servers: {a: {command: x, workspace: true, inherit_env: [A]}}", "files: [{path: a, from: ../key}]", "files: [{path: a, from: link}]",
 		"skills: [~/skills]", "attach: [link]", "profile: admin", "profile: other.yaml", "queue: q", "permissions: {allow: [bash(*)]}",
@@ -100,4 +108,17 @@ func TestFileInARepositoryGrantsItselfNothing(t *testing.T) {
 	task, _, err := expand(t, tree("repo", harmless), "repo", belay.Task{Profile: belay.Profile{Name: "read-only", Network: true}}, false)
 	testkit.Check(t, err)
 	testkit.Equal(t, "what the user asked for", [2]bool{task.Profile.ReadOnly, task.Profile.Network}, [2]bool{true, true})
+}
+
+func TestChildGetsNoMoreOfTheNetworkThanItsParent(t *testing.T) {
+	parent, _, err := expand(t, testkit.Tree{"task.yaml": "model: a/b\r\nallow: ['*.a.test']\r\nresources: {memory: 1 GiB}\r\nsecrets: [PLAIN, {name: KEY, hosts: [k.test]}]"}, ".", belay.Task{}, false)
+	testkit.Check(t, err)
+	child, withheld := profile.Narrow(belay.Profile{
+		Allow: []string{"x.a.test", "b.test"}, Resources: belay.Resources{Memory: 8 << 30},
+		Secrets: []string{"PLAIN", "KEY"}, SecretHosts: map[string][]string{"PLAIN": {"c.test"}},
+	}, parent.Profile)
+	testkit.Equal(t, "its hosts", child.Allow, []string{"x.a.test"})
+	testkit.Equal(t, "its secrets' hosts", child.SecretHosts, map[string][]string{"KEY": {"k.test"}, "PLAIN": {}})
+	testkit.Equal(t, "its memory", child.Resources.Memory, 1<<30)
+	testkit.Equal(t, "what it was told", withheld, []string{"the host b.test", "the host c.test"})
 }

@@ -27,12 +27,18 @@ func TestPublishedSchemas(t *testing.T) {
 	for name, typ := range map[string]reflect.Type{"profile": reflect.TypeFor[profileFile](), "task": reflect.TypeFor[taskFile]()} {
 		schema, err := jsonschema.ForType(typ, &jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
 			reflect.TypeFor[time.Duration]():         {Type: "string", Pattern: `^(\d+(\.\d+)?(ms|s|m|h))+$`},
+			reflect.TypeFor[belay.Size]():            {Type: "string"},
 			reflect.TypeFor[json.RawMessage]():       {Type: "object"},
 			reflect.TypeFor[map[string]string]():     {Type: "object", AdditionalProperties: &jsonschema.Schema{Types: []string{"string", "number", "boolean"}}},
 			reflect.TypeFor[belay.InterruptPolicy](): {Enum: []any{belay.Rerun, belay.Report}},
 		}})
 		testkit.Check(t, err)
 		describe(schema, typ, comments)
+		bound, err := jsonschema.For[boundSecret](nil)
+		testkit.Check(t, err)
+		describe(bound, reflect.TypeFor[boundSecret](), comments)
+		schema.Properties["secrets"].Items = &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: "string"}, bound}}
+		delete(schema.Properties, "secret_hosts") // which a file writes under secrets
 		schema.Schema, schema.Title = "https://json-schema.org/draft/2020-12/schema", "A Belay "+name
 		schema.Properties["name"].Description = "A label for the profile. The default is the name of its file."
 		encoded, err := json.MarshalIndent(schema, "", "  ")

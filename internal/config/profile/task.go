@@ -54,7 +54,7 @@ func (l Library) Expand(task belay.Task) (_ belay.Task, err error) {
 	if err != nil {
 		return task, err
 	}
-	f, err := yamlfile.Decode[taskFile](path, source)
+	f, err := decode(path, source, func(f *taskFile) *belay.Profile { return &f.Profile })
 	if err != nil {
 		return task, err
 	}

@@ -29,7 +29,7 @@ var (
 // Validate checks what can be checked of a profile on its own.
 func Validate(p belay.Profile) error {
 	_, rules := permit.New(p.Permissions)
-	if err := cmp.Or(rules, catalog.CheckEffort(p.Effort), ValidateLimits(p.Limits), validateFiles(p), validateServers(p), validateRest(p)); err != nil {
+	if err := cmp.Or(rules, catalog.CheckEffort(p.Effort), ValidateLimits(p.Limits), validateFiles(p), validateServers(p), validateRest(p), validateHosts(p), validateEnvironment(p)); err != nil {
 		return belay.Invalid("%w", err)
 	}
 	return nil
@@ -136,6 +136,29 @@ func validateServers(p belay.Profile) error {
 		if err != nil {
 			return fmt.Errorf("the MCP server %q: %w", name, err)
 		}
+	}
+	return nil
+}
+
+// minMemory is what a shell and a small program need. A lower limit is more likely a size without its unit.
+const minMemory = 16 << 20
+
+func validateEnvironment(p belay.Profile) error {
+	for name, s := range p.Services {
+		switch {
+		case !serverName.MatchString(name):
+			return fmt.Errorf("the name of the service %.40q must have up to 30 letters, digits, dashes and underscores", name)
+		case blank(s.Run) || s.Timeout < 0:
+			return fmt.Errorf("the service %s needs a command line under run", name)
+		}
+	}
+	switch r := p.Resources; {
+	case r.Memory != 0 && r.Memory < minMemory:
+		return fmt.Errorf("memory is %s, and must be at least 16MiB; write it like 4GiB", r.Memory)
+	case !(r.CPUs == 0 || r.CPUs >= 0.01 && r.CPUs <= 4096):
+		return errors.New("cpus must be between 0.01 and 4096")
+	case r.Processes != 0 && (r.Processes < 8 || r.Processes > 1_000_000):
+		return errors.New("processes must be between 8 and 1000000")
 	}
 	return nil
 }

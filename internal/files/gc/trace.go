@@ -120,6 +120,9 @@ func (t *tracer) run(ctx context.Context, rec run.Record) (run.Spec, error) {
 		t.snapshot(ctx, "[undo]", applied.Before)
 		t.snapshot(ctx, "[undo]", applied.After)
 	}
+	for _, edit := range rec.Edits {
+		t.snapshot(ctx, "[edit]", edit.Snapshot)
+	}
 	texts, err := t.store.Texts(ctx, rec.ID)
 	t.objects("[log]", texts, err)
 	checkpoints, err := t.store.Checkpoints(ctx, rec.ID)

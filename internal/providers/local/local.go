@@ -21,7 +21,9 @@ import (
 type Environment struct{}
 
 // Capabilities implements [belay.Environment].
-func (Environment) Capabilities() belay.Capabilities { return belay.Capabilities{Network: true} }
+func (Environment) Capabilities() belay.Capabilities {
+	return belay.Capabilities{Network: true, Hides: true, Resources: true}
+}
 
 // Check implements [belay.Environment].
 func (Environment) Check(context.Context) error { return nil }
@@ -31,6 +33,7 @@ func (Environment) Open(ctx context.Context, spec belay.WorkspaceSpec) (belay.Wo
 	top := spec.Files.Dir()
 	rewriter := newRewriter(spec.Path, top)
 	w := &workspace{python: pythonEnvironments{rewriter: rewriter}, secrets: secretFiles{top, spec.Scratch, spec.SecretFiles}}
+	w.hidden = hiddenFiles{top: top, original: spec.Path, aside: filepath.Join(spec.Scratch, "hidden"), patterns: spec.Hidden}
 	var err error
 	w.Workspace, err = supervisor.Open(ctx, spec, func() (supervisor.Launch, error) {
 		// A project's own tools must come from the copy, not from the original.
@@ -54,6 +57,7 @@ type workspace struct {
 	*supervisor.Workspace
 	python  pythonEnvironments
 	secrets secretFiles
+	hidden  hiddenFiles
 }
 
 // Restore implements [belay.Workspace].
@@ -61,16 +65,16 @@ func (w *workspace) Restore(ctx context.Context, snapshot string) error {
 	if err := w.Workspace.Restore(ctx, snapshot); err != nil {
 		return err
 	}
-	return cmp.Or(w.python.find(), w.python.pointAtCopy(), w.secrets.place())
+	return cmp.Or(w.python.find(), w.python.pointAtCopy(), w.secrets.place(), w.hidden.find(), w.hidden.hide())
 }
 
 // Snapshot implements [belay.Workspace].
 func (w *workspace) Snapshot(ctx context.Context) (string, error) {
-	if err := w.python.pointAtOriginal(); err != nil {
-		return "", errors.Join(err, w.python.pointAtCopy())
+	if err := cmp.Or(w.hidden.putBack(), w.python.pointAtOriginal()); err != nil {
+		return "", errors.Join(err, w.python.pointAtCopy(), w.hidden.hide())
 	}
 	taken, err := w.Workspace.Snapshot(ctx)
-	return taken, cmp.Or(err, w.python.pointAtCopy())
+	return taken, cmp.Or(err, w.python.pointAtCopy(), w.hidden.hide())
 }
 
 // Close implements [belay.Workspace].

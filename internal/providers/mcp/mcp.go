@@ -80,7 +80,7 @@ func (s *Server) toTool(remote *sdk.Tool) tools.Tool {
 	hints := cmp.Or(remote.Annotations, &sdk.ToolAnnotations{})
 	tool := tools.Tool{
 		Tool:   model.Tool{Name: tools.RemoteName(s.name, remote.Name), Description: remote.Description, Schema: tools.Portable(schema)},
-		Effect: tools.Reaches, Idempotent: hints.ReadOnlyHint || hints.IdempotentHint,
+		Effect: tools.Reaches, Idempotent: hints.ReadOnlyHint || hints.IdempotentHint, Changes: !hints.ReadOnlyHint,
 		// The server checks the arguments.
 		Bind: func(arguments json.RawMessage) (tools.Call, error) {
 			return tools.Call{Run: func(ctx context.Context, scope tools.Scope) (tools.Result, error) {
@@ -89,7 +89,8 @@ func (s *Server) toTool(remote *sdk.Tool) tools.Tool {
 		},
 	}
 	if s.spec.Workspace {
-		tool.Effect = tools.Runs
+		// What a tool does to the files is rolled back in any case, so one that says nothing may try.
+		tool.Effect, tool.Changes = tools.Runs, tool.Changes && remote.Annotations != nil
 	}
 	return tool
 }

@@ -18,11 +18,6 @@ const libraryDir = "/.belay"
 
 // showImage makes an image the root, around the mounts that are there already.
 func (v *view) showImage(spec belay.WorkspaceSpec) error {
-	if spec.Network {
-		for _, path := range []string{"/etc/resolv.conf", "/etc/hosts"} {
-			v.mounts = append(v.mounts, mount{readOnly, path, path})
-		}
-	}
 	if err := v.showOwnLibraries(); err != nil {
 		return fmt.Errorf("find the libraries that belay is linked with: %w", err)
 	}

@@ -31,7 +31,7 @@ type mounts []mount
 // systemFiles are the parts of /etc that programs need. The rest of it holds
 // keys and passwords, which root could read.
 var systemFiles = strings.Fields(`
-	alternatives ld.so.cache ld.so.conf ld.so.conf.d ld-musl-* passwd group nsswitch.conf hosts host.conf resolv.conf
+	alternatives ld.so.cache ld.so.conf ld.so.conf.d ld-musl-* nsswitch.conf host.conf
 	gai.conf protocols services localtime timezone locale.alias os-release debian_version mime.types magic terminfo
 	fonts ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates ca-certificates.conf pki/ca-trust pki/tls/certs
 	pki/tls/cert.pem pki/tls/openssl.cnf crypto-policies java* python* perl maven/m2.conf maven/logging chromium.d`)

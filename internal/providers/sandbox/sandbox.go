@@ -2,7 +2,7 @@
 //
 // A command sees the workspace at the path of the user's directory, and the
 // system and the user's toolchains read-only. It sees no other file of the
-// user's, no other process, and no network unless the task asks for one.
+// user's, no other process, and no network but what a proxy lets through.
 package sandbox
 
 import (
@@ -31,12 +31,12 @@ type Environment struct {
 
 // Capabilities implements [belay.Environment].
 func (Environment) Capabilities() belay.Capabilities {
-	return belay.Capabilities{Isolated: true, Network: true, Images: true, Mounts: true}
+	return belay.Capabilities{Isolated: true, Network: true, Images: true, Mounts: true, Proxy: true, Hides: true, Resources: true}
 }
 
 // isolation works with bubblewrap 0.6 and later. Every process dies with the
 // worker only given both a PID namespace and --die-with-parent.
-var isolation = []string{"--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL", "--clearenv"}
+var isolation = append([]string{"--unshare-all", "--unshare-user", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL", "--clearenv"}, currentUser().args()...)
 
 // Check implements [belay.Environment]. It runs bubblewrap, because some
 // systems have it installed and forbid the namespaces that it needs.
@@ -66,24 +66,29 @@ func findBubblewrap() (string, error) {
 
 // Open implements [belay.Environment].
 func (e Environment) Open(ctx context.Context, spec belay.WorkspaceSpec) (belay.Workspace, error) {
-	return supervisor.Open(ctx, spec, func() (supervisor.Launch, error) {
-		bwrap, err := findBubblewrap()
-		if err != nil {
-			return supervisor.Launch{}, err
-		}
-		v, err := newView(spec, e.Hidden)
-		if err == nil {
-			err = v.mounts.prepare(v.owns)
-		}
-		if err != nil {
-			return supervisor.Launch{}, err
-		}
-		wrapper := slices.Concat([]string{bwrap}, isolation, v.mounts.args(), []string{"--remount-ro", "/"})
-		if spec.Network {
-			wrapper = append(wrapper, "--share-net")
-		}
-		return supervisor.Launch{Wrapper: append(wrapper, v.loader...), Dir: filepath.Join(spec.Path, spec.WorkDir), Env: v.env}, nil
-	})
+	return supervisor.Open(ctx, spec, func() (supervisor.Launch, error) { return e.launch(spec) })
+}
+
+func (e Environment) launch(spec belay.WorkspaceSpec) (supervisor.Launch, error) {
+	bwrap, err := findBubblewrap()
+	if err != nil {
+		return supervisor.Launch{}, err
+	}
+	v, err := newView(spec, e.Hidden)
+	if err == nil {
+		err = v.mounts.prepare(v.owns)
+	}
+	if err != nil {
+		return supervisor.Launch{}, err
+	}
+	covers, err := v.mounts.denied(spec.Hidden)
+	return supervisor.Launch{
+		Wrapper: slices.Concat([]string{bwrap}, isolation, v.mounts.args(), covers, []string{"--remount-ro", "/"}, v.loader),
+		Dir:     filepath.Join(spec.Path, spec.WorkDir), Env: v.env,
+		Connect: func(ctx context.Context, network supervisor.Network) (func(), error) {
+			return connect(ctx, network, spec)
+		},
+	}, err
 }
 
 // allowNamespaces says how to let bubblewrap make user namespaces, given the

@@ -47,6 +47,9 @@ func newView(spec belay.WorkspaceSpec, hidden string) (*view, error) {
 		mount{writable, spec.Cache, cacheDir},
 		mount{writable, spec.Files.Dir(), spec.Path},
 	)
+	if err := v.showOwnFiles(spec); err != nil {
+		return nil, err
+	}
 	for _, m := range spec.Mounts {
 		how := shown
 		if m.Writable {

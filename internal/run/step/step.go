@@ -21,6 +21,7 @@ const (
 	Hook    Kind = "hook"    // one hook or check, at the start or the finish
 	Merge   Kind = "merge"   // takes a child's result, with its snapshot
 	Race    Kind = "race"    // starts a run's attempts, or picks the winner
+	Edit    Kind = "edit"    // takes what a person has changed in the environment, with its snapshot
 	Fork    Kind = "fork"    // makes a fork's own copy of the files
 	Resume  Kind = "resume"  // finds what follows from a state that a run was put in
 	Finish  Kind = "finish"  // closes the log and releases the workspace
@@ -31,7 +32,7 @@ const (
 
 // Kinds lists every kind of step.
 func Kinds() []Kind {
-	return []Kind{Model, Agent, Tool, Compact, Setup, Hook, Merge, Race, Fork, Resume, Finish}
+	return []Kind{Model, Agent, Tool, Compact, Setup, Hook, Merge, Race, Edit, Fork, Resume, Finish}
 }
 
 // An ID names a step. Temporal's activity id and attempt will not do: they

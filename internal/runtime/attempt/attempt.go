@@ -63,6 +63,9 @@ type Attempt struct {
 	// held is the context of the attempt's hold on the objects, if it has one.
 	held    context.Context //nolint:containedctx // an attempt lives for one call
 	release func()
+	// stopWatching is set while recordSend hears of the workspace's traffic.
+	recordSend   func(host string) error
+	stopWatching func()
 }
 
 // New returns the attempt that a record has just begun, and the context to work in.
@@ -74,7 +77,7 @@ func New(ctx context.Context, deps *Deps, s *session.Session, rec run.Record) (c
 		Refusal: rec.Step.Refusal, Delegated: map[string]time.Time{},
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	a.Files = &Files{a: a}
+	a.Files, a.recordSend = &Files{a: a, visits: s.Visits()}, a.sendRecorder(ctx, cancel)
 	a.Stream = &Stream{cancel: cancel, write: func(events []belay.EventData) error {
 		defer crash.Point(ctx, "streaming")
 		return a.Apply(context.WithoutCancel(ctx), run.Append{Fence: a.Fence(), Events: events})
@@ -128,7 +131,8 @@ func (a *Attempt) Apply(ctx context.Context, c run.Command) error {
 
 // StartEffects is [run.StartEffects].
 func (a *Attempt) StartEffects(ctx context.Context) error {
-	return a.Apply(ctx, run.StartEffects{Fence: a.Fence()})
+	a.watchNetwork()
+	return a.Apply(ctx, run.StartEffects{Fence: a.Fence(), Watched: a.Session.Capabilities.Proxy})
 }
 
 // ReadMessages queues what people have sent, for the next model call.
@@ -168,6 +172,14 @@ func (a *Attempt) Hold(ctx context.Context) (_ context.Context, err error) {
 		a.held, a.release, err = a.Deps.Objects.Hold(ctx)
 	}
 	return database.WithLockOf(ctx, a.held), err
+}
+
+// End lets go of all that the attempt has, once it has committed or aborted.
+func (a *Attempt) End() {
+	a.Release()
+	if a.stopWatching != nil {
+		a.stopWatching()
+	}
 }
 
 // Release ends the attempt's hold, if it has one.

@@ -48,7 +48,7 @@ func (a *Attempt) Commit(ctx context.Context) (step.Result, error) {
 		return step.Result{}, err
 	}
 
-	out.Events = slices.Concat(streamed, out.Events)
+	out.Events = slices.Concat(streamed, a.environmentEvents(), out.Events)
 	commit := run.Commit{Fence: a.Fence(), Began: a.Record, StateHash: hash, Turn: out.State.Turn, GitCommits: out.State.History.Commits, Effects: out.Effects}
 	rec, err := a.Deps.Store.Apply(ctx, a.Record.ID, commit, a.Batch)
 	if err == nil {

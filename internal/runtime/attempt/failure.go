@@ -74,7 +74,7 @@ func (a *Attempt) classify(err error) run.Failure {
 	if known, ok := errors.AsType[*run.Failure](err); ok {
 		return *known
 	}
-	if errors.Is(err, run.ErrChildEnded) {
+	if errors.Is(err, run.ErrChildEnded) || errors.Is(err, run.ErrChanged) {
 		return run.Failure{Status: belay.Running, Reason: err.Error(), After: time.Millisecond, Quiet: true}
 	}
 	a.Deps.Log.Warn("step failed", zap.String("run", a.Record.ID), zap.Int("step", a.Record.Step.Number), zap.Error(err))

@@ -14,7 +14,6 @@ import (
 	"github.com/belay/belay/internal/files/changeset"
 	"github.com/belay/belay/internal/files/snapshot"
 	"github.com/belay/belay/internal/run"
-	"github.com/belay/belay/internal/runtime/session"
 	"github.com/belay/belay/internal/store/database"
 )
 
@@ -26,44 +25,43 @@ type Files struct {
 	a *Attempt
 	// touched says that the attempt may have changed the workspace.
 	touched bool
+	// visits is the session's count as the attempt began.
+	visits int64
 }
 
 // Frozen says why the run may not change its files, or "".
 func (f *Files) Frozen() string { return f.a.Spec.Frozen(f.a.Out.State) }
 
 // Open opens the workspace, whatever is in it.
-func (f *Files) Open(ctx context.Context, network bool) error {
-	return f.a.Session.OpenWorkspace(ctx, f.a.Deps.Opener, session.Access{Network: network, Secrets: true, ReadOnly: f.Frozen() != ""})
+func (f *Files) Open(ctx context.Context) error {
+	return f.a.Session.OpenWorkspace(ctx, f.a.Deps.Opener, f.a.Session.AccessIn(f.a.Out.State, f.approved()))
 }
 
-// Prepare puts the workspace at the attempt's state. Unless this process
-// left it there, that ends every process in it and restores the files.
-func (f *Files) Prepare(ctx context.Context) error {
-	return f.PrepareWith(ctx, f.a.Spec.Profile.Network)
-}
+// Prepare puts the workspace at the attempt's state, with its services running. Unless this
+// process left it there, that ends every process in it and restores the files.
+func (f *Files) Prepare(ctx context.Context) error { return f.PrepareAt(ctx, f.a.Out.State.Workspace) }
 
-// PrepareWith is [Files.Prepare] with or without the network, whatever the profile says.
-func (f *Files) PrepareWith(ctx context.Context, network bool) error {
-	if err := f.Open(ctx, network); err != nil || f.a.Session.At == f.a.Out.State.Workspace {
-		return err
-	}
-	if err := f.restore(ctx, f.a.Out.State.Workspace); err != nil {
-		return err
-	}
-	f.a.Session.At = f.a.Out.State.Workspace
-	return nil
-}
-
-func (f *Files) restore(ctx context.Context, snapshot string) error {
+// PrepareAt is [Files.Prepare] with other files than those of the attempt's state.
+func (f *Files) PrepareAt(ctx context.Context, snapshot string) error {
 	s, state := f.a.Session, &f.a.Out.State
-	s.At, s.GitRefreshed = "", false
-	s.StopAgent()
-	state.Lost, state.Background = state.Lost || state.Background, false
-	return s.Workspace.Restore(ctx, snapshot)
+	err := f.Open(ctx)
+	if err == nil && s.At != snapshot {
+		err = s.Restore(ctx, snapshot)
+	}
+	if s.Restored {
+		state.Lost, state.Background, s.Restored = state.Lost || state.Background, false, false
+	}
+	if err != nil || s.InSetup(*state) {
+		return err
+	}
+	return s.StartServices(ctx)
 }
 
 // Touch notes that the workspace may no longer be at the attempt's state.
-func (f *Files) Touch() { f.touched, f.a.Session.At = true, "" }
+func (f *Files) Touch() {
+	f.touched, f.a.Session.At = true, ""
+	f.a.watchNetwork()
+}
 
 // Touched reports whether [Files.Touch] has been called.
 func (f *Files) Touched() bool { return f.touched }
@@ -99,31 +97,47 @@ func (f *Files) EditOnWorker(ctx context.Context, edit func() error) error {
 	if err != nil {
 		return err
 	}
-	return f.restore(ctx, edited)
+	err = f.PrepareAt(ctx, edited)
+	f.Touch()
+	return err
 }
 
 // Keep makes what the attempt did to the files part of its state, or else rolls it
 // back and says why. Frozen, if set, is why they may not change.
-func (f *Files) Keep(ctx context.Context, frozen string) (undone string, err error) {
+func (f *Files) Keep(ctx context.Context, frozen string) (undone string, _ error) {
+	return f.keep(ctx, func(before string) (string, error) {
+		if frozen == "" {
+			return "", nil
+		}
+		changed, err := f.changedSince(ctx, before)
+		if changed {
+			return frozen, err
+		}
+		return "", err
+	})
+}
+
+// keep is [Files.Keep] with a function that says why the changes since a snapshot may not stay, or "".
+func (f *Files) keep(ctx context.Context, objection func(before string) (string, error)) (undone string, _ error) {
 	if !f.touched {
 		return "", nil
 	}
 	crash.Point(ctx, "acted")
 	before := f.a.Out.State.Workspace
-	switch err := f.snapshot(ctx); {
-	case errors.Is(err, snapshot.ErrTooLarge):
-		undone = fmt.Sprintf("%v; keep large files in /tmp", errors.Unwrap(err))
+	err := f.snapshot(ctx)
+	if errors.Is(err, snapshot.ErrTooLarge) {
+		undone, err = fmt.Sprintf("%v; keep large files in /tmp", errors.Unwrap(err)), nil
+	} else if err == nil {
+		undone, err = objection(before)
+	}
+	switch {
 	case err != nil:
 		return "", err
-	case frozen == "":
+	case undone == "":
 		return "", cmp.Or(f.recordHistory(ctx, before), f.checkVerdict(ctx, before))
-	default:
-		if changed, err := f.changedSince(ctx, before); err != nil || !changed {
-			return "", err
-		}
 	}
 	f.a.Out.State.Workspace = before
-	return cmp.Or(undone, frozen), f.PrepareWith(ctx, f.a.Session.Access.Network)
+	return undone, f.Prepare(ctx)
 }
 
 // ChangesSince compares the files of the attempt's state with a snapshot. Git-ignored files do not count.

@@ -4,6 +4,9 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/belay/belay/internal/base/git"
 	"github.com/belay/belay/internal/files/commits"
@@ -24,10 +27,30 @@ func (f *Files) Git() git.Dir {
 func (f *Files) RefreshGit(ctx context.Context) {
 	for _, repo := range f.a.Spec.Git.Repos {
 		if repo.Followed && !f.a.Session.GitRefreshed {
+			f.skipHidden(ctx, repo.Path)
 			f.Git().Refresh(ctx, repo.Path)
 		}
 	}
 	f.a.Session.GitRefreshed = true
+}
+
+// skipHidden has git take the tracked files that commands cannot read for unchanged, so that no commit deletes them.
+func (f *Files) skipHidden(ctx context.Context, below string) {
+	hidden, repo := f.a.Session.Access.Hidden, f.Git()
+	if len(hidden) == 0 {
+		return
+	}
+	repo.Path = filepath.Join(repo.Path, below)
+	tracked, _ := repo.List(ctx, "ls-files", "-z") // the next git command reports what is wrong
+	tracked = slices.DeleteFunc(tracked, func(name string) bool {
+		name = filepath.Join(f.a.Spec.Path, below, name)
+		return !slices.ContainsFunc(hidden, func(pattern string) bool {
+			return doublestar.MatchUnvalidated(pattern, name) || doublestar.MatchUnvalidated(pattern+"/**", name)
+		})
+	})
+	if len(tracked) > 0 {
+		_, _ = repo.Pipe(ctx, strings.NewReader(strings.Join(tracked, "\x00")), "update-index", "--skip-worktree", "-z", "--stdin")
+	}
 }
 
 // recordHistory adds to the attempt's state what it has committed with git since a snapshot,

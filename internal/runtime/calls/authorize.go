@@ -19,7 +19,7 @@ type Request struct {
 	Call belay.ToolCall
 	// Equivalents holds further calls whose rules apply to it too.
 	Equivalents []belay.ToolCall
-	// Writes says that it changes files.
+	// Writes says that it changes files, or something beyond them.
 	Writes bool
 	// Ask is set for a call whose purpose is to ask a person.
 	Ask *belay.InputRequested
@@ -33,7 +33,7 @@ func Authorize(a *attempt.Attempt, r Request) (refusal string, ask *belay.InputR
 	var verdict permit.Verdict
 	for _, call := range append([]belay.ToolCall{r.Call}, r.Equivalents...) {
 		for _, policy := range a.Session.Policies {
-			verdict = verdict.Stricter(policy.Judge(call.Name, call.Arguments, permit.Place{Top: a.Session.Top(), WorkDir: a.Spec.WorkDir}))
+			verdict = verdict.Stricter(policy.Judge(call.Name, call.Arguments, a.Session.Place()))
 		}
 	}
 	switch name, mask := r.Call.Name, a.Session.Mask; {

@@ -21,6 +21,7 @@ const MaxStarts = 5
 const (
 	outcomeUnknown = "The call was interrupted before it finished. Its changes to the workspace were rolled back. " +
 		"Whether it had any effect elsewhere is unknown: check before you repeat it."
+	hadSent     = " It had connected to %s."
 	keptFailing = "The call was interrupted each of the %d times that it was tried, and may be the cause. " +
 		"Its changes to the workspace were rolled back. Try another way."
 )
@@ -33,6 +34,8 @@ func Run(ctx context.Context, a *attempt.Attempt, call model.Call, tool tools.To
 		}
 	}
 	switch starts := a.Record.EffectsStarted; {
+	case starts > 0 && !Repeatable(a, tool) && a.Record.SentTo != "":
+		return Report(ctx, a, call, tools.Failf(outcomeUnknown+hadSent, a.Record.SentTo))
 	case starts > 0 && !Repeatable(a, tool):
 		return Report(ctx, a, call, tools.Failf(outcomeUnknown))
 	case starts >= MaxStarts:
@@ -61,7 +64,7 @@ func execute(ctx context.Context, a *attempt.Attempt, call model.Call, tool tool
 			return tools.Result{}, err
 		}
 	}
-	if tool.Name != "bash" {
+	if tool.Name != "bash" && tool.Name != tools.WaitName {
 		return bound.Run(ctx, Scope(a, call.ID))
 	}
 	a.Files.RefreshGit(ctx)
@@ -77,7 +80,8 @@ func Repeatable(a *attempt.Attempt, tool tools.Tool) bool {
 	}
 	// No rollback reaches the files of a writable mount.
 	confined := !slices.ContainsFunc(a.Spec.Profile.Mounts, func(m belay.Mount) bool { return m.Writable })
-	return tool.Idempotent || confined && (tool.Effect < tools.Runs || tool.Effect == tools.Runs && a.Session.Offline())
+	stayedInside := a.Session.Capabilities.Proxy && a.Record.SentNothing() || a.Session.Offline() && a.Record.SentTo == ""
+	return tool.Idempotent || confined && (tool.Effect < tools.Runs || tool.Effect == tools.Runs && stayedInside)
 }
 
 // CheckRepeat fails the run if a setup command, a hook or a program was interrupted and must

@@ -37,13 +37,16 @@ func RunDueHook(ctx context.Context, a *attempt.Attempt) error {
 	if err != nil {
 		return err
 	}
-	frozen, before := a.Files.Frozen(), a.Out.State.Workspace
-	if h.IsCheck() {
-		frozen = "it only judges"
-	} else if h.Moment == belay.AtStart {
-		frozen = ""
+	before := a.Out.State.Workspace
+	switch {
+	case h.IsCheck():
+		err = a.Files.UndoCheck(ctx)
+	case h.Moment == belay.AtStart:
+		_, err = a.Files.Keep(ctx, "")
+	default:
+		_, err = a.Files.Keep(ctx, a.Files.Frozen())
 	}
-	if _, err := a.Files.Keep(ctx, frozen); err != nil {
+	if err != nil {
 		return err
 	}
 	a.Out.Log(belay.HookResult{ID: id, Feedback: feedback})

@@ -2,6 +2,7 @@ package calls
 
 import (
 	"context"
+	"strings"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/model"
@@ -11,7 +12,7 @@ import (
 
 const (
 	processesLost = "[the environment was restarted before this call, which ended its background processes]\n"
-	networkHint   = "a command seems to have needed the network, which --network allows"
+	networkHint   = "a command seems to have needed the network, which --allow and --network open"
 )
 
 // Report gives a call its result, and keeps the files as the call left them.
@@ -20,7 +21,15 @@ func Report(ctx context.Context, a *attempt.Attempt, call model.Call, result too
 	if state.Lost {
 		result.Output, state.Lost = processesLost+result.Output, false
 	}
-	if undone, err := a.Files.Keep(ctx, a.Files.Frozen()); err != nil {
+	for _, note := range Notes(a) { // before a rollback, which forgets them
+		result.Output = strings.TrimSuffix(result.Output, "\n") + "\n" + note
+	}
+	if result.Granted != nil {
+		if err := grant(ctx, a, result.Granted); err != nil {
+			return err
+		}
+	}
+	if undone, err := a.Files.KeepCall(ctx); err != nil {
 		return err
 	} else if undone != "" {
 		result.Fail("[the call's changes to the workspace were rolled back, because " + undone + "]")

@@ -13,7 +13,7 @@ import (
 	"github.com/belay/belay/internal/tools"
 )
 
-// RunSetup is the step that runs the next setup command, with the network. The
+// RunSetup is the step that runs the next setup command, with every public address. The
 // log shows it as a call of turn 0, and the model never sees it.
 func RunSetup(ctx context.Context, a *attempt.Attempt) error {
 	p, state := a.Spec.Profile, &a.Out.State
@@ -22,7 +22,7 @@ func RunSetup(ctx context.Context, a *attempt.Attempt) error {
 	if err := CheckRepeat(a, "setup: "+command, p.OnInterrupt == belay.Report); err != nil {
 		return err
 	}
-	if err := a.Files.PrepareWith(ctx, true); err != nil {
+	if err := a.Files.Prepare(ctx); err != nil {
 		return err
 	}
 	if err := a.Files.StartChange(ctx); err != nil {

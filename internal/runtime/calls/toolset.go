@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/hosts"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/runtime/attempt"
@@ -32,6 +33,9 @@ func Toolset(ctx context.Context, a *attempt.Attempt) (tools.Set, error) {
 	}
 	profiles[strings.ToLower(p.Name)] = "an agent like you"
 	all := slices.Concat(a.Deps.Tools, tools.Family(profiles))
+	if a.Session.Capabilities.Proxy {
+		all = append(all, tools.Access(hosts.Allowed(p), a.Record.IsChild()))
+	}
 	if len(a.Spec.Skills) > 0 {
 		all = append(all, tools.Skills(a.Spec.Skills, func(ctx context.Context) (fs.FS, string, error) { return openSkills(ctx, a) }))
 	}
@@ -46,9 +50,15 @@ func Toolset(ctx context.Context, a *attempt.Attempt) (tools.Set, error) {
 		}
 		all = append(all, remote...)
 	}
+	// A run that is under way is not ended for the rules that it started with.
+	if own := a.Session.Policies[len(a.Session.Policies)-1]; a.Record.PaidTurns == 0 || a.Spec.Revision > 0 {
+		if err := own.Check(all.Describe()); err != nil {
+			return nil, run.Fail(err.Error())
+		}
+	}
 	seen := map[string]bool{}
 	return slices.DeleteFunc(all, func(tool tools.Tool) bool {
-		unwanted := seen[tool.Name] || p.ReadOnly && tool.Effect == tools.Writes || !offers(a.Spec, tool.Name)
+		unwanted := seen[tool.Name] || p.ReadOnly && (tool.Effect == tools.Writes || tool.Changes) || !offers(a.Spec, tool.Name)
 		seen[tool.Name] = true
 		return unwanted
 	}), nil
@@ -73,6 +83,8 @@ func serverTools(ctx context.Context, a *attempt.Attempt, name string) (tools.Se
 		if err := a.Files.Prepare(ctx); err != nil {
 			return nil, err
 		}
+		// It gets the placeholder of a secret that is bound to hosts, as every command does.
+		spec.InheritEnv = slices.DeleteFunc(slices.Clone(spec.InheritEnv), func(name string) bool { return a.Spec.Profile.SecretHosts[name] != nil })
 		server = a.Deps.Connect(name, spec, func(context.Context) (belay.Access, error) { return s.Workspace, nil })
 	default:
 		server = a.Deps.Connect(name, spec, s.OnHost)

@@ -2,9 +2,12 @@ package loop
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/belay/belay/internal/base/hosts"
 	"github.com/belay/belay/internal/base/secret"
 	"github.com/belay/belay/internal/runtime/attempt"
 )
@@ -46,9 +49,23 @@ func Circumstances(a *attempt.Attempt) string {
 		}
 	}
 	add(a.Session.Offline(), offlinePrompt)
+	allowed := strings.Join(hosts.Allowed(p).Beyond(nil), ", ")
+	add(a.Session.Capabilities.Proxy && p.Network, "Commands can reach any public address over TCP, and none on the user's machine or private networks.")
+	add(allowed != "", "Commands can reach these hosts, where packages stands for the package registries: "+allowed+".")
+	for _, name := range slices.Sorted(maps.Keys(p.Services)) {
+		add(true, fmt.Sprintf("The service %s is kept running for you, with its output in %s: %s", name, a.Session.ServicePlace().Log(name), p.Services[name].Run))
+	}
 	add(p.ReadOnly, readOnlyPrompt)
 	add(p.PlanFirst, planPrompt)
-	add(len(p.Secrets) > 0, "Commands have these secrets as variables, which output shows as "+secret.Hidden+": "+strings.Join(p.Secrets, ", ")+".")
+	plain := slices.DeleteFunc(slices.Clone(p.Secrets), func(name string) bool {
+		_, bound := p.SecretHosts[name]
+		return bound
+	})
+	add(len(plain) > 0, "Commands have these secrets as variables, which output shows as "+secret.Hidden+": "+strings.Join(plain, ", ")+".")
+	for _, name := range slices.Sorted(maps.Keys(p.SecretHosts)) {
+		add(true, fmt.Sprintf("The variable %s holds a placeholder. Use it as the secret itself: it becomes that in the headers, or the user and password, of HTTPS requests to %s.",
+			name, strings.Join(p.SecretHosts[name], ", ")))
+	}
 	add(len(p.SecretFiles) > 0, "Commands can read these files, whose values output shows as "+secret.Hidden+": "+strings.Join(p.SecretFiles, ", ")+".")
 	add(a.Spec.Withheld != "", "The user has these files, which your copy lacks because they hold credentials: "+a.Spec.Withheld+".")
 	add(p.Verify != "", "When you stop, this command must succeed: "+p.Verify)

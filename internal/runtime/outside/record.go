@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -59,7 +60,14 @@ func (t *turn) record(ctx context.Context) (err error) {
 		}
 		t.Out.CountRepeat(t.chain.Config.MaxRepeats, model.Label(call.Name, call.Arguments), call.result.Output)
 	}
-	undone, err := t.Files.Keep(ctx, t.Files.Frozen())
+	// Agents look up hosts of their own accord, and each message costs them a restart. So they hear only of what may explain a failure.
+	notes := calls.Notes(t.Attempt)
+	if len(notes) > 0 && slices.ContainsFunc(t.results, func(call finishedCall) bool { return call.result.Failed }) {
+		t.Out.Tell("About your last calls:\n" + strings.Join(notes, "\n"))
+	} else {
+		t.Out.Hint = ""
+	}
+	undone, err := t.Files.KeepCall(ctx)
 	if err != nil {
 		return err
 	}

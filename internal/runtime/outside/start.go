@@ -40,7 +40,7 @@ func (t *turn) start(ctx context.Context) (*process, error) {
 	}
 	// It has tools of its own for commands and files.
 	offered = slices.DeleteFunc(offered, func(tool tools.Tool) bool {
-		return slices.Contains([]string{"bash", "read", "write", "edit"}, tool.Name)
+		return slices.Contains([]string{"bash", "read", "write", "edit", tools.WaitName}, tool.Name)
 	})
 
 	limited, cancel := context.WithTimeoutCause(ctx, t.silenceLimit, fmt.Errorf("it did not answer for %s", t.silenceLimit))
@@ -101,7 +101,7 @@ func (l launch) start(ctx context.Context) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &process{model: l.model.ID, gateway: gateway.Open(socket, l.tools, s.Offline(), s.Mask)}
+	p := &process{model: l.model.ID, gateway: gateway.Open(socket, l.tools, s.Confined(), s.Mask)}
 	filled, err := agent.Fill(l.agent, l.values(p.gateway))
 	if err == nil {
 		err = writeFiles(s.Dir.Agent(), filled.Files)
@@ -129,7 +129,7 @@ func (l launch) start(ctx context.Context) (*process, error) {
 }
 
 func (l launch) values(g *gateway.Gateway) agent.Values {
-	values := agent.Values{State: l.session.Dir.Agent(), Secrets: l.session.Spec.Profile.Secrets}
+	values := agent.Values{State: l.session.Dir.Agent(), Secrets: session.SecretVariables(l.session.Spec.Profile)}
 	if l.session.Capabilities.Mounts {
 		values.State = session.AgentPath
 	}

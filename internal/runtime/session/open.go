@@ -1,20 +1,20 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/hostenv"
+	"github.com/belay/belay/internal/base/hosts"
 	"github.com/belay/belay/internal/base/ignore"
-	"github.com/belay/belay/internal/base/secret"
+	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/files/snapshot"
 	"github.com/belay/belay/internal/run"
@@ -27,15 +27,6 @@ const (
 	SkillsPath = "/var/lib/belay/skills"
 	AgentPath  = "/var/lib/belay/agent"
 )
-
-// Access says what the commands in a workspace get.
-type Access struct {
-	Network bool
-	// Secrets gives them the profile's secrets and secret files.
-	Secrets bool
-	// ReadOnly keeps them from changing anything that other runs see.
-	ReadOnly bool
-}
 
 // An Opener opens workspaces.
 type Opener struct {
@@ -63,17 +54,19 @@ func (o Opener) Files(spec run.Spec, dir home.Workspace, skipped *snapshot.Skips
 }
 
 // Open opens the workspace that a spec describes, in dir and on its [Opener.Files].
-func (o Opener) Open(ctx context.Context, spec run.Spec, dir home.Workspace, files belay.Files, access Access) (_ belay.Workspace, err error) {
-	p, env := spec.Profile, o.Environments[spec.Profile.Environment]
-	if env == nil {
-		return nil, belay.Invalid("unknown environment %q; the known ones are %s", p.Environment, strings.Join(slices.Sorted(maps.Keys(o.Environments)), ", "))
+func (o Opener) Open(ctx context.Context, spec run.Spec, dir home.Workspace, files belay.Files, access Access, proxy belay.Proxy) (_ belay.Workspace, err error) {
+	p := spec.Profile
+	env, err := config.FindEnvironment(o.Environments, p.Environment)
+	if err != nil {
+		return nil, err
 	}
-	if err := o.Home.CheckMounts(p.Mounts); err != nil {
+	if err := cmp.Or(config.CheckCapabilities(p, env.Capabilities()), o.Home.CheckMounts(p.Mounts)); err != nil {
 		return nil, err
 	}
 	ws := belay.WorkspaceSpec{
 		Files: files, Scratch: dir.Scratch(), Cache: o.Home.BuildCache(spec.Source()), Path: spec.Path, WorkDir: spec.WorkDir,
-		Env: spec.Env, Granted: hostenv.Of(p.Env), Mounts: slices.Clone(p.Mounts), Network: access.Network,
+		Env: spec.Env, Granted: hostenv.Of(p.Env), Mounts: slices.Clone(p.Mounts),
+		Network: access.Network || hosts.Online(p), Proxy: proxy, Hidden: access.Hidden, Resources: p.Resources,
 	}
 	markUsed(o.Home.Source(spec.Source()))
 	markUsed(string(dir))
@@ -82,7 +75,7 @@ func (o Opener) Open(ctx context.Context, spec run.Spec, dir home.Workspace, fil
 	}
 	ws.Env = slices.Concat(ws.Env, spec.Git.Identity.Variables())
 	if access.Secrets {
-		ws.Granted = append(ws.Granted, secret.Variables(p.Secrets)...)
+		ws.Granted = append(ws.Granted, SecretVariables(p)...)
 		for _, name := range p.SecretFiles {
 			ws.SecretFiles = append(ws.SecretFiles, belay.Mount{From: filepath.Join(spec.Path, name), To: path.Clean(name)})
 		}
@@ -143,28 +136,3 @@ func (o Opener) Unpack(ctx context.Context, name string) (string, error) {
 
 // markUsed puts a cache last in line to be freed.
 func markUsed(dir string) { _ = os.Chtimes(dir, time.Time{}, time.Now()) } // one that does not exist yet will be new
-
-// Top returns the top of the workspace as commands see it.
-func (s *Session) Top() string {
-	if s.Capabilities.Isolated {
-		return s.Spec.Path
-	}
-	return s.Dir.Files()
-}
-
-// Offline reports whether commands are cut off from the network.
-func (s *Session) Offline() bool { return s.Capabilities.Isolated && !s.Spec.Profile.Network }
-
-// OpenWorkspace gives the session a workspace with some access, unless it has one.
-func (s *Session) OpenWorkspace(ctx context.Context, o Opener, access Access) error {
-	if s.Workspace != nil && s.Access == access {
-		return nil
-	}
-	s.CloseWorkspace()
-	files := o.Files(s.Spec, s.Dir, &s.Skipped)
-	workspace, err := o.Open(ctx, s.Spec, s.Dir, files, access)
-	if err == nil {
-		s.Workspace, s.Files, s.Access = workspace, files, access
-	}
-	return err
-}

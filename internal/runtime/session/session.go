@@ -5,12 +5,14 @@ package session
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/base/disk"
 	"github.com/belay/belay/internal/base/hostenv"
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/files/snapshot"
+	"github.com/belay/belay/internal/runtime/egress"
+	"github.com/belay/belay/internal/runtime/services"
 	"github.com/belay/belay/internal/runtime/supervisor"
 	"github.com/belay/belay/internal/store/state"
 	"github.com/belay/belay/internal/tools"
@@ -21,6 +23,12 @@ type Session struct {
 	Dir home.Workspace
 	Settings
 	Transcript state.Transcript
+	// Traffic hears of what the run's commands do on the network.
+	Traffic egress.Journal
+
+	live atomic.Pointer[Live]
+	// visitors counts the visits that are under way, and visits those that have ended.
+	visitors, visits atomic.Int64
 
 	// filesMu guards the rest. Every attempt holds it, except while it waits for a model.
 	filesMu sync.Mutex
@@ -31,12 +39,16 @@ type Session struct {
 	Skipped   snapshot.Skips
 	// At is the snapshot that this process left the workspace at, or "" if it may hold anything.
 	At string
+	// Restored says that the workspace's processes were ended, and that no attempt has taken note of it.
+	Restored bool
+	Services services.Set
 	// GitRefreshed says that git has looked at the files since they were restored.
 	GitRefreshed bool
 	// Agent is the process of an outside agent, and Servers holds the MCP servers that have been started.
 	Agent   interface{ Stop(error) error }
 	Servers map[string]tools.Server
 	host    *supervisor.Workspace
+	proxy   *egress.Proxy
 }
 
 // UnlockFiles lets others use the workspace, until the attempt calls relock.
@@ -73,16 +85,6 @@ func (s *Session) EndProcesses() {
 	}
 	s.host, s.Servers = nil, map[string]tools.Server{}
 	s.CloseWorkspace()
-}
-
-// CloseWorkspace ends the processes in the workspace, and leaves its files.
-func (s *Session) CloseWorkspace() {
-	s.StopAgent()
-	if s.Workspace != nil {
-		_ = s.Workspace.Close()           // the next Open cleans up after one that failed
-		_ = disk.RemoveAll(s.Dir.Agent()) // what is worth keeping of it is stored, and the rest may hold a secret
-	}
-	s.Workspace, s.At = nil, ""
 }
 
 // StopAgent ends the outside agent, if one is running.

@@ -24,8 +24,9 @@ type entry struct {
 	inUse sync.Mutex
 	// The rest is guarded by the mutex of [Sessions]. Cancel cancels the latest attempt to want the session.
 	cancel context.CancelCauseFunc
-	// wanted counts the attempts that have the session or wait for it, and acquired all that ever did.
-	wanted, acquired int
+	// wanted counts the visits, and the attempts that have the session or wait for it. Acquired counts all
+	// the attempts that ever did, and scheduled the calls of [Sessions.CloseWhen].
+	wanted, acquired, scheduled int
 }
 
 var errTakenOver = errors.New("a later attempt took over")
@@ -38,13 +39,8 @@ func NewSessions(dir home.Dir) *Sessions { return &Sessions{home: dir, byRun: ma
 func (s *Sessions) Acquire(ctx context.Context, id string) (_ context.Context, _ *Session, release func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	s.mu.Lock()
-	e := s.byRun[id]
-	if e == nil {
-		e = &entry{Session: Session{Dir: s.home.Workspace(id)}}
-		s.byRun[id] = e
-	} else {
-		e.cancel(errTakenOver)
-	}
+	e := s.entry(id)
+	e.cancel(errTakenOver)
 	e.cancel = cancel
 	e.wanted++
 	e.acquired++
@@ -63,6 +59,14 @@ func (s *Sessions) Acquire(ctx context.Context, id string) (_ context.Context, _
 		e.filesMu.Unlock()
 		e.inUse.Unlock()
 	}
+}
+
+// entry returns a run's, which it makes if need be. The caller holds the mutex.
+func (s *Sessions) entry(id string) *entry {
+	if s.byRun[id] == nil {
+		s.byRun[id] = &entry{Session: Session{Dir: s.home.Workspace(id)}, cancel: func(error) {}}
+	}
+	return s.byRun[id]
 }
 
 // IfFilesIdle calls fn with a run's session, unless it has none or a step is at work on its files.
@@ -85,21 +89,23 @@ func (s *Sessions) IfNone(id string, fn func()) {
 	}
 }
 
-// CloseWhen closes a run's session once due says so, which it asks at intervals
-// until another attempt has come. The caller has the session.
+// CloseWhen closes a run's session once nobody visits it and due says so, which it asks at
+// intervals until another attempt or call has come. The caller has the session, or visits it.
 func (s *Sessions) CloseWhen(id string, every time.Duration, due func() bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := s.byRun[id]
-	acquired := e.acquired
-	// ifUnwanted reports whether no attempt has come since, and if so calls then.
-	ifUnwanted := func(then func()) bool {
+	e.scheduled++
+	acquired, scheduled := e.acquired, e.scheduled
+	// isLatest reports whether nothing has come since. If so, and the session is not wanted, it calls then.
+	isLatest := func(then func()) bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if e.acquired == acquired {
+		latest := e.acquired == acquired && e.scheduled == scheduled
+		if latest && e.wanted == 0 {
 			then()
 		}
-		return e.acquired == acquired
+		return latest
 	}
 	var look func()
 	look = func() {
@@ -108,10 +114,10 @@ func (s *Sessions) CloseWhen(id string, every time.Duration, due func() bool) {
 		e.filesMu.Lock()
 		defer e.filesMu.Unlock()
 		switch {
-		case !ifUnwanted(func() {}):
-		case due():
+		case !isLatest(func() {}):
+		case e.visitors.Load() == 0 && due():
 			e.Close()
-			ifUnwanted(func() { delete(s.byRun, id) })
+			isLatest(func() { delete(s.byRun, id) })
 		default:
 			time.AfterFunc(every, look)
 		}

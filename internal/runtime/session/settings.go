@@ -39,7 +39,7 @@ type Settings struct {
 
 // LoadSettings brings the session's settings up to date with a record.
 func (s *Session) LoadSettings(ctx context.Context, o Opener, rec run.Record) (err error) {
-	if secrets, _ := readSecrets(o.Home, s.Spec); s.specHash == rec.Spec && s.epoch == rec.Epoch && s.secrets == secrets {
+	if secrets, _ := readSecrets(o.Home, s.Spec); s.HasSettings(rec) && s.secrets == secrets {
 		return nil
 	}
 	loaded := Settings{epoch: rec.Epoch, specHash: rec.Spec}
@@ -88,4 +88,9 @@ func readSecrets(dir home.Dir, spec run.Spec) (_ digest.Hash, lacks string) {
 		all = fmt.Appendf(all, "%q %t", content, err == nil)
 	}
 	return digest.Of(all), lacks
+}
+
+// HasSettings reports whether the session's settings are those of a record.
+func (s *Session) HasSettings(rec run.Record) bool {
+	return s.specHash == rec.Spec && s.epoch == rec.Epoch
 }

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
+	"maps"
 	"os"
 	"os/signal"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -20,26 +22,36 @@ const (
 )
 
 // A process is one line of the system's process table.
-type process struct{ pid, parent, session int }
+type process struct {
+	pid, parent, session int
+	name                 string
+	// resident is the memory that it has in use, in bytes.
+	resident int64
+}
 
 // children starts, reaps and ends the processes below the supervisor. Orphans
 // become its children, so none escapes by forking twice or calling setsid.
 type children struct {
+	forker forker
+	// started receives after a command has started.
+	started chan struct{}
+
 	mu      sync.Mutex
 	running map[int]*command // by pid, which is also the session
 	closed  bool
 }
 
 type command struct {
-	pid    int
-	exited chan int
+	pid      int
+	exited   chan int
+	resident bool
 	// older holds the sessions that were there before the command. Ending the
 	// command spares them: a time-out must not take a dev server with it.
 	older map[int]bool
 }
 
-func newChildren() *children {
-	c := &children{running: map[int]*command{}}
+func newChildren(f forker) *children {
+	c := &children{forker: f, started: make(chan struct{}, 1), running: map[int]*command{}}
 	died := make(chan os.Signal, 1)
 	signal.Notify(died, syscall.SIGCHLD)
 	go func() {
@@ -51,8 +63,8 @@ func newChildren() *children {
 }
 
 // start starts a command, which attr must give a session of its own.
-func (c *children) start(program string, args []string, attr *syscall.ProcAttr) (_ *command, err error) {
-	cmd := &command{exited: make(chan int, 1), older: map[int]bool{}}
+func (c *children) start(program string, args []string, attr *syscall.ProcAttr, resident bool) (_ *command, err error) {
+	cmd := &command{exited: make(chan int, 1), resident: resident, older: map[int]bool{}}
 	if c.reap() {
 		for _, p := range descendants(nil) {
 			cmd.older[p.session] = true
@@ -63,14 +75,46 @@ func (c *children) start(program string, args []string, attr *syscall.ProcAttr) 
 	if c.closed {
 		return nil, os.ErrClosed
 	}
-	if cmd.pid, err = syscall.ForkExec(program, args, attr); err != nil {
+	if cmd.pid, err = c.forker.forkExec(program, args, attr); err != nil {
 		return nil, err
 	}
 	c.running[cmd.pid] = cmd
 	for _, other := range c.running {
 		other.older[cmd.pid] = other != cmd
 	}
+	select {
+	case c.started <- struct{}{}:
+	default:
+	}
 	return cmd, nil
+}
+
+// transient returns the running commands that are not resident.
+func (c *children) transient() []*command {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Values(c.running)), func(cmd *command) bool { return cmd.resident })
+}
+
+// inBackground reports whether any process is left, beside those of resident commands.
+func (c *children) inBackground() bool {
+	if !c.reap() {
+		return false
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	residents := map[int]bool{}
+	for pid, cmd := range c.running {
+		residents[pid] = cmd.resident
+	}
+	return len(descendants(residents)) > 0
+}
+
+// startedBy lists a command's processes.
+func (c *children) startedBy(cmd *command) []process {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return descendants(cmd.older)
 }
 
 // reap collects the children that have exited, and reports whether any are left.
@@ -96,11 +140,7 @@ func (c *children) reap() bool {
 
 // end ends a command and all that it started.
 func (c *children) end(cmd *command) {
-	started := func() []process {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		return descendants(cmd.older)
-	}
+	started := func() []process { return c.startedBy(cmd) }
 	for _, p := range started() {
 		_ = syscall.Kill(p.pid, syscall.SIGTERM)
 	}

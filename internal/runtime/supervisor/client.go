@@ -28,6 +28,10 @@ type client struct {
 	stdin io.Closer
 	out   *sender
 
+	confinement *confinement
+	// disconnect undoes the launch's Connect.
+	disconnect func()
+
 	fdSocket *net.UnixConn
 	fdMu     sync.Mutex // held while a socket is being passed over fdSocket
 
@@ -36,16 +40,11 @@ type client struct {
 
 	mu     sync.Mutex
 	lastID int
-	calls  map[int]*call
-}
-
-type call struct {
-	output, stderr io.Writer
-	done           chan reply
+	calls  map[int]chan reply
 }
 
 // launch starts a supervisor, and waits until it is ready.
-func launch(ctx context.Context, l Launch, lock *os.File) (*client, error) {
+func launch(ctx context.Context, l Launch, lock *os.File, confined *confinement) (*client, error) {
 	self, selfPath, err := openSelf()
 	if err != nil {
 		return nil, err
@@ -58,10 +57,10 @@ func launch(ctx context.Context, l Launch, lock *os.File) (*client, error) {
 	}
 	defer theirs.Close()
 
-	args := append(slices.Clone(l.Wrapper), selfPath, hookFlag)
+	args := slices.Concat(confined.group.Wrapper, l.Wrapper, []string{selfPath, hookFlag})
 	cmd := exec.Command(args[0], args[1:]...) //nolint:noctx // it outlives the call that needed it
-	cmd.Dir, cmd.Env = "/", []string{}
-	cmd.ExtraFiles = []*os.File{lockFD - 3: lock, selfFD - 3: self, fdSocketFD - 3: theirs}
+	cmd.Dir, cmd.Env = "/", append([]string{}, confined.group.Env...)
+	cmd.ExtraFiles = append([]*os.File{lockFD - 3: lock, selfFD - 3: self, fdSocketFD - 3: theirs}, confined.group.Tasks...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of the worker's Ctrl-C
 	cmd.WaitDelay = time.Second
 	stdin, stdinErr := cmd.StdinPipe()
@@ -70,23 +69,34 @@ func launch(ctx context.Context, l Launch, lock *os.File) (*client, error) {
 		return nil, errors.Join(err, fdSocket.Close())
 	}
 
-	ready := &call{done: make(chan reply, 1)}
-	c := &client{cmd: cmd, stdin: stdin, fdSocket: fdSocket, out: newSender(stdin), exited: make(chan struct{}), calls: map[int]*call{0: ready}}
+	ready := make(chan reply, 1)
+	c := &client{
+		cmd: cmd, stdin: stdin, out: newSender(stdin), confinement: confined, disconnect: func() {}, fdSocket: fdSocket,
+		exited: make(chan struct{}), calls: map[int]chan reply{0: ready},
+	}
 	started := make(chan error)
 	go c.runProcess(stdout, started)
 	if err := <-started; err != nil {
 		return nil, err
 	}
-	send(c.out, settings{Dir: l.Dir, Env: l.Env, Root: l.Root})
+	send(c.out, settings{Dir: l.Dir, Env: l.Env, Root: l.Root, Limits: confined.rest(), Cgroups: len(confined.group.Tasks)})
 	select {
-	case <-ready.done:
-		return c, nil
+	case <-ready:
 	case <-c.exited:
 		return nil, c.err
 	case <-ctx.Done():
 		c.close()
 		return nil, ctx.Err()
 	}
+	if l.Connect != nil {
+		disconnect, err := l.Connect(ctx, Network{c})
+		if err != nil {
+			c.close()
+			return nil, err
+		}
+		c.disconnect = disconnect
+	}
+	return c, nil
 }
 
 // runProcess starts the process and delivers its replies until it exits.
@@ -126,48 +136,62 @@ func (c *client) runProcess(stdout io.Reader, started chan<- error) {
 func (c *client) deliver(r reply) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch call := c.calls[r.ID]; {
-	case call == nil:
-	case r.Done:
+	switch replies := c.calls[r.ID]; {
+	case r.Exceeded != "":
+		c.confinement.report(r.Exceeded)
+	case replies != nil:
+		replies <- r // it has room for a whole window, and the last
+	}
+	if r.Done {
 		delete(c.calls, r.ID)
-		call.done <- r
-	case r.Stderr:
-		_, _ = call.stderr.Write(r.Data)
-	case call.output != nil:
-		_, _ = call.output.Write(r.Data)
 	}
 }
 
 // call makes a request and returns its last reply. If ctx ends first, it
 // cancels the request and waits for that to take effect.
 func (c *client) call(ctx context.Context, req request, streams belay.Command) (reply, error) {
-	done := make(chan reply, 1)
+	replies := make(chan reply, window+1)
 	c.mu.Lock()
 	c.lastID++
 	req.ID = c.lastID
-	c.calls[req.ID] = &call{streams.Output, streams.Stderr, done}
+	c.calls[req.ID] = replies
 	c.mu.Unlock()
 
 	send(c.out, req)
 	if streams.Stdin != nil {
 		go c.feed(ctx, req.ID, streams.Stdin)
 	}
-	select {
-	case r := <-done:
-		return r, nil
-	case <-c.exited:
-		return reply{}, c.err
-	case <-ctx.Done():
+	var cancelled error
+	var overdue <-chan time.Time
+	for ended := ctx.Done(); ; {
+		select {
+		case r := <-replies:
+			if r.Done {
+				return r, cancelled
+			}
+			write(streams, r)
+			send(c.out, request{ID: req.ID, Op: opTaken})
+		case <-c.exited:
+			if len(replies) == 0 {
+				return reply{}, c.err
+			}
+		case <-ended:
+			ended, cancelled, overdue = nil, ctx.Err(), time.After(exitTimeout)
+			send(c.out, request{ID: req.ID, Op: opCancel})
+		case <-overdue:
+			c.close()
+		}
 	}
-	send(c.out, request{ID: req.ID, Op: opCancel})
-	select {
-	case r := <-done:
-		return r, ctx.Err()
-	case <-c.exited:
-	case <-time.After(exitTimeout):
-		c.close()
+}
+
+// write drops errors, since a command need not be listened to.
+func write(streams belay.Command, output reply) {
+	switch {
+	case output.Stderr:
+		_, _ = streams.Stderr.Write(output.Data)
+	case streams.Output != nil:
+		_, _ = streams.Output.Write(output.Data)
 	}
-	return reply{}, c.err
 }
 
 // feed sends a command its input, each piece once the last has been taken.

@@ -25,16 +25,19 @@ const hookFlag = "--belay-supervisor"
 
 // A supervisor inherits these files after the standard three.
 const (
-	lockFD     = 3 // the workspace's lock, held until everything has ended
-	selfFD     = 4 // its own executable, which may have no name any more
-	fdSocketFD = 5 // where it hands sockets to the worker
+	lockFD        = 3 // the workspace's lock, held until everything has ended
+	selfFD        = 4 // its own executable, which may have no name any more
+	fdSocketFD    = 5 // where it hands sockets to the worker
+	firstCgroupFD = 6 // any number of files by which to join a cgroup
 )
 
 // settings is the first message to a supervisor, which answers with an empty reply.
 type settings struct {
-	Dir  string
-	Env  []string
-	Root string
+	Dir     string
+	Env     []string
+	Root    string
+	Limits  limits
+	Cgroups int
 }
 
 type operation int
@@ -42,10 +45,11 @@ type operation int
 const (
 	opRun operation = iota + 1
 	opCancel
+	opTaken // a piece of output has been passed on
 	opInput // Data for the command that Target started, or the end of its input
 	opRead
 	opWrite
-	opListen
+	opSocket
 )
 
 type request struct {
@@ -57,11 +61,16 @@ type request struct {
 	Data  []byte
 	Limit int64
 
-	Target int
+	Target   int
+	Socket   [3]int
+	Resident bool
 	// These say how a command is connected.
 	Input, SplitOutput bool
 	Terminal           *belay.Terminal
 }
+
+// window is how many pieces of a command's output may be on their way, so that a slow reader holds up only that command.
+const window = 16
 
 // A request gets any number of replies with output, then one that is Done.
 type reply struct {
@@ -73,6 +82,8 @@ type reply struct {
 	Background bool
 	Errno      syscall.Errno
 	Problem    string
+	// Exceeded is set in a reply to no request, and says what a limit has ended.
+	Exceeded string
 }
 
 func failure(err error) reply {

@@ -19,7 +19,7 @@ import (
 // maxPipe is the most that a pipe can hold unread.
 const maxPipe = 1 << 20
 
-func (s *server) run(ctx context.Context, req request, input <-chan []byte) (reply, error) {
+func (s *server) run(ctx context.Context, req request, j job) (reply, error) {
 	program, err := exec.LookPath(req.Args[0])
 	if err != nil {
 		return reply{}, syscall.ENOENT
@@ -28,12 +28,16 @@ func (s *server) run(ctx context.Context, req request, input <-chan []byte) (rep
 	// still be able to put that right.
 	_ = os.MkdirAll(s.Dir, 0o777)
 
+	if req.Resident {
+		skipPIDs()
+	}
+
 	// Environ keeps only the last value of each variable.
 	attr := &syscall.ProcAttr{Dir: s.Dir, Env: (&exec.Cmd{Env: append(os.Environ(), req.Env...)}).Environ(), Sys: &syscall.SysProcAttr{Setsid: true}}
 	ends, err := connect(req, attr)
 	var cmd *command
 	if err == nil {
-		cmd, err = s.children.start(program, req.Args, attr)
+		cmd, err = s.children.start(program, req.Args, attr, req.Resident)
 	}
 	closeAll(ends.theirs...)
 	if err != nil {
@@ -41,11 +45,14 @@ func (s *server) run(ctx context.Context, req request, input <-chan []byte) (rep
 		return reply{}, err
 	}
 
-	go feed(ctx, ends.input, input)
+	go feed(ctx, ends.input, j.input)
 	var forwarding sync.WaitGroup
 	for i, output := range ends.outputs {
 		forwarding.Go(func() {
-			forward(output, func(data []byte) { send(s.out, reply{ID: req.ID, Data: data, Stderr: i == 1}) })
+			forward(output, func(data []byte) {
+				j.unread <- struct{}{}
+				send(s.out, reply{ID: req.ID, Data: data, Stderr: i == 1})
+			})
 		})
 	}
 	var code int
@@ -61,7 +68,11 @@ func (s *server) run(ctx context.Context, req request, input <-chan []byte) (rep
 	for _, output := range ends.outputs {
 		go discard(output)
 	}
-	return reply{Code: code, Background: s.children.reap()}, nil
+	background := s.children.inBackground()
+	if background {
+		s.monitor.lookNow() // so that it is this command's result that says what became of them
+	}
+	return reply{Code: code, Background: background}, nil
 }
 
 // feed writes a command's input until an empty piece, or the end of the command.

@@ -33,6 +33,7 @@ type server struct {
 	settings
 	out      *sender
 	children *children
+	monitor  *monitor
 	jobs     sync.Map // by request id
 }
 
@@ -47,10 +48,13 @@ func serve() error {
 	}
 
 	in := gob.NewDecoder(os.Stdin)
-	s := &server{out: newSender(os.Stdout), children: newChildren()}
+	s := &server{out: newSender(os.Stdout)}
 	if err := in.Decode(&s.settings); err != nil {
 		return err
 	}
+	s.children = newChildren(newForker(s.Cgroups, s.Limits.CPUs))
+	s.monitor = newMonitor(s.Limits, s.children, func(what string) { send(s.out, reply{Exceeded: what}) })
+	os.Clearenv() // of what a wrapper needed
 	for _, variable := range s.Env {
 		name, value, _ := strings.Cut(variable, "=")
 		if err := os.Setenv(name, value); err != nil {
@@ -77,23 +81,27 @@ type job struct {
 	done   <-chan struct{}
 	cancel context.CancelFunc
 	input  chan []byte
+	// unread has an element for each piece of output that the worker has yet to pass on.
+	unread chan struct{}
 }
 
 // accept does not block, so that the end of the pipe is seen at once.
 func (s *server) accept(req request) {
-	if req.Op == opCancel {
-		if j, ok := s.jobs.Load(req.ID); ok {
+	if req.Op == opCancel || req.Op == opTaken {
+		if j, ok := s.jobs.Load(req.ID); ok && req.Op == opCancel {
 			j.(job).cancel()
+		} else if ok {
+			<-j.(job).unread
 		}
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	j := job{ctx.Done(), cancel, make(chan []byte)}
+	j := job{ctx.Done(), cancel, make(chan []byte), make(chan struct{}, window)}
 	s.jobs.Store(req.ID, j)
 	go func() {
 		defer s.jobs.Delete(req.ID)
 		defer cancel()
-		s.answer(ctx, req, j.input)
+		s.answer(ctx, req, j)
 	}()
 }
 
@@ -109,20 +117,20 @@ func (s *server) feed(req request) error {
 	return syscall.EPIPE
 }
 
-func (s *server) answer(ctx context.Context, req request, input <-chan []byte) {
+func (s *server) answer(ctx context.Context, req request, j job) {
 	var last reply
 	var err error
 	switch req.Op {
 	case opRun:
-		last, err = s.run(ctx, req, input)
+		last, err = s.run(ctx, req, j)
 	case opInput:
 		err = s.feed(req)
 	case opRead:
 		last.Data, err = s.readFile(req.Path, req.Limit)
 	case opWrite:
 		err = s.writeFile(req.Path, req.Data)
-	case opListen:
-		err = listen()
+	case opSocket:
+		err = handOverSocket(req.Socket[0], req.Socket[1], req.Socket[2])
 	default:
 		err = fmt.Errorf("unknown operation %d", req.Op)
 	}

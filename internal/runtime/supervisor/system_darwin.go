@@ -32,7 +32,7 @@ func processes() []process {
 	mark := os.Getenv(markVariable)
 	var all []process
 	for _, entry := range table {
-		p := process{pid: int(entry.Proc.P_pid), parent: int(entry.Eproc.Ppid)}
+		p := process{pid: int(entry.Proc.P_pid), parent: int(entry.Eproc.Ppid), name: unix.ByteSliceToString(entry.Proc.P_comm[:])}
 		p.session, _ = unix.Getsid(p.pid)
 		if p.parent == 1 && mark != "" && marked(p.pid, mark) {
 			p.parent = os.Getpid()
@@ -47,3 +47,9 @@ func environment(pid int) []byte {
 	variables, _ := unix.SysctlRaw("kern.procargs2", pid)
 	return variables
 }
+
+// On macOS only the number of processes is limited.
+
+func proportional([]process) int64 { return 0 }
+func killFirst(int, int)           {}
+func keepToCPUs(int)               {}

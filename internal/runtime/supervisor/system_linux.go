@@ -3,9 +3,12 @@ package supervisor
 import (
 	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"strconv"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // openSelf opens the running executable, even if it has been deleted or
@@ -19,6 +22,7 @@ func openSelf() (*os.File, string, error) {
 // pipes and executable in /proc.
 func becomeSupervisor() error {
 	_ = os.WriteFile("/proc/self/comm", []byte("belay-superv"), 0) // only a label for ps
+	killFirst(os.Getpid(), supervisorOOMScore)
 	const setChildSubreaper = 36
 	for option, value := range map[uintptr]uintptr{setChildSubreaper: 1, syscall.PR_SET_DUMPABLE: 0} {
 		if _, _, errno := syscall.RawSyscall(syscall.SYS_PRCTL, option, value, 0); errno != 0 {
@@ -44,10 +48,13 @@ func processes() []process {
 		// The line is "pid (name) state parent group session ...", and the name
 		// can hold anything.
 		stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-		if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 3 {
+		head, rest := stat[:max(0, bytes.LastIndexByte(stat, ')'))], stat[bytes.LastIndexByte(stat, ')')+1:]
+		if fields := bytes.Fields(rest); len(fields) > 21 {
+			_, name, _ := bytes.Cut(head, []byte("("))
 			parent, _ := strconv.Atoi(string(fields[1]))
 			session, _ := strconv.Atoi(string(fields[3]))
-			all = append(all, process{pid, parent, session})
+			pages, _ := strconv.ParseInt(string(fields[21]), 10, 64)
+			all = append(all, process{pid, parent, session, string(name), pages * int64(os.Getpagesize())})
 		}
 	}
 	return all
@@ -57,4 +64,33 @@ func processes() []process {
 func environment(pid int) []byte {
 	variables, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ")
 	return variables
+}
+
+// proportional returns the memory of some processes, with what they share counted once.
+func proportional(ps []process) (total int64) {
+	for _, p := range ps {
+		summary, _ := os.ReadFile("/proc/" + strconv.Itoa(p.pid) + "/smaps_rollup")
+		_, rest, _ := bytes.Cut(summary, []byte("\nPss:"))
+		kib := p.resident >> 10 // stays for a process that cannot be looked into
+		_, _ = fmt.Sscan(string(rest), &kib)
+		total += kib << 10
+	}
+	return total
+}
+
+// killFirst moves a process up the kernel's list of those to kill when memory runs out.
+func killFirst(pid, score int) {
+	_ = os.WriteFile("/proc/"+strconv.Itoa(pid)+"/oom_score_adj", []byte(strconv.Itoa(score)), 0) // it may have exited
+}
+
+// keepToCPUs has this thread and its children use only n processors. Runs get different ones by chance.
+func keepToCPUs(n int) {
+	var usable, chosen unix.CPUSet
+	_ = unix.SchedGetaffinity(0, &usable)
+	for _, cpu := range rand.Perm(1024) {
+		if usable.IsSet(cpu) && chosen.Count() < n {
+			chosen.Set(cpu)
+		}
+	}
+	_ = unix.SchedSetaffinity(0, &chosen) // an empty set is refused, and leaves all
 }

@@ -22,6 +22,8 @@ type Launch struct {
 	Env []string
 	// Root, if set, confines file operations to a directory.
 	Root string
+	// Connect, if set, sets up the supervisor's network before its first command.
+	Connect func(context.Context, Network) (disconnect func(), _ error)
 }
 
 // unattended tells programs that nobody is there to page, edit or answer.
@@ -34,8 +36,10 @@ type Workspace struct {
 	mark string
 	// before and after are added before and after a launch's variables.
 	before, after []string
-	launch        func() (Launch, error)
-	lock          *os.File
+	// resources is nil for programs on the host, which have no limits.
+	resources *belay.Resources
+	launch    func() (Launch, error)
+	lock      *os.File
 
 	mu     sync.Mutex
 	client *client
@@ -55,7 +59,7 @@ func Open(ctx context.Context, spec belay.WorkspaceSpec, launch func() (Launch, 
 	if err != nil {
 		return nil, err
 	}
-	w := &Workspace{Files: spec.Files, mark: markOf(spec.Scratch), before: unattended, after: spec.Granted, launch: launch, lock: lock}
+	w := &Workspace{Files: spec.Files, mark: markOf(spec.Scratch), before: unattended, after: spec.Granted, resources: &spec.Resources, launch: launch, lock: lock}
 	killMarked(w.mark)
 	return w, nil
 }
@@ -65,7 +69,7 @@ func Open(ctx context.Context, spec belay.WorkspaceSpec, launch func() (Launch, 
 func OpenHost(ctx context.Context, dir string, env []string) (*Workspace, error) {
 	w, err := Open(ctx, belay.WorkspaceSpec{Scratch: dir}, func() (Launch, error) { return Launch{Dir: dir, Env: env}, nil })
 	if err == nil {
-		w.before = nil
+		w.before, w.resources = nil, nil
 	}
 	return w, err
 }
@@ -75,7 +79,7 @@ func (w *Workspace) Run(ctx context.Context, cmd belay.Command) (belay.Exit, err
 	if len(cmd.Args) == 0 {
 		return belay.Exit{}, errors.New("run a command: it has no arguments")
 	}
-	r, err := w.call(ctx, request{Op: opRun, Args: cmd.Args, Env: cmd.Env, Input: cmd.Stdin != nil, SplitOutput: cmd.Stderr != nil, Terminal: cmd.Terminal}, cmd)
+	r, err := w.call(ctx, request{Op: opRun, Args: cmd.Args, Env: cmd.Env, Input: cmd.Stdin != nil, SplitOutput: cmd.Stderr != nil, Terminal: cmd.Terminal, Resident: cmd.Resident}, cmd)
 	if err == nil {
 		err = r.err("run", cmd.Args[0])
 	}
@@ -141,7 +145,10 @@ func (w *Workspace) start(ctx context.Context) (*client, error) {
 		return nil, err
 	}
 	l.Env = slices.Concat(w.before, l.Env, w.after, []string{markVariable + "=" + w.mark})
-	w.client, err = launch(ctx, l, w.lock)
+	confined := confine(w.mark, w.resources)
+	if w.client, err = launch(ctx, l, w.lock, confined); err != nil {
+		confined.group.Remove()
+	}
 	return w.client, err
 }
 
@@ -150,7 +157,9 @@ func (w *Workspace) stop() {
 	defer w.mu.Unlock()
 	if w.client != nil {
 		w.client.close()
-		w.client = nil
+		w.client.disconnect()
 		killMarked(w.mark)
+		w.client.confinement.group.Remove()
+		w.client = nil
 	}
 }

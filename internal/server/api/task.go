@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config/profile"
 )
 
 // Settings are what a task may say beside its prompt. They follow the main flags of `belay run`.
@@ -33,13 +34,23 @@ type Settings struct {
 
 	Environment string   `json:"environment,omitempty"`
 	Network     bool     `json:"network,omitempty"`
+	Allow       []string `json:"allow,omitempty" doc:"Hosts that commands may reach"`
 	Image       string   `json:"image,omitempty"`
 	Setup       []string `json:"setup,omitempty"`
-	Secrets     []string `json:"secrets,omitempty" doc:"Names of the worker's variables"`
+	Secrets     []string `json:"secrets,omitempty" doc:"Names of the worker's variables, each as NAME or NAME@HOST"`
 	Queue       string   `json:"queue,omitempty"`
 
-	Limits   Limits            `json:"limits,omitzero"`
-	Metadata map[string]string `json:"metadata,omitempty"`
+	Resources belay.Resources    `json:"resources,omitzero"`
+	Services  map[string]Service `json:"services,omitempty"`
+	Limits    Limits             `json:"limits,omitzero"`
+	Metadata  map[string]string  `json:"metadata,omitempty"`
+}
+
+// A Service is a [belay.Service], with a time as people write it.
+type Service struct {
+	Run     string   `json:"run"`
+	Ready   string   `json:"ready,omitempty"`
+	Timeout duration `json:"timeout,omitempty" doc:"Like 90s"`
 }
 
 // Limits are [belay.Limits], with a time as people write it.
@@ -79,13 +90,21 @@ func (s *server) start(ctx context.Context, t Task) (_ belay.Run, err error) {
 			return belay.Run{}, err
 		}
 	}
-	return s.client.Start(ctx, belay.Task{
+	task := belay.Task{
 		ID: t.ID, Prompt: t.Prompt, Images: t.Images, Dir: t.Dir, Repo: t.Repo, Ref: t.Ref, Upload: t.Upload,
 		Attempts: t.Attempts, AttemptModels: t.AttemptModels, AttemptAgents: t.AttemptAgents, Queue: t.Queue, Limits: t.Limits.limits(),
 		Profile: belay.Profile{
 			Name: t.Profile, Model: t.Model, Fallback: t.Fallback, Effort: t.Effort, Agent: t.Agent, Instructions: t.Instructions, Permissions: t.Permissions,
 			OutputSchema: t.OutputSchema, Verify: t.Verify, Environment: t.Environment, Network: t.Network, Image: t.Image,
-			RequireChange: t.RequireChange, Setup: t.Setup, Secrets: t.Secrets, Metadata: t.Metadata,
+			RequireChange: t.RequireChange, Setup: t.Setup, Allow: t.Allow, Resources: t.Resources, Metadata: t.Metadata,
 		},
-	})
+	}
+	for _, written := range t.Secrets {
+		profile.AddSecret(&task.Profile, written)
+	}
+	services := map[string]belay.Service{}
+	for name, service := range t.Services {
+		services[name], task.Profile.Services = belay.Service{Run: service.Run, Ready: service.Ready, Timeout: time.Duration(service.Timeout)}, services
+	}
+	return s.client.Start(ctx, task)
 }

@@ -18,13 +18,13 @@ import (
 const maxRequest = 2 * starter.MaxPrompt
 
 // Handler serves over streamable HTTP. The query of its URL takes the place of
-// the flags of `belay mcp`: dir, profile, model and network.
+// the flags of `belay mcp`: dir, profile, model, allow and network.
 func Handler(client *starter.Client, version string) http.Handler {
 	schemas := mcp.NewSchemaCache()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
 		opts := Options{
-			Dirs: query["dir"], Profiles: query["profile"], Given: belay.Profile{Model: query.Get("model"), Network: query.Get("network") == "true"},
+			Dirs: query["dir"], Profiles: query["profile"], Given: belay.Profile{Model: query.Get("model"), Network: query.Get("network") == "true", Allow: query["allow"]},
 			Version: version, Serve: func(context.Context) error { return nil }, schemas: schemas,
 		}
 		if opts.Profiles == nil {

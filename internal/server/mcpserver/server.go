@@ -24,6 +24,7 @@ import (
 const (
 	viaKey, viaValue       = "belay.via", "mcp"
 	profileKey, networkKey = "belay.profile", "belay.network"
+	allowKey               = "belay.allow"
 )
 
 const auditProfile = "ui-audit"
@@ -91,7 +92,7 @@ func New(client *starter.Client, opts Options) (*mcp.Server, error) {
 	if slices.Contains(s.Profiles, auditProfile) {
 		mcp.AddTool(served, &mcp.Tool{Name: "delegate_ui_audit", Annotations: harmless, Description: "Have another agent audit a web page in a real browser. " +
 			"Its result has one Markdown finding for each problem, with a screenshot and a suggested fix. " +
-			"Unless the user has given tasks the network, it serves the page itself from its copy of the directory."}, s.audit)
+			"Unless the user has allowed tasks its host, it serves the page itself from its copy of the directory."}, s.audit)
 	}
 	return served, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/hosts"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/config/permit"
 	"github.com/belay/belay/internal/tools"
@@ -58,6 +59,9 @@ func (s *server) start(ctx context.Context, in delegateInput) (_ belay.Run, err 
 	task.Profile.Name, task.Profile.Verify, task.Profile.Metadata = s.Profiles[i], in.Verify, map[string]string{viaKey: viaValue, profileKey: s.Profiles[i]}
 	if s.Given.Network {
 		task.Profile.Metadata[networkKey] = "true"
+	}
+	if len(s.Given.Allow) > 0 {
+		task.Profile.Metadata[allowKey] = strings.Join(s.Given.Allow, " ")
 	}
 	if task.Dir, err = s.dir(in.Dir); err != nil {
 		return belay.Run{}, err
@@ -156,7 +160,8 @@ func (s *server) maySteer(run belay.Run) error {
 	switch {
 	case run.IsChild():
 		return fmt.Errorf("%s is a child; send to the task that it works for", run.ID)
-	case !slices.Contains(s.Profiles, run.Metadata[profileKey]), run.Metadata[networkKey] != "" && !s.Given.Network:
+	case !slices.Contains(s.Profiles, run.Metadata[profileKey]), run.Metadata[networkKey] != "" && !s.Given.Network,
+		hosts.Of(strings.Fields(run.Metadata[allowKey])...).Beyond(hosts.Of(s.Given.Allow...)) != nil:
 		return fmt.Errorf("the task %s was started with a profile or a network that you are not allowed", run.ID)
 	}
 	return nil

@@ -180,6 +180,16 @@ func note(data belay.EventData) (words, link string) {
 		return with("Waited", data.Reason), ""
 	case belay.InputReceived:
 		return with(map[bool]string{true: "Approved or answered", false: "Denied"}[data.Approved], data.Text), ""
+	case belay.HostReached:
+		return "Reached " + data.Host, ""
+	case belay.HostRefused:
+		return with("Refused "+data.Host, data.Reason), ""
+	case belay.AccessGranted:
+		return data.String(), ""
+	case belay.ServiceStarted:
+		return with("Started the service "+data.Name, data.Problem), ""
+	case belay.Edited:
+		return data.By + " " + data.What, ""
 	case belay.RunChanged:
 		return "Went on with " + data.Model + " and the profile " + data.Profile, ""
 	case belay.SignalIgnored:

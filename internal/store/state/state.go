@@ -5,14 +5,26 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"reflect"
 
 	"github.com/belay/belay/internal/base/digest"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/store/objects"
 )
 
-// version is written into every object. Adding a field does not raise it.
-const version = 1
+// A version is written into every object. It is raised only for a field that an older worker must
+// not ignore, as it would the hosts that a spec's secrets are bound to.
+const (
+	version     = 1
+	specVersion = 2
+)
+
+func versionOf[T record]() int {
+	if reflect.TypeFor[T]() == reflect.TypeFor[run.Spec]() {
+		return specVersion
+	}
+	return version
+}
 
 // record is the constraint of what this package stores.
 type record interface{ run.State | run.Spec | link }
@@ -24,7 +36,7 @@ type envelope[T record] struct {
 
 // Save adds a state or a spec to a batch.
 func Save[T record](ctx context.Context, b *objects.Batch, value T) (digest.Hash, error) {
-	data, err := json.Marshal(envelope[T]{version, value})
+	data, err := json.Marshal(envelope[T]{versionOf[T](), value})
 	if err != nil {
 		return digest.Hash{}, err
 	}
@@ -41,8 +53,8 @@ func Load[T record](ctx context.Context, s *objects.Store, hash digest.Hash) (T,
 	if err := json.Unmarshal(data, &e); err != nil {
 		return e.Value, fmt.Errorf("decode object %.12s: %w", hash, err)
 	}
-	if e.Version > version {
-		return e.Value, fmt.Errorf("object %.12s has format %d, and this belay reads up to %d; upgrade belay", hash, e.Version, version)
+	if e.Version > versionOf[T]() {
+		return e.Value, fmt.Errorf("object %.12s has format %d, and this belay reads up to %d; upgrade belay", hash, e.Version, versionOf[T]())
 	}
 	return e.Value, nil
 }

@@ -66,7 +66,7 @@ func open(ctx context.Context, options client.Options, log *zap.Logger) (client.
 }
 
 // OpenWarning is for a cluster whose Temporal has answered although [HasNoCredential].
-const OpenWarning = "WARNING: Temporal asks for no credential. Whoever can reach it, an agent with --network too, " +
+const OpenWarning = "WARNING: Temporal asks for no credential. Whoever can reach it, an unconfined agent too, " +
 	"can read every task and approve any request. Give it mutual TLS or an API key"
 
 // HasNoCredential reports whether this process shows a cluster's Temporal neither a certificate nor a key.

@@ -34,6 +34,7 @@ import (
 	"github.com/belay/belay/internal/runtime/modelcall"
 	"github.com/belay/belay/internal/runtime/session"
 	"github.com/belay/belay/internal/runtime/telemetry"
+	"github.com/belay/belay/internal/runtime/visits"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/testkit"
 	"github.com/belay/belay/starter"
@@ -120,7 +121,7 @@ func (o Options) New(tb testing.TB, files testkit.Tree, script scripted.Script) 
 
 	s := testkit.StoreIn(tb, dir.Store().Dir)
 	serveWorkflows(tb, dir, s, o.newRuntime(tb, dir, s), o.Patient)
-	w.Client, err = starter.Open(tb.Context(), starter.Options{Home: dir.String()})
+	w.Client, err = starter.Open(tb.Context(), starter.Options{Home: dir.String(), User: "tester"})
 	testkit.Check(tb, err)
 	tb.Cleanup(func() { testkit.Check(tb, w.Client.Close()) })
 	return w
@@ -139,6 +140,9 @@ func (o Options) newRuntime(tb testing.TB, dir home.Dir, s *store.Store) *runtim
 	}, nil, func(context.Context, run.Record) error { return nil })
 	testkit.Check(tb, err)
 	tb.Cleanup(r.Close)
+	stopVisits, err := visits.Serve(dir.WorkerSocket(step.Queue), r)
+	testkit.Check(tb, err)
+	tb.Cleanup(stopVisits)
 
 	settings, err := config.Load(dir.Config())
 	testkit.Check(tb, err)

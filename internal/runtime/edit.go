@@ -1,0 +1,47 @@
+package runtime
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/belay/belay/internal/base/text"
+	"github.com/belay/belay/internal/runtime/attempt"
+)
+
+// maxNamed is how many changed files the model is told of.
+const maxNamed = 30
+
+// takeEdits is the step that makes what people have done in the environment part of the run's state, and tells the model.
+func takeEdits(ctx context.Context, a *attempt.Attempt) error {
+	before := a.Out.State.Workspace
+	if err := a.Files.PrepareAt(ctx, a.Record.EditedFiles(before)); err != nil {
+		return err
+	}
+	a.Files.Touch()
+	undone, err := a.Files.Keep(ctx, a.Files.Frozen())
+	if err != nil {
+		return err
+	}
+	set, err := a.Files.ChangesSince(ctx, before)
+	changed := set.Ignored
+	for _, change := range set.Changes {
+		changed = append(changed, change.Path)
+	}
+
+	told := "The user has worked in your environment:"
+	for _, edit := range a.Record.Edits {
+		a.Out.Log(edit.Edited)
+		told += "\n- " + edit.What
+	}
+	switch {
+	case undone != "":
+		told += "\nTheir changes to the files were rolled back, because " + undone + "."
+	case len(changed) > 0:
+		told += fmt.Sprintf("\nThese files have changed: %s. Keep the user's changes, and read a file again before you edit it.", text.List(changed, maxNamed))
+	default:
+		told += "\nThey may have changed files during your last calls. Read a file again before you edit it."
+	}
+	a.Out.Tell(told)
+	a.Out.Checkpoints = a.Out.State.Workspace != before && len(a.Out.Pending()) == 0 && !a.Out.State.Agent.MidTurn && !a.Session.InSetup(a.Out.State)
+	return err
+}
