@@ -143,7 +143,7 @@ func TestAgentWithTheNetworkCannotDriveBelay(t *testing.T) {
 	w.belay("server", "stop")
 	w = w.with("BELAY_TOKEN=" + token)
 	command := fmt.Sprintf("env; cat %s/*; curl -s %s/v1/runs", w.home.Credential(), w.api().url)
-	said := w.belay("run", command, "--id", "r", "--environment", "sandbox", "--network", "--json")
+	said := w.belay("run", command, "--id", "r", "--environment", "sandbox", "--json", "--allow", strings.Replace(w.api().url, "http://127.0.0.1", "localhost", 1))
 	testkit.Contains(t, said, "Unauthorized", "No such file")
 	testkit.Equal(t, "it found the credential", strings.Contains(said, token) || strings.Contains(said, "PRIVATE KEY"), false)
 }

@@ -71,7 +71,9 @@ func TestSetup(t *testing.T) {
 	w := newWorld(t, testkit.Tree{}, obeys)
 	g := testkit.NewGate(t)
 	w.profile("gated", testkit.Mounts(g))
-	reach := "(: < /dev/tcp/" + strings.ReplaceAll(strings.TrimPrefix(w.url, "http://"), ":", "/") + ") 2>/dev/null && echo online >> log || echo offline >> log"
+	// Only a sandbox with the network has a route, by which the proxy takes the connection and refuses it. Neither has this machine's loopback.
+	reach := "(: < /dev/tcp/198.18.9.9/80) 2>/dev/null && echo online >> log || echo offline >> log; " +
+		"! (: < /dev/tcp/" + strings.ReplaceAll(strings.TrimPrefix(w.url, "http://"), ":", "/") + ") 2>/dev/null || echo loopback >> log"
 	w.belay("run", reach, "--id", "r", "--profile", "gated", "--environment", "sandbox", "--detach", "--setup", reach, "--setup", "echo second >> log; "+g.Wait())
 	await(w, "r", 1, progress("at the gate"))
 	w.crash()
