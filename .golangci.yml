@@ -119,7 +119,7 @@ linters:
           deny:
             - pkg: github.com/belay/belay/internal/temporal/engine
         only-the-worker-picks-providers:
-          files: ["!**/worker/**", "!**/internal/cli/throwaway/**", "!**/internal/cli/doctor/**", "!**/internal/providers/**", "!**/internal/testkit/**", "!$test"]
+          files: ["!**/worker/**", "!**/internal/cli/throwaway/**", "!**/internal/cli/doctor/**", "!**/internal/cli/machines/**", "!**/remote/*.go", "!**/cmd/belay-supervisor/**", "!**/internal/providers/**", "!**/internal/testkit/**", "!$test"]
           deny:
             - pkg: github.com/belay/belay/internal/providers
         front-ends-go-through-starter:

@@ -38,6 +38,13 @@ type Capabilities struct {
 	Hides bool `json:"hides,omitempty"`
 	// Resources means that commands are held to those of a spec.
 	Resources bool `json:"resources,omitempty"`
+	// Remote means that commands run on another machine. The environment is then a
+	// [RemoteEnvironment], and each of its workspaces a [RemoteWorkspace].
+	Remote bool `json:"remote,omitempty"`
+	// Creates means that each run gets a machine of its own, made from the name of its image.
+	Creates bool `json:"creates,omitempty"`
+	// Arch is the processor that images must be built for, as Go names it. The default is the worker's.
+	Arch string `json:"arch,omitempty"`
 }
 
 // A WorkspaceSpec describes the workspace that a run needs.
@@ -81,8 +88,15 @@ type WorkspaceSpec struct {
 	// Resources is as the profile has it, so a zero stands for the default.
 	Resources Resources
 	// Root, if set, is a directory on the worker with the files of the task's
-	// image. It is shared, and must not be changed. Env then holds the image's variables.
-	Root string
+	// image. Env then holds the image's variables, and User its USER, which may be empty.
+	Root, User string
+	// WritableRoot is set for setup commands. Root is then the workspace's own, and what they
+	// install there is kept. Otherwise it is shared, and must not be changed.
+	WritableRoot bool
+	// PrivateHome says that setup has secrets, so its home directory must be no part of the root.
+	PrivateHome bool
+	// Remote is set for an environment with that capability, in place of Root and Belay's own Mounts.
+	Remote RemoteSpec
 }
 
 // A Snapshotter saves and restores a tree of files.

@@ -79,6 +79,8 @@ var decoders = map[string]func([]byte) (EventData, error){
 	HostRefused{}.EventType():      decodeAs[HostRefused],
 	AccessGranted{}.EventType():    decodeAs[AccessGranted],
 	ServiceStarted{}.EventType():   decodeAs[ServiceStarted],
+	MachineAcquired{}.EventType():  decodeAs[MachineAcquired],
+	MachineReleased{}.EventType():  decodeAs[MachineReleased],
 	Edited{}.EventType():           decodeAs[Edited],
 }
 

@@ -47,8 +47,10 @@ type Run struct {
 	Model       string `json:"model"`
 	Agent       string `json:"agent,omitempty"`
 	Environment string `json:"environment"`
-	Profile     string `json:"profile"`
-	Queue       string `json:"queue"`
+	// Machine is where in a remote environment the run is, or was last.
+	Machine string `json:"machine,omitempty"`
+	Profile string `json:"profile"`
+	Queue   string `json:"queue"`
 	// Worker names the worker of a cluster that has the run, or had it last.
 	Worker   string            `json:"worker,omitempty"`
 	Metadata map[string]string `json:"metadata,omitempty"`

@@ -71,7 +71,7 @@ func (c *Client) admit(ctx context.Context, settings config.Config, queue string
 		}
 	}
 	c.noteModels(profile, models)
-	offer, err := c.store.Queues.Offer(ctx, queue)
+	offer, err := c.offer(ctx, settings, queue)
 	if rules, _ := permit.New(profile.Permissions); err == nil && len(rules.Unreadable("/", false)) > 0 && !offer.Environments[profile.Environment].Hides {
 		c.opts.Note("the environment " + profile.Environment + " cannot hide files, so the rules on reading bind only the tool read")
 	}

@@ -8,12 +8,12 @@ import (
 	"path/filepath"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/git"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/files/apply"
 	"github.com/belay/belay/internal/files/source"
 	"github.com/belay/belay/internal/run"
-	"github.com/belay/belay/internal/store/objects"
 )
 
 // ErrConflict means that the result names conflicts. Its changes say what was done all the same.
@@ -143,7 +143,7 @@ func (c *Client) withApplyRequest(ctx context.Context, point Point, dir string, 
 	}
 	defer remove()
 	err = do(ctx, at, apply.Request{Store: c.store, Temp: temp, Spec: at.spec, State: at.state, Run: at.run.ID, Turn: at.Turn}, &result)
-	if errors.Is(err, objects.ErrDamaged) {
+	if errors.Is(err, cas.ErrDamaged) {
 		err = wrapRun(at.run.ID, err)
 	}
 	return result, err

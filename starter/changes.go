@@ -34,6 +34,8 @@ type Changes struct {
 	// run's. The run keeps its environment, image and files, and any model,
 	// effort, agent, verify command and limits that the new one leaves unset.
 	Profile string `json:"profile,omitempty"`
+	// Environment moves the run, with its files as they are.
+	Environment string `json:"environment,omitempty"`
 	// Network gives commands every public address, and Allow adds to the hosts that they may reach.
 	Network bool     `json:"network,omitempty"`
 	Allow   []string `json:"allow,omitempty"`
@@ -59,13 +61,15 @@ func (ch Changes) validate() error {
 }
 
 func (ch Changes) changesSpec() bool {
-	return ch.Model+ch.Fallback+ch.Effort+ch.Profile != "" || ch.Network || len(ch.Allow) > 0 || ch.Resources != belay.Resources{} || ch.Limits != belay.Limits{}
+	return ch.Model+ch.Fallback+ch.Effort+ch.Profile+ch.Environment != "" || ch.Network || len(ch.Allow) > 0 || ch.Resources != belay.Resources{} || ch.Limits != belay.Limits{}
 }
 
-// amend returns a spec with the changes made, if the queue's worker can run
+// amend returns the spec of a run in a state with the changes made, if the queue's worker can run
 // that. The caller keeps gc from running.
-func (c *Client) amend(ctx context.Context, queue string, spec run.Spec, changes Changes) (run.Spec, error) {
+func (c *Client) amend(ctx context.Context, queue string, spec run.Spec, state run.State, changes Changes) (run.Spec, error) {
 	settings, err := config.Load(c.home.Config())
+	from := spec.Profile.Environment
+	spec.Profile.Environment = settings.EnvironmentNamed(cmp.Or(changes.Environment, from))
 	if err == nil && changes.Profile != "" {
 		spec, err = c.replaceProfile(ctx, settings, queue, spec, changes.Profile)
 	}
@@ -83,7 +87,11 @@ func (c *Client) amend(ctx context.Context, queue string, spec run.Spec, changes
 	p.Effort = cmp.Or(strings.ToLower(changes.Effort), p.Effort)
 	p.Fallback, p.Network, p.Limits = cmp.Or(changes.Fallback, p.Fallback), p.Network || changes.Network, changes.Limits.Or(p.Limits)
 	p.Allow, p.Resources = slices.Concat(p.Allow, hosts.Of(changes.Allow...).Beyond(hosts.Of(p.Allow...))), changes.Resources.Or(p.Resources)
-	return spec, cmp.Or(checkMountPoints(spec), checkSecretFiles(spec), c.admit(ctx, settings, queue, *p))
+	err = cmp.Or(checkMountPoints(spec), checkSecretFiles(spec), c.admit(ctx, settings, queue, *p))
+	if err == nil && p.Environment != from {
+		err = c.move(ctx, settings, queue, from, &spec, state)
+	}
+	return spec, err
 }
 
 func (c *Client) replaceProfile(ctx context.Context, settings config.Config, queue string, spec run.Spec, name string) (run.Spec, error) {
@@ -93,7 +101,7 @@ func (c *Client) replaceProfile(ctx context.Context, settings config.Config, que
 		return spec, err
 	}
 	if p.Environment != "" && p.Environment != old.Environment || p.Image != "" && !strings.HasPrefix(old.Image, p.Image) {
-		return spec, belay.Invalid("the profile %s has another environment or image than the run; start a new run with it", p.Name)
+		return spec, belay.Invalid("the profile %s has another environment or image than the run; pass --environment too, or start a new run with it", p.Name)
 	}
 	for _, name := range p.SecretFiles {
 		base, _ := digest.Parse(spec.Base)

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/belay/belay/internal/base/disk"
 	"github.com/belay/belay/internal/files/gc"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/store"
@@ -45,7 +46,7 @@ func (c *Client) DiskUsage(ctx context.Context) (DiskUsage, error) {
 			names[filepath.Join(c.home.Images(), spec.Library)] = "the skills of " + spec.Profile.Name
 		}
 	}
-	u := DiskUsage{Total: gc.Size(c.home.String()), Store: gc.Size(c.home.Store().Dir), Engine: gc.Size(c.home.Engine()), Caches: []CacheUsage{}}
+	u := DiskUsage{Total: disk.Size(c.home.String()), Store: disk.Size(c.home.Store().Dir), Engine: disk.Size(c.home.Engine()), Caches: []CacheUsage{}}
 	u.Other = u.Total - u.Store - u.Engine
 	for kind, parent := range map[string]string{"workspace": c.home.Workspaces(), "build cache": c.home.Sources(), "image": c.home.Images()} {
 		for _, cache := range gc.Caches(parent) {

@@ -126,7 +126,7 @@ func (c *Client) reopen(ctx context.Context, at loadedPoint, changes Changes, r 
 
 // applyChanges makes the changes to a point, and returns the state to go on from in a new batch.
 func (c *Client) applyChanges(ctx context.Context, at *loadedPoint, changes Changes) (batch *objects.Batch, first digest.Hash, err error) {
-	if at.spec, err = c.amend(ctx, at.run.Queue, at.spec, changes); err != nil {
+	if at.spec, err = c.amend(ctx, at.run.Queue, at.spec, at.state, changes); err != nil {
 		return nil, first, err
 	}
 	at.state.ResetLoopChecks()

@@ -18,7 +18,6 @@ import (
 	"github.com/belay/belay/internal/base/hostenv"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/config"
-	"github.com/belay/belay/internal/files/image"
 	"github.com/belay/belay/internal/files/source"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
@@ -96,7 +95,7 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 	if !c.home.InCluster() { // where this machine's toolchains mean nothing
 		spec.Env = hostenv.Capture()
 	}
-	if err := c.storeInputs(ctx, task, src, &spec); err != nil {
+	if err := c.storeInputs(ctx, settings, task, src, &spec); err != nil {
 		return belay.Run{}, err
 	}
 	batch := c.store.Objects.NewBatch()
@@ -113,7 +112,7 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 }
 
 // storeInputs stores a task's files and image, and describes them in the spec.
-func (c *Client) storeInputs(ctx context.Context, task belay.Task, src source.Source, spec *run.Spec) (err error) {
+func (c *Client) storeInputs(ctx context.Context, settings config.Config, task belay.Task, src source.Source, spec *run.Spec) (err error) {
 	spec.Path = src.Top
 	if task.Repo+task.Upload != "" {
 		temp, remove, err := c.home.MakeTemp()
@@ -149,12 +148,10 @@ func (c *Client) storeInputs(ctx context.Context, task belay.Task, src source.So
 	if err == nil {
 		err = c.storeSkillsAndDelegates(ctx, task.Queue, spec)
 	}
-	if err := cmp.Or(err, checkMountPoints(*spec)); err != nil || spec.Profile.Image == "" {
+	if err := cmp.Or(err, checkMountPoints(*spec)); err != nil {
 		return err
 	}
-	img, err := image.Import(ctx, c.store.Objects, c.home, spec.Profile.Image, c.opts.Progress)
-	spec.Profile.Image, spec.Root, spec.Env, spec.UsersEnv = img.Pinned, img.Root, img.Env, spec.Env
-	return err
+	return c.storeImage(ctx, settings, task.Queue, src.Top, spec)
 }
 
 // create records a run with the events that follow run.started, and starts it.

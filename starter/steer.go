@@ -188,12 +188,16 @@ func (c *Client) steerLive(ctx context.Context, rec run.Record, changes Changes,
 		}
 		defer release()
 		ctx = held
-		spec, err := state.Load[run.Spec](ctx, c.store.Objects, rec.Spec)
-		if err != nil {
+		spec, specErr := state.Load[run.Spec](ctx, c.store.Objects, rec.Spec)
+		head, err := state.Named(ctx, c.store.Objects, rec.Head.State)
+		if err := cmp.Or(specErr, err); err != nil {
 			return rec, wrapRun(rec.ID, err)
 		}
+		if changes.Environment != "" && head.SetUp < len(spec.Profile.Setup) {
+			return rec, run.WrongState("run %s cannot move until its setup is done", rec.ID)
+		}
 		before := spec.Profile
-		if spec, err = c.amend(ctx, rec.Queue, spec, changes); err != nil {
+		if spec, err = c.amend(ctx, rec.Queue, spec, head, changes); err != nil {
 			return rec, err
 		}
 		batch = c.store.Objects.NewBatch()

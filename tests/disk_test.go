@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/files/gc"
+	"github.com/belay/belay/internal/base/disk"
 	"github.com/belay/belay/internal/testkit"
 	"github.com/belay/belay/starter"
 )
@@ -19,7 +19,7 @@ func TestEndedRunsFreeTheirCopies(t *testing.T) {
 	for i := range 15 {
 		w.belay("run", fmt.Sprint("echo ", i, " > note"), "--id", fmt.Sprint("r", i))
 	}
-	testkit.Until(t, "the home is under 100 MB", func() bool { return gc.Size(w.home.String()) < 100e6 })
+	testkit.Until(t, "the home is under 100 MB", func() bool { return disk.Size(w.home.String()) < 100e6 })
 	t.Log(w.belay("du"))
 	usage := decode[starter.DiskUsage](t, w.belay("du", "--json"))
 	testkit.Equal(t, "the store has the files once", usage.Store/(20<<20), 1)
@@ -43,7 +43,7 @@ func TestCachesKeepToTheirBudget(t *testing.T) {
 		_, err := os.Stat(w.home.BuildCache(older))
 		return os.IsNotExist(err)
 	})
-	testkit.Equal(t, "MiB in the newer", gc.Size(w.home.BuildCache(newer))>>20, 2)
+	testkit.Equal(t, "MiB in the newer", disk.Size(w.home.BuildCache(newer))>>20, 2)
 }
 
 // withOldRuns has three that are worth keeping for no reason, for their work, and for a checkpoint.

@@ -150,12 +150,14 @@ func TestMCPServerInTheWorkspace(t *testing.T) {
 		note := scripted.Use(r.Tools[0])
 		return scripted.Turns(note, scripted.Use("n__die"), note, scripted.Say("Done."))(r)
 	})
-	w.profile("p", "environment: sandbox\ntools: [n__*]\nmcp_servers: {n: {command: sh, args: [server.sh], workspace: true}}")
-	w.belay("run", "work", "--id", "r", "--profile", "p")
-	got := outputs(w.events("r"))
-	testkit.Equal(t, "where it ran", []string{got[0], got[2]}, []string{w.dir, w.dir})
-	testkit.Contains(t, got[1], "exit status 3: out of memory", "unknown")
-	testkit.Equal(t, "notes", w.files("r")["notes"], strings.Repeat("note\n", 2))
+	w.profile("p", "tools: [n__*]\nmcp_servers: {n: {command: sh, args: [server.sh], workspace: true}}")
+	for _, environment := range []string{"sandbox", "remote"} {
+		w.belay("run", "work", "--id", environment, "--profile", "p", "--environment", environment)
+		got := outputs(w.events(environment))
+		testkit.Equal(t, "where it ran", []string{got[0], got[2]}, []string{w.dir, w.dir})
+		testkit.Contains(t, got[1], "exit status 3: out of memory", "unknown")
+		testkit.Equal(t, "notes", w.files(environment)["notes"], strings.Repeat("note\n", 2))
+	}
 	testkit.Equal(t, "the user's directory", testkit.Read(t, w.dir), testkit.Tree{"server.sh": noteServer})
 
 	w.profile("p", "mcp_servers: {n: {command: no-such-program}}")

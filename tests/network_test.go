@@ -79,8 +79,15 @@ func TestPersonGetsIntoARun(t *testing.T) {
 	t.Parallel()
 	testkit.NeedSandbox(t)
 	testkit.Need(t, "python3")
+	for _, environment := range []string{"sandbox", "remote"} {
+		t.Run(environment, func(t *testing.T) { getIntoARun(t, environment) })
+	}
+}
+
+func getIntoARun(t *testing.T, environment string) {
+	t.Helper()
 	w := newWorld(t, testkit.Tree{"page": "first\n"}, script.Echoing(scripted.Use("ask_user_question", "question", "Right?"), scripted.Bash("in/put/tool")))
-	w.profile("p", "environment: sandbox\nservices:\n  web: {run: python3 -m http.server 8000, ready: ': </dev/tcp/localhost/8000'}")
+	w.profile("p", "environment: "+environment+"\nservices:\n  web: {run: python3 -m http.server 8000, ready: ': </dev/tcp/localhost/8000'}")
 	w.exits(3, "run", "work", "--id", "r", "--profile", "p")
 	w.crash()
 

@@ -117,6 +117,13 @@ var scenarios = []scenario{
 		u.do(0, "rm", "f")
 		u.do(0, "gc")
 	}},
+	{"machines", func(u user) {
+		machines := testkit.NewMachines(u)
+		u.configure("environments: {box: {" + machines.Entry() + "}}\n")
+		u.run(0, "files", "--environment", "box")
+		testkit.Equal(u, "the machines that were made", machines.Made(), []string{"r"})
+		testkit.Equal(u, "the machines that are left", machines.Live(), nil)
+	}},
 }
 
 // scenarioFiles has one that is too large for the database.

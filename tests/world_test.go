@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -45,6 +46,11 @@ func TestMain(m *testing.M) {
 	defer os.RemoveAll(dir)
 	binary = filepath.Join(dir, "belay")
 	if output, err := exec.Command("go", "build", "-tags", "crashpoints", "-o", binary, "../cmd/belay").CombinedOutput(); err != nil { //nolint:noctx // there is no test yet
+		panic(fmt.Sprintf("%v\n%s", err, output))
+	}
+	supervisor := exec.Command("go", "build", "-ldflags=-s", "-o", binary+"-supervisor-linux-"+runtime.GOARCH, "../cmd/belay-supervisor") //nolint:noctx // as above
+	supervisor.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := supervisor.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v\n%s", err, output))
 	}
 	m.Run()
@@ -91,8 +97,12 @@ func newWorld(tb testing.TB, files testkit.Tree, script scripted.Script) *world 
 	return w
 }
 
+// configure replaces the config file. Unless it has environments, it gets one named remote, which is this machine by way of a command.
 func (w *world) configure(yaml string) {
 	w.Helper()
+	if !strings.Contains(yaml, "environments:") {
+		yaml += "environments: {remote: {command: env, dir: " + w.home.String() + "/remote}}\n"
+	}
 	testkit.Check(w, os.WriteFile(w.home.Config(), []byte(yaml+"environment: local\n"+w.providers()), 0o600))
 }
 

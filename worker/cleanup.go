@@ -8,13 +8,15 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/belay/belay/internal/base/clock"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/files/gc"
 	"github.com/belay/belay/internal/run/step"
 )
 
 const (
-	cleanEvery = 30 * time.Second
+	cleanEvery   = 30 * time.Second
+	releaseEvery = 5 * time.Second
 	// Measuring the caches reads every directory in them, so it takes at most a fiftieth of the time.
 	trimRatio = 50
 	// expireEvery is how often runs are removed that are older than `keep`.
@@ -87,4 +89,13 @@ func (c *cleaner) coverForOthers(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// releaseMachines has a loop of its own, since a machine may be slow to answer.
+func (d deps) releaseMachines(ctx context.Context) {
+	for clock.Sleep(ctx, releaseEvery) == nil {
+		if err := d.Runtime.ReleaseMachines(ctx, d.Config.Queue); err != nil && ctx.Err() == nil {
+			d.Log.Warn("could not release a machine yet", zap.Error(err))
+		}
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -84,10 +83,7 @@ func openStore(life fx.Lifecycle, dir home.Dir, c client.Client) (*store.Store, 
 }
 
 func newOpener(dir home.Dir, s *store.Store, opts Options) session.Opener {
-	environments := providers.Environments(dir)
-	maps.Copy(environments, opts.Environments)
-	maps.DeleteFunc(environments, func(_ string, env belay.Environment) bool { return env == nil })
-	return session.Opener{Home: dir, Objects: s.Objects, Environments: environments}
+	return session.NewOpener(dir, s, providers.Environments(dir, opts.Environments))
 }
 
 func newFeed(life fx.Lifecycle, s *store.Store, dir home.Dir, cfg step.WorkerConfig, opts Options, log *zap.Logger) (*observe.Feed, error) {
@@ -124,9 +120,9 @@ func newTelemetry(life fx.Lifecycle, s *store.Store, m metrics, log *zap.Logger)
 	return t, err
 }
 
-func newRuntime(opener session.Opener, cfg step.WorkerConfig, s *store.Store, feed *observe.Feed, t *telemetry.Telemetry, opts Options, log *zap.Logger) (*runtime.Runtime, error) {
+func newRuntime(opener session.Opener, cfg step.WorkerConfig, feed *observe.Feed, t *telemetry.Telemetry, opts Options, log *zap.Logger) (*runtime.Runtime, error) {
 	return runtime.New(attempt.Deps{
-		Opener: opener, Store: s, Worker: cfg.Worker, Models: modelcall.New(providers.Dial), Connect: mcp.Open, Browse: browser.Open, StartAgent: providers.StartAgent,
+		Opener: opener, Worker: cfg.Worker, Models: modelcall.New(providers.Dial), Connect: mcp.Open, Browse: browser.Open, StartAgent: providers.StartAgent,
 		Hooks: opts.Hooks, Telemetry: t, Log: log,
 	}, opts.Tools, feed.Follow)
 }

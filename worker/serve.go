@@ -19,6 +19,7 @@ import (
 
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/config/home"
+	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/runtime"
 	"github.com/belay/belay/internal/runtime/observe"
@@ -60,6 +61,7 @@ func serve(life fx.Lifecycle, d deps) {
 	life.Append(fx.StartStopHook(d.poll, d.drain))
 	life.Append(background(reconciler{d}.run))
 	life.Append(background((&cleaner{deps: d}).run))
+	life.Append(background(d.releaseMachines))
 }
 
 // newQueues returns a Temporal worker for the queue, and in a cluster one for the worker's own too.
@@ -125,14 +127,7 @@ func (d deps) publishOffer(ctx context.Context) error {
 	// A broken config file is reported by whatever needs it, and must not keep
 	// the worker from starting.
 	settings, _ := config.Load(d.Home.Config())
-	offer := store.Offer{Environments: map[string]store.EnvironmentOffer{}, Tools: d.Runtime.Tools(), Variables: settings.Fingerprints()}
-	for name, env := range d.Opener.Environments {
-		offered := store.EnvironmentOffer{Capabilities: env.Capabilities()}
-		if err := env.Check(ctx); err != nil {
-			offered.Problem = err.Error()
-		}
-		offer.Environments[name] = offered
-	}
+	offer := store.Offer{Environments: providers.Offer(ctx, d.Opener.Environments), Tools: d.Runtime.Tools(), Variables: settings.Fingerprints()}
 	return d.Store.Queues.SetOffer(ctx, d.Config.Queue, offer)
 }
 

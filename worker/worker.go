@@ -42,7 +42,7 @@ type Options struct {
 	Hooks []belay.Hook
 	// Observers get the events of every run on the queue.
 	Observers []belay.Observer
-	// Environments are added to "sandbox" and "local", or replace them.
+	// Environments are added to "sandbox", "local" and those of the config file, or replace them.
 	Environments map[string]belay.Environment
 }
 

@@ -111,6 +111,7 @@ func (r *run) close(ctx workflow.Context) (step.Progress, error) {
 func (r *run) progress() step.Progress {
 	next := r.last.Next
 	p := step.Progress{Status: belay.Running, Turn: next.Turn, Step: next.Label, Spend: r.last.Spend, Checkpoint: r.last.Checkpoint, State: r.last.State}
+	p.Environment, p.Machine = r.last.Environment, r.last.Machine
 	if next.Kind == "" {
 		p.Status, p.Reason = next.Ending.Status, next.Ending.Reason
 	}

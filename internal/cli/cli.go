@@ -120,7 +120,7 @@ func (a *app) root() *cobra.Command {
 		{"Go back:", []*cobra.Command{forkCommand(a), rewindCommand(a), checkpointCommand(a)}},
 		{"Take the result:", []*cobra.Command{diffCommand(a), applyCommand(a), exportCommand(a)}},
 		{"Look inside:", []*cobra.Command{execCommand(a), copyCommand(a), forwardCommand(a)}},
-		{"Look after Belay:", []*cobra.Command{doctorCommand(a), modelsCommand(a), profilesCommand(a), serverCommand(a), workerCommand(a), rmCommand(a), gcCommand(a), duCommand(a), checkCommand(a), versionCommand(a)}},
+		{"Look after Belay:", []*cobra.Command{doctorCommand(a), envCommand(a), modelsCommand(a), profilesCommand(a), serverCommand(a), workerCommand(a), rmCommand(a), gcCommand(a), duCommand(a), checkCommand(a), versionCommand(a)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

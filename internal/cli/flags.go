@@ -102,6 +102,7 @@ func profileFlags(flags *pflag.FlagSet, trust *bool, name *string, verb string) 
 func changeFlags(flags *pflag.FlagSet, trust *bool, changes *starter.Changes) {
 	modelFlag(flags, &changes.Model)
 	profileFlags(flags, trust, &changes.Profile, "go on with")
+	flags.StringVar(&changes.Environment, "environment", "", "go on in the environment with this `NAME`; belay env ls lists them")
 	networkFlags(flags, &changes.Network, &changes.Allow, "sandboxed commands")
 	resourceFlags(flags, &changes.Resources)
 	fallbackFlag(flags, &changes.Fallback)

@@ -47,7 +47,7 @@ terminal it also opens your browser.`,
 			for {
 				conn, err := listener.Accept()
 				if ctx.Err() != nil {
-					return nil //nolint:nilerr // Ctrl-C is how it ends
+					return nil // Ctrl-C is how it ends
 				} else if err != nil {
 					return err
 				}

@@ -47,6 +47,8 @@ type Config struct {
 	// Notify is used when the task has none.
 	Notify belay.Notify `json:"notify"`
 
+	// Environments adds other machines by name, or changes the presets docker and podman.
+	Environments map[string]Environment `json:"environments"`
 	// Providers adds model services by name, or changes presets.
 	Providers map[string]Provider `json:"providers"`
 	// Models adds to or corrects what is known of models, by PROVIDER/NAME.
@@ -100,6 +102,18 @@ func Load(path string) (Config, error) {
 func (c Config) validate() error {
 	if c.MaxRepeats < -1 || c.MaxRepeats == 1 {
 		return errors.New("max_repeats must be 2 or more, or -1")
+	}
+	named := map[string]bool{}
+	for name := range c.Environments {
+		if named[strings.ToLower(name)] {
+			return fmt.Errorf("the environment %q is there twice, in different cases", name)
+		}
+		named[strings.ToLower(name)] = true
+	}
+	for name, e := range c.Remotes() {
+		if err := e.validate(name); err != nil {
+			return fmt.Errorf("environment %q: %w", name, err)
+		}
 	}
 	for name, p := range c.Providers {
 		if err := p.validate(name); err != nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/run"
 )
 
 // FindEnvironment returns what a worker has under the name of an environment.
@@ -15,6 +16,19 @@ func FindEnvironment[T any](known map[string]T, name string) (T, error) {
 		return env, belay.Invalid("unknown environment %q; the known ones are %s", name, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
 	}
 	return env, nil
+}
+
+// Environments returns those that a worker has, by name. They are the config
+// file's as that is now. If that is broken, it returns the rest, and an error.
+type Environments func() (map[string]belay.Environment, error)
+
+// Find returns one of them.
+func (all Environments) Find(name string) (belay.Environment, error) {
+	known, err := all()
+	if known[name] == nil && err != nil {
+		return nil, run.WaitForFix(err.Error())
+	}
+	return FindEnvironment(known, name)
 }
 
 // CheckCapabilities returns an error if a profile needs more than its environment can do.

@@ -37,7 +37,7 @@ func (m Model) Known() []string { return catalog.Names(m.Provider.maker) }
 // Complete fills in a profile's defaults.
 func (c Config) Complete(profile belay.Profile) (_ belay.Profile, err error) {
 	profile.Notify = cmp.Or(profile.Notify, c.Notify)
-	profile.Environment = cmp.Or(profile.Environment, strings.ToLower(c.Environment), "sandbox")
+	profile.Environment = c.EnvironmentNamed(cmp.Or(profile.Environment, strings.ToLower(c.Environment), "sandbox"))
 	if !agent.NeedsModel(profile) {
 		profile.Model, profile.Fallback = "", ""
 		return profile, nil
@@ -148,8 +148,8 @@ func CheckAgent(dir home.Dir, p belay.Profile, models []Model) error {
 	if err != nil {
 		return err
 	}
-	// A cluster's workers, an image, a setup command or the project itself may bring the program.
-	elsewhere := dir.InCluster() || p.Image != "" || len(p.Setup) > 0 || strings.Contains(a.Command, "/")
+	// A cluster's workers, another machine, an image, a setup command or the project itself may bring the program.
+	elsewhere := dir.InCluster() || p.Environment != "sandbox" && p.Environment != "local" || p.Image != "" || len(p.Setup) > 0 || strings.Contains(a.Command, "/")
 	if _, err := exec.LookPath(a.Command); err != nil && !elsewhere {
 		return belay.Invalid("the agent %s is not installed: %s is not on your PATH. %s", p.Agent, a.Command, strings.TrimSuffix("Install it with: "+a.Install, "Install it with: "))
 	}

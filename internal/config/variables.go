@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/hostenv"
 	"github.com/belay/belay/internal/base/secret"
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/model"
@@ -195,4 +196,12 @@ func (p Provider) region() string {
 		return cmp.Or(p.Region, "global")
 	}
 	return p.Region
+}
+
+// WithoutKeys returns the variables that are no model service's key.
+func (c Config) WithoutKeys(env hostenv.Env) hostenv.Env {
+	for _, p := range c.providers() {
+		env = env.Without(p.KeyVariable)
+	}
+	return env
 }

@@ -5,6 +5,8 @@ package providers
 
 import (
 	"context"
+	"maps"
+	"os"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/agent"
@@ -17,12 +19,47 @@ import (
 	"github.com/belay/belay/internal/providers/local"
 	"github.com/belay/belay/internal/providers/ollama"
 	"github.com/belay/belay/internal/providers/openai"
+	"github.com/belay/belay/internal/providers/remote"
 	"github.com/belay/belay/internal/providers/sandbox"
+	"github.com/belay/belay/internal/store"
 )
 
-// Environments returns the built-in ones, by name.
-func Environments(dir home.Dir) map[string]belay.Environment {
-	return map[string]belay.Environment{"sandbox": sandbox.Environment{Hidden: dir.String()}, "local": local.Environment{}}
+// Environments returns the built-in ones and those of the config file. One in more joins or replaces them, or as nil removes one.
+func Environments(dir home.Dir, more map[string]belay.Environment) config.Environments {
+	return func() (map[string]belay.Environment, error) {
+		all := map[string]belay.Environment{"sandbox": sandbox.Environment{Hidden: dir.String()}, "local": local.Environment{}}
+		settings, err := config.Load(dir.Config())
+		if err == nil {
+			env := settings.WithoutKeys(os.Environ())
+			for name, entry := range settings.Remotes() {
+				all[name] = configured{remote.FromConfig(entry, env, dir.MachineLocks())}
+			}
+		}
+		maps.Copy(all, more)
+		maps.DeleteFunc(all, func(_ string, env belay.Environment) bool { return env == nil })
+		return all, err
+	}
+}
+
+// configured marks an environment of the config file's.
+type configured struct{ remote.Environment }
+
+// Offer describes a worker's environments to those who start runs. It does
+// not check one that is remote, which may take long, and may come right by itself.
+func Offer(ctx context.Context, environments config.Environments) map[string]store.EnvironmentOffer {
+	offers := map[string]store.EnvironmentOffer{}
+	all, _ := environments() // whatever needs a broken file reports it
+	for name, env := range all {
+		offer := store.EnvironmentOffer{Capabilities: env.Capabilities()}
+		_, offer.Configured = env.(configured)
+		if !offer.Remote {
+			if err := env.Check(ctx); err != nil {
+				offer.Problem = err.Error()
+			}
+		}
+		offers[name] = offer
+	}
+	return offers
 }
 
 // StartAgent is the [agent.Starter] of every protocol.

@@ -22,6 +22,8 @@ var (
 	})
 	send      = inAttempt("r", func(fence run.Fence) run.Command { return run.RecordSend{Fence: fence, Host: "a:1"} })
 	grant     = run.Effects{Next: goOn.Next, Settings: &run.Settings{Spec: digest.Hash{8}, Granted: &belay.AccessGranted{Hosts: []string{"a"}, By: "me"}}}
+	acquire   = with("r", func(run.Record) run.Command { return run.AcquireMachine{Machine: belay.Machine{ID: "m", Key: "k"}} })
+	release   = with("r", func(run.Record) run.Command { return run.ReleaseMachine{Machine: belay.Machine{ID: "m", Key: "k"}} })
 	withChild = takeStep("r", joining("r", "c"))
 )
 
@@ -45,6 +47,11 @@ func TestCommands(t *testing.T) {
 		"a new worker wakes a run that waits for a fix": {
 			given: all(begin("r"), abort("r", *run.WaitForFix("no key"))), when: with("r", func(rec run.Record) run.Command { return run.Wake{AsRead: rec} }), want: "running; turn 1 · model",
 		},
+
+		"a machine is logged":         {given: begin("r"), when: acquire, want: "running; turn 1 · model", logged: "r machine.acquired"},
+		"once for each key":           {given: all(begin("r"), acquire), when: acquire, want: "running; turn 1 · model"},
+		"and so is its release":       {given: all(begin("r"), acquire), when: release, want: "running; turn 1 · model", logged: "r machine.released"},
+		"but not after the run's end": {given: all(acquire, takeStep("r", ending(belay.Completed))), when: release, want: "completed; -"},
 
 		"a message waits for the step in flight": {given: begin("r"), when: order(hello), want: "running; turn 1 · model"},
 		"unless it interrupts":                   {given: begin("r"), when: order(interrupt), want: "running; turn 1 · model; a message interrupted it"},
@@ -259,4 +266,11 @@ func TestHostsAreListedOnce(t *testing.T) {
 	testkit.Equal(t, "hosts", newFixture(t, takeStep("r", used)).records["r"].Hosts, belay.Hosts{
 		Reached: []string{"a:1"}, Refused: []string{"b"}, Granted: []belay.AccessGranted{*grant.Settings.Granted},
 	})
+}
+
+func TestMovingForgetsTheMachineAndKeepsTheRoot(t *testing.T) {
+	rec := run.Record{Run: belay.Run{Environment: "box", Machine: "m"}}
+	rec.Adopt(run.Settings{Profile: belay.Profile{Environment: "sandbox"}})
+	testkit.Equal(t, "where it is", rec.Position().Environment+rec.Position().Machine, "sandbox")
+	testkit.Equal(t, "the root", run.Spec{Root: "image"}.RootIn(run.State{Root: "installed"}), "installed")
 }

@@ -36,6 +36,9 @@ type Record struct {
 	// Applies lists what `belay apply` has done and not undone, oldest first.
 	Applies []ApplyRecord `json:"applied,omitempty"`
 
+	// MachineKey is that of the machine which the run has now, if any.
+	MachineKey string `json:"machine_key,omitempty"`
+
 	// Epoch rises each time that the run goes on in a new workflow.
 	Epoch int `json:"epoch"`
 	// Head is the result of the last step that committed.
@@ -124,6 +127,9 @@ func (r *Record) Adopt(s Settings) {
 	if r.Verify != "" && r.Verify != p.Verify { // another command has yet to give its own verdict
 		r.Verdict = nil
 	}
+	if r.Environment != p.Environment {
+		r.Machine = ""
+	}
 	r.Spec, r.Profile, r.Model, r.Agent, r.Environment, r.Image = s.Spec, p.Name, p.Model, p.Agent, p.Environment, p.Image
 	r.Verify, r.Limits, r.Metadata, r.Confidential, r.Notifies = p.Verify, p.Limits, p.Metadata, p.Confidential, p.Notify != belay.Notify{}
 	r.Hosts.Network, r.Hosts.Allowed = p.Network, hosts.Allowed(p).Beyond(nil)
@@ -135,6 +141,7 @@ func (r *Record) Adopt(s Settings) {
 func (r Record) Position() step.Result {
 	from := r.Head
 	from.Number, from.Worker = max(from.Number, r.Step.Number-1), r.Worker
+	from.Environment, from.Machine = r.Environment, r.Machine
 	if r.Confidential {
 		return from.Redacted()
 	}

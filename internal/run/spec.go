@@ -50,6 +50,10 @@ type Spec struct {
 
 	// Root is the snapshot of the image's files, if there is an image.
 	Root string `json:"root,omitempty"`
+	// User is that image's USER.
+	User string `json:"user,omitempty"`
+	// MachineImage names what the run's machine is made from, in an environment that makes one. There is then no Root.
+	MachineImage string `json:"machine_image,omitempty"`
 	// Env holds the user's PATH and toolchain settings, or else the image's.
 	// In a cluster it is null, which stands for the worker's.
 	Env []string `json:"env"`
@@ -105,6 +109,9 @@ func (s Spec) Started(r belay.Run) belay.RunStarted {
 	p := s.Profile
 	return belay.RunStarted{Task: r.Task, Dir: r.Dir, Model: p.Model, Agent: p.Agent, Environment: p.Environment, Network: p.Network, Allow: hosts.Allowed(p).Beyond(nil)}
 }
+
+// RootIn returns the snapshot of the root that commands have in a state, or "".
+func (s Spec) RootIn(state State) string { return cmp.Or(state.Root, s.Root) }
 
 // Source names where the files came from. Runs of one source share build caches.
 func (s Spec) Source() string { return cmp.Or(s.Repo, s.Path) }

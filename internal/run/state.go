@@ -27,6 +27,8 @@ type State struct {
 	Lost bool `json:"lost,omitempty"`
 	// SetUp counts the setup commands that have run.
 	SetUp int `json:"set_up,omitempty"`
+	// Root is the snapshot of the image with what they have installed, or of only that for a container.
+	Root string `json:"root,omitempty"`
 	// Started counts the start hooks that have run. Start is the snapshot after
 	// both, or "" if that is the spec's Base.
 	Started int    `json:"started,omitempty"`

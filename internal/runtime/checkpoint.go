@@ -32,7 +32,7 @@ func (r *Runtime) Checkpoint(ctx context.Context, request step.CheckpointRequest
 		return err
 	}
 	r.sessions.IfFilesIdle(rec.ID, func(s *session.Session) {
-		if s.At == present.Workspace && rec.Worker == r.deps.Worker {
+		if s.At == present.Workspace && s.IsOpen() && rec.Worker == r.deps.Worker {
 			present.Workspace, err = s.Workspace.Snapshot(ctx)
 		}
 	})

@@ -3,6 +3,7 @@ package runtime
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/runtime/attempt"
@@ -17,7 +18,7 @@ func takeEdits(ctx context.Context, a *attempt.Attempt) error {
 	if err := a.Files.PrepareAt(ctx, a.Record.EditedFiles(before)); err != nil {
 		return err
 	}
-	a.Files.Touch()
+	a.Files.TouchOnly() // what a service sends meanwhile is no effect of the call that is due
 	undone, err := a.Files.Keep(ctx, a.Files.Frozen())
 	if err != nil {
 		return err
@@ -28,11 +29,12 @@ func takeEdits(ctx context.Context, a *attempt.Attempt) error {
 		changed = append(changed, change.Path)
 	}
 
-	told := "The user has worked in your environment:"
+	lines := []string{"The user has worked in your environment:"}
 	for _, edit := range a.Record.Edits {
 		a.Out.Log(edit.Edited)
-		told += "\n- " + edit.What
+		lines = append(lines, "- "+edit.What)
 	}
+	told := strings.Join(lines, "\n")
 	switch {
 	case undone != "":
 		told += "\nTheir changes to the files were rolled back, because " + undone + "."

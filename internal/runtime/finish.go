@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/disk"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/run"
@@ -17,11 +18,10 @@ import (
 	"github.com/belay/belay/internal/runtime/attempt"
 	"github.com/belay/belay/internal/runtime/calls"
 	"github.com/belay/belay/internal/runtime/outside"
-	"github.com/belay/belay/internal/store/objects"
 )
 
-// childGrace bounds how long a run that is ending waits for its children to.
-const childGrace = 30 * time.Second
+// A run that is ending waits this long for its children to end, and for its machine to be destroyed.
+const childGrace, releaseTimeout = 30 * time.Second, 30 * time.Second
 
 // finish ends the run's processes and closes its log. It leaves a state that a
 // model would accept, so that the run can be forked or go on.
@@ -40,13 +40,16 @@ func finish(ctx context.Context, a *attempt.Attempt, ending step.Ending) (result
 		out := a.Out
 		out.Effects = end
 		endProcesses(ctx, a)
+		if ending.Status == belay.Cancelled && a.Files.Frozen() == "" { // any other run goes on to take them
+			out.State.Workspace = a.Record.EditedFiles(out.State.Workspace)
+		}
 		calls.AbandonPending(a, "the run ended first")
 		outside.CloseCalls(a, belay.ToolResult{Output: "Not run: the run ended first.", Failed: true})
 		out.Checkpoints = out.State.Workspace != out.State.Before || out.State.Agent.MidTurn // as after a merge between turns
 		out.State.Agent.MidTurn, out.Finished.Output = false, calls.Output(a)
 		result, err = a.Commit(ctx)
 	}
-	if errors.Is(err, objects.ErrDamaged) {
+	if errors.Is(err, cas.ErrDamaged) {
 		return a.CommitEffects(ctx, end)
 	}
 	return result, err
@@ -67,7 +70,7 @@ func cancelChildren(ctx context.Context, a *attempt.Attempt, reason string) erro
 func endProcesses(ctx context.Context, a *attempt.Attempt) {
 	s := a.Session
 	// Opening the workspace ends what a worker before this one left running.
-	if _, err := os.Stat(string(s.Dir)); err == nil && s.Workspace == nil {
+	if _, err := os.Stat(string(s.Dir)); err == nil && s.Workspace == nil && !s.Capabilities.Remote {
 		if err := a.Files.Open(ctx); err != nil {
 			a.Deps.Log.Warn("could not open a workspace to end its processes", zap.String("run", a.Record.ID), zap.Error(err))
 		}
@@ -76,6 +79,13 @@ func endProcesses(ctx context.Context, a *attempt.Attempt) {
 		_, _ = s.OnHost(ctx) // likewise
 	}
 	s.EndProcesses()
+	if s.Capabilities.Remote || a.Record.MachineKey != "" {
+		releasing, cancel := context.WithTimeout(ctx, releaseTimeout)
+		defer cancel()
+		if err := a.Deps.ReleaseRun(releasing, a.Record.ID, "the run has ended"); err != nil {
+			a.Deps.Log.Warn("could not release a machine yet", zap.String("run", a.Record.ID), zap.Error(err))
+		}
+	}
 	if !s.Mask.Empty() { // a command may have left a secret in its /tmp or its home
 		_ = disk.RemoveAll(s.Dir.Scratch())
 	}
@@ -87,7 +97,7 @@ func (r *Runtime) closeWhileWaiting(a *attempt.Attempt, wait step.Next) {
 	s, id := a.Session, a.Record.ID
 	rec, err := r.deps.Store.Run(context.Background(), id)
 	inUse := wait.Join != nil || a.Out.State.Background || len(s.Servers) > 0 || s.Agent != nil || s.Services.Running()
-	if (err != nil || rec.Paused || !inUse) && !s.Visited(s.Visits()) {
+	if (err != nil || rec.Paused || !inUse) && !s.Visited() {
 		s.Close()
 		return
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/duplex"
+	"github.com/belay/belay/internal/config/profile"
 	"github.com/belay/belay/internal/model/scripted"
 	"github.com/belay/belay/internal/testkit"
 	"github.com/belay/belay/internal/testkit/inproc"
@@ -145,6 +146,21 @@ func TestRealProgramsGetPackagesAndNothingElse(t *testing.T) {
 	)
 }
 
+func TestPackagesOpensOnlyGosBucket(t *testing.T) {
+	testkit.Need(t, "curl")
+	if !internet.Enter(t) {
+		return
+	}
+	internet.Serve(t, http.HandlerFunc(greet))
+	const storage, refused = curl + "--path-as-is https://storage.googleapis.com/", "opens it only for Go's modules"
+	tryAll(t, inproc.New(t, testkit.Tree{}, script.Obeys), belay.Profile{Allow: []string{"packages"}},
+		try{storage + "proxy-golang-org-prod/m.zip", "storage.googleapis.com:443 could not be reached: tls"}, // it was let through, to a server with another name
+		try{storage + "mine/file", refused},
+		try{storage + "proxy-golang-org-prod/../mine/file", refused},
+		try{storage + "proxy-golang-org-prod/m.zip -T /etc/hosts", refused},
+	)
+}
+
 func TestSetupLeavesTheUsersNpmCacheInUse(t *testing.T) {
 	testkit.NeedHeavy(t, "npm")
 	if !internet.Enter(t) {
@@ -229,6 +245,11 @@ agents: {mine: {protocol: command, command: sh, args: [-c, 'echo $0 | rev', '{{s
 	const reversed = "eulav-NEKOT-redlohecalp-yaleb" // which no mask would hide
 	testkit.Contains(t, w.Run(belay.Completed, belay.Task{Profile: belay.Profile{Name: "agent"}}).Output, reversed)
 	testkit.Contains(t, w.Run(belay.Failed, belay.Task{Profile: belay.Profile{Name: "server"}}).Reason, reversed)
+
+	// A child that has its parent's server, and not the secret, gets neither the value nor a placeholder.
+	parent := belay.Profile{SecretHosts: map[string][]string{"TOKEN": {"api.example.com"}}, MCPServers: map[string]belay.MCPServer{"n": {Workspace: true, InheritEnv: []string{"TOKEN", "OTHER"}}}}
+	child, _ := profile.Narrow(belay.Profile{Model: "m", MCPServers: parent.MCPServers}, parent)
+	testkit.Equal(t, "what a child's server inherits", child.MCPServers["n"].InheritEnv, []string{"OTHER"})
 }
 
 func TestUsersProxyCarriesTheWeb(t *testing.T) {

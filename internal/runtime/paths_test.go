@@ -54,6 +54,16 @@ func TestPathThatNeedsApprovalNeedsItForEveryTool(t *testing.T) {
 	})
 }
 
+func TestApprovalOfAnotherCommandShowsNoFile(t *testing.T) {
+	t.Parallel()
+	w := inproc.New(t, testkit.Tree{"notes": "PRIVATE\n"}, script.Obeys)
+	p := belay.Profile{Permissions: belay.Permissions{Ask: []string{"read(notes)", "bash(grep *)"}}}
+	w.Run(belay.Waiting, belay.Task{ID: "r", Prompt: "sleep 600 & echo $! >pid ;; grep -rs PRIVATE . ;; kill $(cat pid) && echo spared", Profile: p})
+	w.Must(w.Client.Approve(t.Context(), "r", ""))
+	w.Wait(belay.Completed, "r")
+	testkit.Equal(t, "results", testkit.Outputs(w.Events("r"))[1:], []string{"[exit status 1]", "spared\n"})
+}
+
 func TestRuleThatCanNeverMatchEndsTheRunAtOnce(t *testing.T) {
 	t.Parallel()
 	w := inproc.New(t, testkit.Tree{}, script.Obeys)

@@ -170,13 +170,21 @@ func (r *Runtime) execute(ctx context.Context, a *attempt.Attempt, kind step.Kin
 	if do == nil && kind == run.Next(a.Input, a.Out).Kind {
 		do = steps[kind]
 	}
-	if do != nil {
-		if err := do(ctx, a); err != nil {
-			return step.Result{}, err
-		}
+	// No model is paid before the run has a machine, and a prompt may name paths there.
+	if do != nil && a.Session.Capabilities.Remote && !a.Session.IsOpen() && !slices.Contains(needNoMachine, kind) {
+		err = a.Files.Open(ctx)
+	}
+	if do != nil && err == nil {
+		err = do(ctx, a)
+	}
+	if err != nil {
+		return step.Result{}, err
 	}
 	return a.Commit(ctx)
 }
+
+// needNoMachine holds the kinds of step that may do without, or see to it themselves.
+var needNoMachine = []step.Kind{step.Resume, step.Race, step.Setup}
 
 // checkReady returns a failure if this worker lacks a secret of the run's, or room on its disk.
 func checkReady(ctx context.Context, a *attempt.Attempt) error {

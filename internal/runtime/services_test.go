@@ -48,11 +48,20 @@ func TestModelHearsOfAServiceThatFails(t *testing.T) {
 	})
 }
 
+func TestDaemonThatHasDiedIsStartedAgain(t *testing.T) {
+	t.Parallel()
+	w := inproc.New(t, testkit.Tree{".gitignore": "*"}, script.Obeys)
+	tryAll(t, w, belay.Profile{Environment: "local", Services: map[string]belay.Service{"db": {Run: "setsid sleep 600 & echo $! >pid", Ready: "sleep 0.05; kill -0 $(cat pid)"}}},
+		try{"kill $(cat pid); while kill -0 $(cat pid) 2>/dev/null; do sleep 0.01; done; echo killed", "killed"},
+		try{"kill -0 $(cat pid) && echo runs", "runs\n[the service db was no longer ready, and was started again]"},
+	)
+}
+
 func TestCheckSparesTheServerWhoseLogItFills(t *testing.T) {
 	t.Parallel()
 	testkit.EachEnvironment(t, func(t *testing.T, environment string) {
 		const (
-			server  = "mkfifo requests; (while read line <requests; do echo $line; echo $line >>new.log; done >>log 2>&1 & echo $! >pid)"
+			server  = "mkfifo requests; (while read line; do echo $line; echo $line >>new.log; done <>requests >>log 2>&1 & echo $! >pid)"
 			request = "n=$(cat log new.log | wc -l); echo request >requests; until [ $(cat log new.log | wc -l) -ge $((n + 2)) ]; do sleep 0.01; done"
 		)
 		w := inproc.New(t, testkit.Tree{"log": "old\n"}, scripted.Turns(

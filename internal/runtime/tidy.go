@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/crash"
 	"github.com/belay/belay/internal/files/gc"
 	"github.com/belay/belay/internal/run"
 )
@@ -52,6 +53,11 @@ func (r *Runtime) Tidy(ctx context.Context, queue string) (err error) {
 		r.sessions.IfNone(rec.ID, deleteFiles(rec.ID))
 	}
 	return errors.Join(err, gc.EmptyTemp(r.deps.Home, new(gc.Freed)))
+}
+
+// ReleaseMachines gives up those that a queue's runs no longer need.
+func (r *Runtime) ReleaseMachines(ctx context.Context, queue string) error {
+	return r.deps.Sweep(crash.In(ctx, "sweep"), queue, r.sessions.Runs())
 }
 
 func (r *Runtime) deleteFiles(id string) error {

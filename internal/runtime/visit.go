@@ -44,6 +44,9 @@ func (r *Runtime) Exec(ctx context.Context, id string, edit belay.Edited, cmd be
 		return result, err
 	}
 	defer v.leave()
+	if edit.What != "" {
+		defer v.BeginEdit()()
+	}
 	before := v.filesAt()
 	exit, err := v.live.Run(ctx, cmd)
 	switch {
@@ -120,7 +123,7 @@ func (v *visit) start(ctx context.Context, s *session.Session, alone bool) error
 		return belay.Invalid("%s", s.Lacks)
 	case len(s.Spec.Attempts) > 0 && at.Turn == 0:
 		return run.WrongState("the attempts of run %s each have an environment of their own; `belay show %[1]s` lists them", v.id)
-	case s.Live() == nil:
+	case s.Live() == nil || !s.IsOpen():
 		if err := s.OpenWorkspace(ctx, v.deps.Opener, s.AccessIn(at, false)); err != nil {
 			return err
 		}
@@ -177,7 +180,7 @@ func (v *visit) recordIdle(ctx context.Context, s *session.Session, what belay.E
 		return "", err
 	}
 	edit := run.Edit{Edited: what}
-	if edit.Snapshot, err = s.Workspace.Snapshot(ctx); err != nil || edit.Snapshot == before {
+	if edit.Snapshot, err = s.Workspace.Snapshot(ctx); err != nil || edit.Snapshot == before && s.At == before {
 		return "", err
 	}
 	if s.At != rec.EditedFiles(at.Workspace) {

@@ -2,6 +2,9 @@ package runtime_test
 
 import (
 	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
@@ -95,4 +98,39 @@ func TestPersonWhoReadsSlowlyHoldsUpNobody(t *testing.T) {
 	testkit.Check(t, err)
 	w.Must(w.Client.Approve(t.Context(), "r", ""))
 	w.Wait(belay.Completed, "r")
+}
+
+func TestCancelKeepsAnEditThatWasConfirmed(t *testing.T) {
+	t.Parallel()
+	asked, answer := make(chan struct{}), make(chan struct{})
+	defer close(answer)
+	w := inproc.New(t, testkit.Tree{}, func(scripted.Request) scripted.Reply {
+		close(asked)
+		<-answer
+		return scripted.Say("Too late.")
+	})
+	w.Start(belay.Task{ID: "r"})
+	<-asked
+	live(t, w, "echo person >log")
+	w.Must(w.Client.Cancel(t.Context(), "r"))
+	w.Wait(belay.Cancelled, "r")
+	testkit.Equal(t, "files", w.Files("r"), testkit.Tree{"log": "person\n"})
+}
+
+func TestServiceThatSendsDuringAnEditStopsNoCall(t *testing.T) {
+	t.Parallel()
+	testkit.NeedSandbox(t)
+	server := httptest.NewServer(http.HandlerFunc(greet))
+	defer server.Close()
+	_, port, _ := net.SplitHostPort(server.Listener.Addr().String())
+	w := inproc.New(t, testkit.Tree{}, script.Echoing(scripted.Bash("true"), scripted.Bash("cat log")))
+	w.Run(belay.Waiting, belay.Task{ID: "r", Profile: belay.Profile{
+		Environment: "sandbox", Allow: []string{"localhost:" + port}, Permissions: belay.Permissions{Ask: []string{"bash(cat *)"}},
+		Services: map[string]belay.Service{"poll": {Run: "while :; do echo >/dev/tcp/127.0.0.1/" + port + "; sleep 0.002; done"}},
+	}})
+	live(t, w, "echo person >log; mkdir many; cd many; seq 500 | xargs touch")
+	awaitEdits(t, w, 1)
+	w.Must(w.Client.Approve(t.Context(), "r", ""))
+	w.Wait(belay.Completed, "r")
+	testkit.Equal(t, "the call's result", testkit.Outputs(w.Events("r"))[1], "person\n")
 }

@@ -10,19 +10,20 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/digest"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/database"
-	"github.com/belay/belay/internal/store/objects"
 	"github.com/belay/belay/internal/testkit"
 )
 
@@ -36,6 +37,7 @@ func conform(t *testing.T, fresh func(*testing.T) store.Location) {
 		"a message in the last step keeps the run open":    messageDuringTheLastStepKeepsTheRunOpen,
 		"runs are found by prefix":                         findByPrefix,
 		"runs are listed, and keep what is said of them":   runsAreListed,
+		"no host is given more runs than it takes":         placementsKeepToCapacity,
 		"a family loses no update":                         familyLosesNoUpdate,
 		"objects are kept until they are swept":            objectsAreKeptUntilSwept,
 		"a sweep and a hold exclude each other":            sweepAndHoldExcludeEachOther,
@@ -200,7 +202,7 @@ func objectsAreKeptUntilSwept(t *testing.T, at store.Location) {
 	testkit.Check(t, errors.Join(err, s.Shrink(ctx, true)))
 	after, _ := s.Objects.Generation(ctx)
 	_, err = s.Objects.Get(ctx, hashes[3])
-	testkit.Equal(t, "it is freed, missing, and in a new generation", [3]bool{freed > 1<<20, errors.Is(err, objects.ErrDamaged), after != before}, [3]bool{true, true, true})
+	testkit.Equal(t, "it is freed, missing, and in a new generation", [3]bool{freed > 1<<20, errors.Is(err, cas.ErrDamaged), after != before}, [3]bool{true, true, true})
 }
 
 func sweepAndHoldExcludeEachOther(t *testing.T, at store.Location) {
@@ -265,4 +267,36 @@ func manyOpenAtOnce(t *testing.T, at store.Location) {
 	testkit.Check(t, err)
 	_, err = store.Open(t.Context(), at)
 	testkit.Fails(t, err, "format 999", "upgrade belay")
+}
+
+func placementsKeepToCapacity(t *testing.T, at store.Location) {
+	ctx, s := t.Context(), open(t, at)
+	hosts := []belay.Host{{Name: "a", Capacity: 1}, {Name: "b", Capacity: 2}}
+	var reserving sync.WaitGroup
+	for i := range 6 {
+		id := fmt.Sprint("r", i)
+		_, err := s.Create(ctx, run.Record{Run: belay.Run{ID: id}}, nil, nil)
+		testkit.Check(t, err)
+		for _, key := range []string{id + "-1", id + "-2"} {
+			reserving.Go(func() {
+				_, _ = s.Placements.Reserve(ctx, store.Placement{Machine: belay.Machine{Key: key}, Run: id}, hosts)
+			})
+		}
+	}
+	reserving.Wait()
+	all, err := s.Placements.All(ctx)
+	testkit.Check(t, err)
+	runs, taken := map[string]bool{}, ""
+	for _, p := range all {
+		runs[p.Run], taken = true, taken+p.Host
+	}
+	testkit.Equal(t, "the hosts, and the runs that have one", fmt.Sprint(taken, len(runs)), "bab3")
+
+	// One that is used again after it was found idle stays.
+	testkit.Check(t, s.Placements.MarkUsed(ctx, all[0].Key))
+	late, lateErr := s.Placements.Release(ctx, all[0].Key, "idle", all[0].Used)
+	idle, idleErr := s.Placements.Release(ctx, all[1].Key, "idle", all[1].Used)
+	usable, err := s.Placements.SetMachine(ctx, all[1].Machine)
+	testkit.Check(t, errors.Join(lateErr, idleErr, err))
+	testkit.Equal(t, "released, released and usable", [3]bool{late, idle, usable}, [3]bool{false, true, false})
 }

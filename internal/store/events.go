@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/digest"
 	"github.com/belay/belay/internal/store/database"
 	"github.com/belay/belay/internal/store/objects"
@@ -29,7 +30,7 @@ func (s *Store) Events(ctx context.Context, id string, after int64) ([]belay.Eve
 		events[i] = row.Event
 		if row.text.Valid && err == nil {
 			var text []byte
-			if text, err = s.Objects.Get(ctx, row.text.V); errors.Is(err, objects.ErrDamaged) {
+			if text, err = s.Objects.Get(ctx, row.text.V); errors.Is(err, cas.ErrDamaged) {
 				text, err = fmt.Appendf(nil, "[%v]", err), nil // the rest of the log is still worth reading
 			}
 			events[i].Data, _ = swapText(row.Data, string(text))

@@ -27,6 +27,8 @@ type EnvironmentOffer struct {
 	belay.Capabilities
 	// Problem says why the environment cannot work. It is empty if it can.
 	Problem string `json:"problem,omitempty"`
+	// Configured says that it comes from the config file, which may have changed since.
+	Configured bool `json:"configured,omitempty"`
 }
 
 // SetOffer records what a queue's workers can do.

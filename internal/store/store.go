@@ -28,8 +28,9 @@ type Location struct {
 // A Store holds runs.
 type Store struct {
 	// Objects holds the content that runs refer to.
-	Objects *objects.Store
-	Queues  Queues
+	Objects    *objects.Store
+	Queues     Queues
+	Placements Placements
 	// OnWake, if set before use, is told of each run whose workflow needs a nudge
 	// because of a change to another run of its family.
 	OnWake func(context.Context, run.Record)
@@ -64,7 +65,7 @@ func open(ctx context.Context, at Location) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return &Store{Objects: content, Queues: Queues{db}, db: db}, nil
+	return &Store{Objects: content, Queues: Queues{db}, Placements: Placements{db}, db: db}, nil
 }
 
 // Close releases the database.

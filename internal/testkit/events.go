@@ -36,7 +36,7 @@ func Fold(events []belay.Event) (story []string) {
 			kept = slices.DeleteFunc(kept, func(e belay.Event) bool { return e.Step == event.Step })
 		case belay.RunRewound:
 			kept = slices.DeleteFunc(kept, func(e belay.Event) bool { return e.Turn > event.Turn })
-		case belay.ToolProgress, belay.Usage, belay.RunStarted:
+		case belay.ToolProgress, belay.Usage, belay.RunStarted, belay.MachineAcquired, belay.MachineReleased:
 		default:
 			kept = append(kept, event)
 		}

@@ -60,12 +60,13 @@ func recordNeed(tb testing.TB) {
 	Check(tb, errors.Join(err, f.Close()))
 }
 
-// EachEnvironment runs a test in both environments, in parallel.
+// EachEnvironment runs a test in the sandbox, in local, and in the one that a test's config file names remote, in parallel.
 func EachEnvironment(t *testing.T, test func(t *testing.T, environment string)) {
 	t.Helper()
-	for _, environment := range []string{"sandbox", "local"} {
+	for _, environment := range []string{"sandbox", "local", "remote"} {
 		t.Run(environment, func(t *testing.T) {
-			if t.Parallel(); environment == "sandbox" {
+			t.Parallel()
+			if environment != "local" {
 				NeedSandbox(t)
 			}
 			test(t, environment)

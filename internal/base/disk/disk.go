@@ -105,3 +105,14 @@ func Within(path, dir string) bool {
 	rest, below := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
 	return path == dir || below && strings.HasPrefix(rest, "/")
 }
+
+// Size returns the total size of the files below a directory.
+func Size(dir string) (total int64) {
+	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && info.Mode().IsRegular() {
+			total += info.Size()
+		}
+		return nil
+	})
+	return total
+}

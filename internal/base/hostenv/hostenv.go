@@ -27,6 +27,11 @@ func hasCredentials(value string) bool {
 	return strings.Contains(value, ":") && credentials.MatchString(value)
 }
 
+var login = regexp.MustCompile(`://[^/\s,|]*@`)
+
+// withoutLogins keeps the addresses of mirrors. If one were left out, a private package would be asked of the public registry.
+func withoutLogins(value string) string { return login.ReplaceAllString(value, "://") }
+
 // UmaskVariable holds the user's umask in octal, for commands to get.
 const UmaskVariable = "BELAY_UMASK"
 
@@ -45,6 +50,9 @@ type Env []string
 func Capture() (env Env) {
 	for _, variable := range append(fromSettingsFiles(), os.Environ()...) {
 		name, value, _ := strings.Cut(variable, "=")
+		if mirrorVariable.MatchString(variable) {
+			value = withoutLogins(value)
+		}
 		if value == "" || hasCredentials(value) || !slices.Contains(allowed, name) && !mirrorVariable.MatchString(variable) {
 			continue
 		}
@@ -90,4 +98,14 @@ func (e Env) Get(name string) string {
 		}
 	}
 	return ""
+}
+
+// portable matches the variables that mean the same on every machine.
+var portable = regexp.MustCompile(`^(TZ|GOFLAGS|GOTOOLCHAIN|GOPRIVATE|GONOSUMDB|CGO_ENABLED|GIT_(AUTHOR|COMMITTER)_\w+|` + UmaskVariable + `)=`)
+
+// Portable returns the variables that name no path, locale or proxy of this machine's.
+func (e Env) Portable() Env {
+	return slices.DeleteFunc(slices.Clone(e), func(variable string) bool {
+		return !portable.MatchString(variable) && !mirrorVariable.MatchString(variable)
+	})
 }

@@ -78,8 +78,8 @@ func fromSettingsFiles() (env Env) {
 	for _, found := range npmSetting.FindAllStringSubmatch(read(cmp.Or(os.Getenv("NPM_CONFIG_USERCONFIG"), filepath.Join(home, ".npmrc"))), -1) {
 		if found[1] == "cafile" {
 			env = append(env, "NPM_CONFIG_CAFILE="+found[2])
-		} else if !hasCredentials(found[2]) {
-			registries = append(registries, found[1]+"="+found[2])
+		} else if address := withoutLogins(found[2]); !hasCredentials(address) {
+			registries = append(registries, found[1]+"="+address)
 		}
 	}
 	env = append(env, NPMVariable+"="+strings.Join(registries, "\n"))

@@ -9,7 +9,7 @@ import (
 
 func TestParse(t *testing.T) {
 	for written, want := range map[string]string{
-		" API.Example.com.:0443 ": "api.example.com:443", "*.example.com": "*.example.com", "Packages": "packages",
+		" API.Example.com.:0443 ": "api.example.com:443", "*.example.com": "*.example.com", "Packages": "packages", //nolint:gocritic // the spaces are meant
 		"127.0.0.1:80": "localhost:80", "[::1]:80": "localhost:80", "10.0.0.1": "10.0.0.1",
 	} {
 		h, err := hosts.Parse(written)

@@ -150,3 +150,6 @@ func Nearest(word string, choices []string) string {
 	}
 	return slices.MinFunc(choices, func(a, b string) int { return distance(a) - distance(b) })
 }
+
+// ShellWord returns s in quotes, as one word that a shell takes literally.
+func ShellWord(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }

@@ -158,6 +158,10 @@ func check(place *ast.Node, t reflect.Type, key string) error {
 	switch target := reflect.New(t).Interface().(type) {
 	case *json.RawMessage:
 		return must(node.Type() == ast.MappingType, "a mapping")
+	case *Command:
+		if list, ok := node.(*ast.SequenceNode); ok {
+			return joinWords(place, list, key)
+		}
 	case *time.Duration:
 		parsed, err := time.ParseDuration(written)
 		*place = ast.String(node.GetToken())

@@ -2,7 +2,6 @@
 package doctor
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -15,12 +14,10 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/agent"
-	"github.com/belay/belay/internal/base/hostenv"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/cli/throwaway"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/config/home"
-	"github.com/belay/belay/internal/files/snapshot"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/runtime/modelcall"
@@ -92,7 +89,9 @@ func Examine(ctx context.Context, dir home.Dir, opts Options, report func(Check)
 		check("server", func(ctx context.Context) Check { return checkServer(ctx, dir) })
 	}
 	profile, err := settings.Complete(opts.Profile)
-	check(profile.Environment, func(ctx context.Context) Check { return checkEnvironment(ctx, dir, profile.Environment, offer) })
+	for _, at := range places(settings, profile.Environment, opts.Profile.Environment == "") {
+		check(at.environment, func(ctx context.Context) Check { return at.check(ctx, dir, offer) })
+	}
 
 	var models []config.Model
 	if err == nil {
@@ -188,50 +187,6 @@ func checkWorkers(ctx context.Context, dir home.Dir) Check {
 		return finding(Inconclusive, "%s. %s", seen, dispatch.OpenWarning)
 	}
 	return finding(OK, "%s", seen)
-}
-
-// checkEnvironment runs a command, as a run would.
-func checkEnvironment(ctx context.Context, dir home.Dir, name string, offer store.Offer) Check {
-	const fix = "do as that says, or pass --environment local to run commands with no confinement"
-	env, err := config.FindEnvironment(providers.Environments(dir), name)
-	if err != nil {
-		return failed(err, fix)
-	}
-	err = env.Check(ctx)
-	if err == nil {
-		err = runTrue(ctx, dir, env)
-	}
-	switch problem := offer.Environments[name].Problem; {
-	case err != nil:
-		return failed(err, fix)
-	case problem != "":
-		return failed(errors.New("it works here, and did not for the server: "+problem), config.Restart(dir))
-	case !env.Capabilities().Isolated:
-		return finding(OK, "it ran a command, with no confinement")
-	}
-	return finding(OK, "it ran a command")
-}
-
-func runTrue(ctx context.Context, dir home.Dir, env belay.Environment) error {
-	temp, remove, err := dir.MakeTemp()
-	if err != nil {
-		return err
-	}
-	defer remove()
-	w, err := env.Open(ctx, belay.WorkspaceSpec{
-		Files: snapshot.Open(nil, temp+"/files", snapshot.Options{}), Scratch: temp + "/scratch", Cache: temp + "/cache",
-		Path: "/workspace", Env: hostenv.Capture(),
-	})
-	if err != nil {
-		return err
-	}
-	defer w.Close()
-	var output bytes.Buffer
-	exit, err := w.Run(ctx, belay.Command{Args: []string{"bash", "-c", "true"}, Output: &output})
-	if err == nil && exit.Code != 0 {
-		err = fmt.Errorf("bash ended with status %d: %s", exit.Code, output.Bytes())
-	}
-	return err
 }
 
 // checkAgent starts an agent as a run would, and asks it nothing.

@@ -110,6 +110,10 @@ func (l *Log) Show(event belay.Event) {
 		l.Printf(Yellow, "  refused %s: %s", data.Host, data.Reason)
 	case belay.AccessGranted:
 		l.Printf(Green, "%s", data)
+	case belay.MachineAcquired:
+		l.Printf(Dim, "running in %s, on %s", data.Environment, data.Machine)
+	case belay.MachineReleased:
+		l.Printf(Dim, "released %s: %s", data.Machine, data.Reason)
 	case belay.ServiceStarted:
 		if data.Problem == "" {
 			l.Printf(Dim, "  started the service %s", data.Name)

@@ -59,6 +59,7 @@ func (s *Screen) Run(run belay.Run, checkpoints string) {
 		{"model", run.Model},
 		{"profile", run.Profile},
 		{"environment", run.Environment},
+		{"machine", run.Machine},
 		{"image", run.Image},
 		{"allowed", allowed(run.Hosts)},
 		{"reached", text.List(run.Hosts.Reached, maxHosts)},
@@ -189,6 +190,17 @@ func cells(style Style, texts ...string) (row []span) {
 		row = append(row, span{style, cell})
 	}
 	return row
+}
+
+// Table shows rows under their headings, or nothing if there are none.
+func (s *Screen) Table(headings []string, rows [][]string) {
+	all := [][]span{cells(Bold, headings...)}
+	for _, row := range rows {
+		all = append(all, cells(Plain, row...))
+	}
+	if len(rows) > 0 {
+		s.table(all)
+	}
 }
 
 func (s *Screen) table(rows [][]span) {

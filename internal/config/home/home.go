@@ -152,6 +152,9 @@ func (d Dir) Source(source string) string { return filepath.Join(d.Sources(), Ke
 // Images is the directory of unpacked images and skills, each named by its snapshot.
 func (d Dir) Images() string { return d.cache("images") }
 
+// MachineLocks is the directory of the locks on machines that are being made or destroyed.
+func (d Dir) MachineLocks() string { return d.join("machines") }
+
 // Temp is the directory that holds each [Dir.MakeTemp].
 func (d Dir) Temp() string { return d.join("tmp") }
 
@@ -200,6 +203,9 @@ func (w Workspace) Index() string { return filepath.Join(string(w), "index") }
 
 // Agent is the directory of an outside agent's state.
 func (w Workspace) Agent() string { return filepath.Join(string(w), "agent") }
+
+// Root is the run's own copy of its image, while setup commands install into that.
+func (w Workspace) Root() string { return filepath.Join(string(w), "root") }
 
 // Host is where the run's programs start that run outside its environment.
 func (w Workspace) Host() string { return filepath.Join(string(w), "host") }

@@ -1,6 +1,7 @@
 package permit
 
 import (
+	"encoding/json"
 	"path"
 	"slices"
 	"strings"
@@ -102,6 +103,12 @@ func (p Policy) Unreadable(top string, approved bool) (patterns []string) {
 		}
 	}
 	return patterns
+}
+
+// AsksToRead reports whether a call needs approval for a file that it would read.
+func (p Policy) AsksToRead(tool string, arguments json.RawMessage, at Place) bool {
+	onReading := slices.DeleteFunc(slices.Clone(p), func(r rule) bool { return r.tool != "read" || !r.guardsPath() || r.Decision != Ask })
+	return onReading.Judge(tool, arguments, at).Decision == Ask
 }
 
 var literal = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`)

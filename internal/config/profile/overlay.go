@@ -161,6 +161,9 @@ func Narrow(p, parent belay.Profile) (_ belay.Profile, withheld []string) {
 	servers := map[string]belay.MCPServer{}
 	for _, name := range slices.Sorted(maps.Keys(p.MCPServers)) {
 		if server, shared := parent.MCPServers[name]; shared {
+			if server.Workspace { // where it would hold the value of a secret that the child has no binding for
+				server.InheritEnv = slices.DeleteFunc(slices.Clone(server.InheritEnv), func(name string) bool { return parent.SecretHosts[name] != nil })
+			}
 			servers[name] = server
 		} else if server := p.MCPServers[name]; !deny("the MCP server "+name, !server.Workspace || len(server.InheritEnv) > 0) {
 			servers[name] = server

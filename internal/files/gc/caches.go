@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/belay/belay/internal/base/disk"
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/store"
@@ -30,7 +31,7 @@ func Caches(parents ...string) (all []Cache) {
 		for _, entry := range entries {
 			if info, err := entry.Info(); err == nil && info.IsDir() {
 				path := filepath.Join(parent, entry.Name())
-				all = append(all, Cache{path, Size(path), info.ModTime()})
+				all = append(all, Cache{path, disk.Size(path), info.ModTime()})
 			}
 		}
 	}
@@ -73,7 +74,9 @@ func Trim(ctx context.Context, s *store.Store, dir home.Dir, budget int64) error
 	var needed []string
 	for _, rec := range open {
 		spec, specErr := state.Load[run.Spec](ctx, s.Objects, rec.Spec)
-		needed, err = append(append(needed, cachesOf(dir, spec)...), string(dir.Workspace(rec.ID))), errors.Join(err, specErr)
+		head, stateErr := state.Named(ctx, s.Objects, rec.Head.State)
+		needed = append(append(needed, cachesOf(dir, spec)...), string(dir.Workspace(rec.ID)), filepath.Join(dir.Images(), head.Root))
+		err = errors.Join(err, specErr, stateErr)
 	}
 	for _, c := range caches {
 		if err == nil && total > budget && !slices.Contains(needed, c.Path) {

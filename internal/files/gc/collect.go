@@ -68,7 +68,7 @@ func Estimate(ctx context.Context, s *store.Store, dir home.Dir, without []strin
 	dirs := slices.Concat(idle, unusedTemp(dir))
 	freed = Freed{len(slices.DeleteFunc(all, func(hash digest.Hash) bool { return live[hash] })), len(dirs), bytes}
 	for _, path := range dirs {
-		freed.Bytes += Size(path)
+		freed.Bytes += disk.Size(path)
 	}
 	return freed, errors.Join(traceErr, listErr, idleErr, err)
 }
@@ -151,7 +151,7 @@ func Discard(dir home.Dir, path string) error {
 func EmptyTemp(dir home.Dir, freed *Freed) (err error) {
 	for _, path := range unusedTemp(dir) {
 		freed.Directories++
-		freed.Bytes += Size(path)
+		freed.Bytes += disk.Size(path)
 		err = errors.Join(err, disk.RemoveAll(path), os.RemoveAll(path+".lock"))
 	}
 	return err
@@ -166,17 +166,6 @@ func unusedTemp(dir home.Dir) (paths []string) {
 		}
 	}
 	return paths
-}
-
-// Size returns the total size of the files below a directory.
-func Size(dir string) (total int64) {
-	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
-		if err == nil && info.Mode().IsRegular() {
-			total += info.Size()
-		}
-		return nil
-	})
-	return total
 }
 
 // ScrubEngine writes the embedded Temporal's database anew, without the bytes

@@ -10,12 +10,12 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/digest"
 	"github.com/belay/belay/internal/files/snapshot"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/database"
-	"github.com/belay/belay/internal/store/objects"
 	"github.com/belay/belay/internal/store/state"
 )
 
@@ -90,7 +90,7 @@ func (t *tracer) all(ctx context.Context) (map[string]run.Spec, error) {
 		err = t.uploads(ctx)
 	}
 	for _, d := range t.damage {
-		if err == nil && !errors.Is(d.Err, objects.ErrDamaged) {
+		if err == nil && !errors.Is(d.Err, cas.ErrDamaged) {
 			err = d.Err
 		}
 	}
@@ -166,7 +166,8 @@ func (t *tracer) state(ctx context.Context, hash digest.Hash) {
 		}
 		conversation, files, before := t.transcript(ctx, s.Transcript), t.snapshot(ctx, "", s.Workspace), t.snapshot(ctx, "", s.Before)
 		agent, commits := t.snapshot(ctx, "[agent]", s.Agent.Home), t.snapshot(ctx, "[commits]", s.History.Packs)
-		return t.snapshot(ctx, "", s.Start) && agent && commits && conversation && files && before
+		start, root := t.snapshot(ctx, "", s.Start), t.snapshot(ctx, "[image]", s.Root)
+		return start && root && agent && commits && conversation && files && before
 	})
 }
 
@@ -274,7 +275,7 @@ func check(ctx context.Context, s *store.Store, progress func(done, total int64)
 		return bad[hash]
 	}
 	for i, hash := range all {
-		if err := verify(hash); err != nil && !errors.Is(err, objects.ErrDamaged) {
+		if err := verify(hash); err != nil && !errors.Is(err, cas.ErrDamaged) {
 			return Report{}, nil, fmt.Errorf("check objects: %w", err)
 		}
 		progress(int64(i+1), int64(len(all)))

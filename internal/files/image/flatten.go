@@ -18,7 +18,7 @@ import (
 
 // The limits of an image, over all its layers.
 const (
-	maxBytes   = 50 << 30
+	maxBytes   = snapshot.MaxImageBytes
 	maxEntries = 2 * snapshot.MaxEntries
 )
 

@@ -3,6 +3,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"os"
@@ -32,20 +33,43 @@ type Image struct {
 	// Root is the snapshot of its files.
 	Root string
 	Env  []string
+	User string
 }
 
-// Import stores the image that ref names: a tarball if there is such a file, with
+// Options say how to get an image.
+type Options struct {
+	// Arch is the processor that it must be built for. The default is this machine's.
+	Arch     string
+	Progress func(done, total int64)
+	// Note is told of what may take long.
+	Note func(string)
+}
+
+// Import stores the image that ref names: a Dockerfile or a tarball if there is such a file, the latter with
 // or without ":TAG" after it, and otherwise one in a registry. The caller holds the store.
-func Import(ctx context.Context, s *objects.Store, dir home.Dir, ref string, progress func(done, total int64)) (Image, error) {
-	imported, err := importImage(ctx, s, dir, ref, progress)
+func Import(ctx context.Context, s *objects.Store, dir home.Dir, ref string, opts Options) (Image, error) {
+	opts.Arch = cmp.Or(opts.Arch, runtime.GOARCH)
+	imported, err := importImage(ctx, s, dir, ref, opts)
 	if err != nil && !database.IsFull(err) {
 		err = belay.Invalid("get the image %s: %w", ref, err)
 	}
 	return imported, err
 }
 
-func importImage(ctx context.Context, s *objects.Store, dir home.Dir, ref string, progress func(done, total int64)) (Image, error) {
-	img, err := open(ctx, ref)
+func importImage(ctx context.Context, s *objects.Store, dir home.Dir, ref string, opts Options) (Image, error) {
+	unpinned, _, _ := strings.Cut(ref, "@sha256:")
+	if isDockerfile(unpinned) {
+		temp, remove, err := dir.MakeTemp()
+		if err != nil {
+			return Image{}, err
+		}
+		defer remove()
+		ref = filepath.Join(temp, "image.tar")
+		if err := buildTarball(ctx, unpinned, ref, opts); err != nil {
+			return Image{}, err
+		}
+	}
+	img, err := open(ctx, ref, opts.Arch)
 	if err != nil {
 		return Image{}, err
 	}
@@ -53,15 +77,14 @@ func importImage(ctx context.Context, s *objects.Store, dir home.Dir, ref string
 	if err != nil {
 		return Image{}, err
 	}
-	if config.Architecture != "" && config.Architecture != runtime.GOARCH {
-		return Image{}, belay.Invalid("it is built for %s, and this machine is %s", config.Architecture, runtime.GOARCH)
+	if config.Architecture != "" && config.Architecture != opts.Arch {
+		return Image{}, belay.Invalid("it is built for %s, and this machine is %s", config.Architecture, opts.Arch)
 	}
 	digest, err := img.Digest()
 	if err != nil {
 		return Image{}, err
 	}
-	unpinned, _, _ := strings.Cut(ref, "@sha256:")
-	imported := Image{Pinned: unpinned + "@" + digest.String(), Env: slices.Concat([]string{defaultPath}, config.Config.Env)}
+	imported := Image{Pinned: unpinned + "@" + digest.String(), User: config.Config.User, Env: slices.Concat([]string{defaultPath}, config.Config.Env)}
 
 	// What was stored of a digest is still there unless there has been a sweep.
 	var known struct {
@@ -74,7 +97,7 @@ func importImage(ctx context.Context, s *objects.Store, dir home.Dir, ref string
 	}
 	memo := filepath.Join(dir.Images(), digest.Hex+".json")
 	if written, _ := os.ReadFile(memo); json.Unmarshal(written, &known) != nil || known.Generation != generation {
-		root, err := flatten(ctx, s, img, progress)
+		root, err := flatten(ctx, s, img, opts.Progress)
 		if err != nil {
 			return Image{}, err
 		}
@@ -86,8 +109,14 @@ func importImage(ctx context.Context, s *objects.Store, dir home.Dir, ref string
 	return imported, nil
 }
 
-func open(ctx context.Context, ref string) (v1.Image, error) {
-	if file, tag := splitTag(ref); isFile(file) || strings.HasSuffix(file, ".tar") || filepath.IsAbs(file) || strings.HasPrefix(file, ".") {
+// isPath reports whether ref names a file, and not an image in a registry.
+func isPath(ref string) bool {
+	file, _ := splitTag(ref)
+	return isFile(file) || strings.HasSuffix(file, ".tar") || filepath.IsAbs(file) || strings.HasPrefix(file, ".")
+}
+
+func open(ctx context.Context, ref, arch string) (v1.Image, error) {
+	if file, tag := splitTag(ref); isPath(ref) {
 		if img, isLayout, err := openLayout(file, tag); isLayout {
 			return img, err
 		}
@@ -98,5 +127,5 @@ func open(ctx context.Context, ref string) (v1.Image, error) {
 		return nil, err
 	}
 	return remote.Image(parsed, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain),
-		remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}))
+		remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch}))
 }

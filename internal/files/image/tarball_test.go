@@ -2,6 +2,7 @@ package image
 
 import (
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -35,14 +36,14 @@ func TestTarballWithTwoImages(t *testing.T) {
 
 	for _, file := range []string{"saved.tar", "oci.tar"} {
 		for _, tag := range []string{"", ":app:3"} {
-			_, err := open(t.Context(), filepath.Join(dir, file)+tag)
+			_, err := open(t.Context(), filepath.Join(dir, file)+tag, runtime.GOARCH)
 			if err == nil {
 				t.Fatalf("%s%s gave an image", file, tag)
 			}
 			testkit.Contains(t, err.Error(), "app:1", "tools:2", "FILE:")
 		}
 		for tag, want := range map[string]string{"app:1": "app:1", "tools:2": "tools:2", "2": "tools:2", "docker.io/library/app:1": "app:1"} {
-			img, err := open(t.Context(), filepath.Join(dir, file)+":"+tag)
+			img, err := open(t.Context(), filepath.Join(dir, file)+":"+tag, runtime.GOARCH)
 			testkit.Check(t, err)
 			id, err := img.ConfigName()
 			testkit.Check(t, err)

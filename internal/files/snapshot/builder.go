@@ -8,15 +8,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/digest"
-	"github.com/belay/belay/internal/store/objects"
 )
 
 // A Builder makes a snapshot with no directory behind it. Paths are clean and
 // slash-separated, and no link in one is followed. The caller holds the store.
 type Builder struct {
-	store *objects.Store
-	batch *objects.Batch
+	store cas.Store
+	batch cas.Writer
 	root  *builderNode
 }
 
@@ -26,8 +26,8 @@ type builderNode struct {
 }
 
 // NewBuilder returns a builder that starts from tree, or from nothing if that is zero.
-func NewBuilder(s *objects.Store, tree digest.Hash) *Builder {
-	return &Builder{s, s.NewBatch(), &builderNode{Entry: Entry{Kind: Directory, Hash: tree}}}
+func NewBuilder(s cas.Store, tree digest.Hash) *Builder {
+	return &Builder{s, s.NewWriter(), &builderNode{Entry: Entry{Kind: Directory, Hash: tree}}}
 }
 
 // Content stores a file's content, and returns e as that file.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/restic/chunker"
 
+	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/digest"
-	"github.com/belay/belay/internal/store/objects"
 )
 
 // A file of up to maxWhole bytes is one object. A longer one is cut into chunks
@@ -28,7 +28,7 @@ const (
 var buffers = sync.Pool{New: func() any { return new([maxChunk]byte) }}
 
 // putContent stores what r yields, and reports each stored piece's length to progress.
-func putContent(ctx context.Context, b *objects.Batch, r io.Reader, progress func(int64)) (_ digest.Hash, size int64, _ error) {
+func putContent(ctx context.Context, b cas.Writer, r io.Reader, progress func(int64)) (_ digest.Hash, size int64, _ error) {
 	buf := buffers.Get().(*[maxChunk]byte)
 	defer buffers.Put(buf)
 
@@ -63,7 +63,7 @@ func putContent(ctx context.Context, b *objects.Batch, r io.Reader, progress fun
 }
 
 // Pieces returns the objects that hold a file's content, in order.
-func Pieces(ctx context.Context, s *objects.Store, file Entry) ([]digest.Hash, error) {
+func Pieces(ctx context.Context, s cas.Reader, file Entry) ([]digest.Hash, error) {
 	if file.Size <= maxWhole {
 		return []digest.Hash{file.Hash}, nil
 	}
@@ -74,14 +74,14 @@ func Pieces(ctx context.Context, s *objects.Store, file Entry) ([]digest.Hash, e
 	d := decoder{rest: list}
 	chunks := d.hashes()
 	if d.failed {
-		return nil, fmt.Errorf("%w: object %.12s is not a list of chunks", objects.ErrDamaged, file.Hash)
+		return nil, fmt.Errorf("%w: object %.12s is not a list of chunks", cas.ErrDamaged, file.Hash)
 	}
 	return chunks, nil
 }
 
 // Copy writes a file's content or a link's target to w, in bounded memory.
 // Each piece is verified before it is written.
-func Copy(ctx context.Context, s *objects.Store, w io.Writer, entry Entry) error {
+func Copy(ctx context.Context, s cas.Reader, w io.Writer, entry Entry) error {
 	if entry.Kind != File {
 		_, err := io.WriteString(w, entry.Target)
 		return err
@@ -90,10 +90,15 @@ func Copy(ctx context.Context, s *objects.Store, w io.Writer, entry Entry) error
 	if err != nil {
 		return err
 	}
+	left := entry.Size
 	for _, hash := range hashes {
 		data, err := s.Get(ctx, hash)
 		if err != nil {
 			return err
+		}
+		left -= int64(len(data))
+		if left < 0 {
+			return fmt.Errorf("%w: the file %.12s is longer than its directory says", cas.ErrDamaged, entry.Hash)
 		}
 		if _, err := w.Write(data); err != nil {
 			return err
@@ -103,14 +108,14 @@ func Copy(ctx context.Context, s *objects.Store, w io.Writer, entry Entry) error
 }
 
 // NewReader is [Copy] as a reader.
-func NewReader(ctx context.Context, s *objects.Store, entry Entry) io.ReadCloser {
+func NewReader(ctx context.Context, s cas.Reader, entry Entry) io.ReadCloser {
 	r, w := io.Pipe()
 	go func() { w.CloseWithError(Copy(ctx, s, w, entry)) }()
 	return r
 }
 
 // Read is [Copy] into memory.
-func Read(ctx context.Context, s *objects.Store, entry Entry) ([]byte, error) {
+func Read(ctx context.Context, s cas.Reader, entry Entry) ([]byte, error) {
 	var content bytes.Buffer
 	err := Copy(ctx, s, &content, entry)
 	return content.Bytes(), err

@@ -10,10 +10,10 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/digest"
 	"github.com/belay/belay/internal/base/ignore"
 	"github.com/belay/belay/internal/base/lockfile"
-	"github.com/belay/belay/internal/store/objects"
 )
 
 // Options say how a directory is snapshotted and restored.
@@ -29,6 +29,8 @@ type Options struct {
 	// Owned lets a snapshot lift a file's permissions for a moment to read it.
 	// Otherwise the directory is only read, and what is unreadable is skipped.
 	Owned bool
+	// Owner, if set, is given the files that a restore makes.
+	Owner *syscall.Credential
 	// Withhold, if set, says which regular files a snapshot leaves out. Filter,
 	// if set, returns what to store of one. With a stat cache, each must always
 	// decide alike for one Version. They are called from many goroutines.
@@ -50,7 +52,7 @@ type Options struct {
 // operations run one at a time.
 type Dir struct {
 	path  string
-	store *objects.Store
+	store cas.Store
 	opts  Options
 	rules ignore.Rules
 
@@ -59,7 +61,7 @@ type Dir struct {
 }
 
 // Open returns the directory at an absolute path. It touches nothing yet.
-func Open(s *objects.Store, path string, opts Options) *Dir {
+func Open(s cas.Store, path string, opts Options) *Dir {
 	if opts.MaxBytes == 0 {
 		opts.MaxBytes = DefaultMaxBytes
 	}
@@ -77,6 +79,12 @@ func Open(s *objects.Store, path string, opts Options) *Dir {
 
 // Dir returns the directory's path.
 func (d *Dir) Dir() string { return d.path }
+
+// Store returns where its snapshots are kept.
+func (d *Dir) Store() cas.Store { return d.store }
+
+// Options returns those that it was opened with, and their defaults.
+func (d *Dir) Options() Options { return d.opts }
 
 // Snapshot durably stores the directory and returns its hash. The caller must
 // hold the store until a run refers to that hash. Other processes may be at
@@ -132,7 +140,7 @@ func (d *Dir) indexed(ctx context.Context, operation func(*walk) error) (digest.
 
 // Unpack returns a directory in parent that holds a snapshot's files, for
 // readers to share. It restores them the first time.
-func Unpack(ctx context.Context, s *objects.Store, snapshot, parent string) (string, error) {
+func Unpack(ctx context.Context, s cas.Store, snapshot, parent string) (string, error) {
 	dir := filepath.Join(parent, snapshot)
 	files := filepath.Join(dir, "files")
 	if err := os.MkdirAll(dir, 0o700); err != nil {

@@ -13,8 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/digest"
-	"github.com/belay/belay/internal/store/objects"
 )
 
 // A Kind is the type of an entry. The values are part of the stored format.
@@ -59,7 +59,7 @@ func Find(entries []Entry, name string) Entry {
 
 // Lookup returns the entry at a slash-separated path below tree, or the zero
 // Entry. It does not follow links.
-func Lookup(ctx context.Context, s *objects.Store, tree digest.Hash, path string) (Entry, error) {
+func Lookup(ctx context.Context, s cas.Reader, tree digest.Hash, path string) (Entry, error) {
 	entry := Entry{Kind: Directory, Hash: tree}
 	for name := range strings.SplitSeq(path, "/") {
 		if entry.Kind != Directory {
@@ -93,7 +93,7 @@ const (
 // as other names come and go.
 const pageSize = 64
 
-func putListing(ctx context.Context, b *objects.Batch, entries []Entry) (digest.Hash, error) {
+func putListing(ctx context.Context, b cas.Writer, entries []Entry) (digest.Hash, error) {
 	if len(entries) <= pageSize {
 		return putPage(ctx, b, entries)
 	}
@@ -110,7 +110,7 @@ func putListing(ctx context.Context, b *objects.Batch, entries []Entry) (digest.
 	return b.Put(ctx, pages)
 }
 
-func putPage(ctx context.Context, b *objects.Batch, entries []Entry) (digest.Hash, error) {
+func putPage(ctx context.Context, b cas.Writer, entries []Entry) (digest.Hash, error) {
 	page := encoder{listsEntries}
 	for _, e := range entries {
 		page.entry(e)
@@ -119,14 +119,30 @@ func putPage(ctx context.Context, b *objects.Batch, entries []Entry) (digest.Has
 }
 
 // List returns the entries of a directory, sorted by name.
-func List(ctx context.Context, s *objects.Store, tree digest.Hash) ([]Entry, error) {
+func List(ctx context.Context, s cas.Reader, tree digest.Hash) ([]Entry, error) {
 	entries, _, err := ListPaged(ctx, s, tree)
 	return entries, err
 }
 
 // ListPaged is [List], and also returns the other objects that hold the listing.
-func ListPaged(ctx context.Context, s *objects.Store, tree digest.Hash) (entries []Entry, pages []digest.Hash, err error) {
-	data, err := s.Get(ctx, tree)
+func ListPaged(ctx context.Context, s cas.Reader, tree digest.Hash) (entries []Entry, pages []digest.Hash, err error) {
+	entries, pages, err = readListing(ctx, s, tree)
+	for _, page := range pages {
+		more, _, err := readListing(ctx, s, page)
+		if err != nil {
+			return nil, nil, err
+		}
+		if len(more) == 0 || len(entries) > MaxEntries || len(entries) > 0 && more[0].Name <= entries[len(entries)-1].Name {
+			return nil, nil, notADirectory(tree)
+		}
+		entries = append(entries, more...)
+	}
+	return entries, pages, err
+}
+
+// readListing reads one object, which has either entries or pages.
+func readListing(ctx context.Context, s cas.Reader, listing digest.Hash) (entries []Entry, pages []digest.Hash, _ error) {
+	data, err := s.Get(ctx, listing)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -141,17 +157,14 @@ func ListPaged(ctx context.Context, s *objects.Store, tree digest.Hash) (entries
 	default:
 		d.fail()
 	}
-	for _, page := range pages {
-		more, _, err := ListPaged(ctx, s, page)
-		if err != nil {
-			return nil, nil, err
-		}
-		entries = append(entries, more...)
-	}
 	if d.failed || !wellFormed(entries) {
-		return nil, nil, fmt.Errorf("%w: object %.12s is not a directory", objects.ErrDamaged, tree)
+		return nil, nil, notADirectory(listing)
 	}
 	return entries, pages, nil
+}
+
+func notADirectory(listing digest.Hash) error {
+	return fmt.Errorf("%w: object %.12s is not a directory", cas.ErrDamaged, listing)
 }
 
 // wellFormed reports whether the names are distinct, sorted, and unable to lead

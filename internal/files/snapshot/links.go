@@ -73,7 +73,7 @@ func (w *walk) restoreLinked(parent dirFD, n *node, found info, want Entry, path
 	file.Name = ""
 	first, known := w.first.names[file]
 	if n.Entry != want || !w.index.unchanged(n, found.stamp) || known && first.inode != found.stamp.inode {
-		if err := parent.remove(want.Name); err != nil && !os.IsNotExist(err) {
+		if err := parent.removeIfAny(want.Name); err != nil {
 			return err
 		}
 		// Where no link can be made, a copy must do.

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -126,7 +127,7 @@ func (w *walk) restoreDir(parent dirFD, n *node, found info, want Entry, path st
 	}
 	switch {
 	case found.kind != Directory:
-		err = unix.Mkdirat(int(parent), want.Name, 0o700)
+		err = cmp.Or(unix.Mkdirat(int(parent), want.Name, 0o700), w.giveAway(parent, want.Name))
 	case found.mode&0o700 != 0o700:
 		err = unix.Fchmodat(int(parent), want.Name, found.mode|0o700, 0)
 	}
@@ -159,7 +160,7 @@ func (w *walk) restoreLeaf(parent dirFD, n *node, want Entry) error {
 	*n = node{}
 	w.index.addUnsaved(want.Size)
 	if want.Kind == Symlink {
-		if err := unix.Symlinkat(want.Target, int(parent), want.Name); err != nil {
+		if err := cmp.Or(unix.Symlinkat(want.Target, int(parent), want.Name), w.giveAway(parent, want.Name)); err != nil {
 			return err
 		}
 		return finishEntry(parent, n, want)
@@ -168,12 +169,24 @@ func (w *walk) restoreLeaf(parent dirFD, n *node, want Entry) error {
 	if err != nil {
 		return err
 	}
+	return w.fill(parent, fd, n, want)
+}
+
+// fill writes an empty file that is open, and closes it.
+func (w *walk) fill(parent dirFD, fd int, n *node, want Entry) error {
 	f := os.NewFile(uintptr(fd), want.Name)
-	if err := errors.Join(Copy(w.ctx, w.store, f, want), unix.Fchmod(fd, want.Mode), f.Close()); err != nil {
+	if err := errors.Join(Copy(w.ctx, w.store, f, want), w.giveAway(parent, want.Name), unix.Fchmod(fd, want.Mode), f.Close()); err != nil {
 		_ = parent.remove(want.Name)
 		return err
 	}
 	return finishEntry(parent, n, want)
+}
+
+func (w *walk) giveAway(parent dirFD, name string) error {
+	if owner := w.opts.Owner; owner != nil {
+		return unix.Fchownat(int(parent), name, int(owner.Uid), int(owner.Gid), unix.AT_SYMLINK_NOFOLLOW)
+	}
+	return nil
 }
 
 // finishEntry gives a restored entry its time, and records it in n.

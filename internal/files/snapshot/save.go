@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/belay/belay/internal/store/objects"
+	"github.com/belay/belay/internal/base/cas"
 )
 
 func (w *walk) snapshot() error {
@@ -19,7 +19,7 @@ func (w *walk) snapshot() error {
 		return err
 	}
 	if root := w.index.root; root.dirty {
-		save := &save{walk: w, batch: w.store.NewBatch(), total: scan.dirtyBytes.Load()}
+		save := &save{walk: w, batch: w.store.NewWriter(), total: scan.dirtyBytes.Load()}
 		if err := w.inRoot(func(fd dirFD, _ info) error { return save.dir(fd, root, "") }); err != nil {
 			return err
 		}
@@ -34,7 +34,7 @@ func (w *walk) snapshot() error {
 // A save is the second half of a snapshot: it stores the dirty nodes.
 type save struct {
 	*walk
-	batch *objects.Batch
+	batch cas.Writer
 	total int64
 	done  atomic.Int64
 }

@@ -146,6 +146,7 @@ func (s *scan) subdir(parent dirFD, n *node, found info, at scanPosition) error 
 // The limits of a snapshot.
 const (
 	DefaultMaxBytes = 10 << 30
+	MaxImageBytes   = 50 << 30
 	MaxEntries      = 1_000_000
 	MaxDepth        = 500
 )

@@ -16,8 +16,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/digest"
-	"github.com/belay/belay/internal/store/objects"
 )
 
 // The limits on an archive's names. The first two are Linux's, and the third bounds memory.
@@ -52,7 +52,7 @@ func (b *Builder) FromTar(ctx context.Context, header *tar.Header, content io.Re
 
 // ReadTar makes a snapshot of an archive. No file touches the disk, so no name or
 // link in it can lead anywhere. MaxBytes is as in [Options]. The caller holds the store.
-func ReadTar(ctx context.Context, s *objects.Store, r io.Reader, maxBytes int64) (digest.Hash, error) {
+func ReadTar(ctx context.Context, s cas.Store, r io.Reader, maxBytes int64) (digest.Hash, error) {
 	b, maxBytes := NewBuilder(s, digest.Hash{}), cmp.Or(maxBytes, DefaultMaxBytes)
 	var entries, bytes, names int64
 	previous := ""
@@ -135,7 +135,7 @@ func (f uploadReader) Read(p []byte) (int, error) {
 }
 
 // WriteTar writes a snapshot as an archive.
-func WriteTar(ctx context.Context, s *objects.Store, w io.Writer, tree digest.Hash) error {
+func WriteTar(ctx context.Context, s cas.Reader, w io.Writer, tree digest.Hash) error {
 	archive := tar.NewWriter(w)
 	if err := writeMembers(ctx, s, archive, "", tree); err != nil {
 		return err
@@ -143,7 +143,7 @@ func WriteTar(ctx context.Context, s *objects.Store, w io.Writer, tree digest.Ha
 	return archive.Close()
 }
 
-func writeMembers(ctx context.Context, s *objects.Store, archive *tar.Writer, dir string, tree digest.Hash) error {
+func writeMembers(ctx context.Context, s cas.Reader, archive *tar.Writer, dir string, tree digest.Hash) error {
 	entries, err := List(ctx, s, tree)
 	for i := 0; err == nil && i < len(entries); i++ {
 		e, name := entries[i], Join(dir, entries[i].Name)

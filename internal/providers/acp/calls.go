@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/agent"
+	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/tools"
 )
 
@@ -246,7 +247,7 @@ func (c *call) command() string {
 		return words[2]
 	}
 	for i, word := range words {
-		words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		words[i] = text.ShellWord(word)
 	}
 	return strings.Join(words, " ")
 }

@@ -12,13 +12,17 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/runtime/supervisor"
 )
 
 // Environment is the environment named "local".
-type Environment struct{}
+type Environment struct {
+	// Adjust, if set, changes how each supervisor is started.
+	Adjust func(*supervisor.Launch)
+}
 
 // Capabilities implements [belay.Environment].
 func (Environment) Capabilities() belay.Capabilities {
@@ -29,7 +33,7 @@ func (Environment) Capabilities() belay.Capabilities {
 func (Environment) Check(context.Context) error { return nil }
 
 // Open implements [belay.Environment].
-func (Environment) Open(ctx context.Context, spec belay.WorkspaceSpec) (belay.Workspace, error) {
+func (e Environment) Open(ctx context.Context, spec belay.WorkspaceSpec) (belay.Workspace, error) {
 	top := spec.Files.Dir()
 	rewriter := newRewriter(spec.Path, top)
 	w := &workspace{python: pythonEnvironments{rewriter: rewriter}, secrets: secretFiles{top, spec.Scratch, spec.SecretFiles}}
@@ -41,10 +45,14 @@ func (Environment) Open(ctx context.Context, spec belay.WorkspaceSpec) (belay.Wo
 		for i, variable := range spec.Env {
 			env[i] = rewriter.variable(variable)
 		}
-		return supervisor.Launch{
+		launch := supervisor.Launch{
 			Dir: filepath.Join(top, spec.WorkDir), Root: top,
 			Env: append(env, "GIT_CEILING_DIRECTORIES="+filepath.Dir(top)), // Belay's home may lie inside a repository of the user's
-		}, nil
+		}
+		if e.Adjust != nil {
+			e.Adjust(&launch)
+		}
+		return launch, nil
 	})
 	if err != nil {
 		return nil, err
@@ -94,6 +102,9 @@ func newRewriter(original, top string) rewriter {
 }
 
 func (r rewriter) text(s string) string {
+	if r.top == r.original {
+		return s
+	}
 	return r.from.ReplaceAllString(s, "${1}"+strings.ReplaceAll(r.top, "$", "$$")+"${2}")
 }
 
@@ -136,13 +147,22 @@ func (s secretFiles) place() error {
 	if err != nil {
 		return err
 	}
-	err = os.Symlink(dir, s.marker())
+	err = cmp.Or(os.Symlink(dir, s.marker()), ownLike(dir, s.top))
 	for i, file := range s.files {
 		content, readErr := os.ReadFile(file.From)
 		copied := filepath.Join(dir, fmt.Sprint(i))
-		err = cmp.Or(err, readErr, os.WriteFile(copied, content, 0o600), root.MkdirAll(path.Dir(file.To), 0o777), root.RemoveAll(file.To), root.Symlink(copied, file.To))
+		err = cmp.Or(err, readErr, os.WriteFile(copied, content, 0o600), ownLike(copied, s.top), root.MkdirAll(path.Dir(file.To), 0o777), root.RemoveAll(file.To), root.Symlink(copied, file.To))
 	}
 	return err
+}
+
+// ownLike gives a file to the owner of another, who is not this process's user in a container.
+func ownLike(file, other string) error {
+	info, err := os.Stat(other)
+	if err != nil {
+		return err
+	}
+	return os.Chown(file, int(info.Sys().(*syscall.Stat_t).Uid), -1)
 }
 
 func (s secretFiles) remove() error {

@@ -74,5 +74,5 @@ func (all mounts) onHost(path string) string {
 	if outer.from == "" || outer.how == link {
 		return ""
 	}
-	return outer.from + strings.TrimPrefix(path, outer.to)
+	return filepath.Join(outer.from, strings.TrimPrefix(path, outer.to))
 }

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"debug/elf"
 	"fmt"
 	"io"
@@ -21,7 +22,48 @@ func (v *view) showImage(spec belay.WorkspaceSpec) error {
 	if err := v.showOwnLibraries(); err != nil {
 		return fmt.Errorf("find the libraries that belay is linked with: %w", err)
 	}
+	root, err := os.OpenRoot(spec.Root)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if spec.WritableRoot && !spec.PrivateHome {
+		err = root.MkdirAll(v.home[1:], 0o755)
+	} else {
+		err = copyHome(root, v.home[1:], filepath.Join(spec.Scratch, "home"))
+	}
+	if err != nil {
+		return fmt.Errorf("prepare the image's %s: %w", v.home, err)
+	}
+	if spec.WritableRoot {
+		v.mounts, v.own = append(mounts{{writable, spec.Root, "/"}}, v.mounts...), append(v.own, spec.Root)
+		return nil
+	}
 	return v.showImageDir(spec.Root, "/", slices.Clone(v.mounts))
+}
+
+// canBeHome reports whether an image has a directory that may be covered with a copy. A system user's may be /bin or /nonexistent.
+func canBeHome(image, home string) bool {
+	top, _, _ := strings.Cut(home[1:], "/")
+	resolved, _ := filepath.EvalSymlinks(filepath.Join(image, home))
+	return resolved == filepath.Join(image, home) && !slices.Contains([]string{"bin", "sbin", "lib", "dev", "proc", "tmp"}, top) && !strings.HasSuffix(home, "bin")
+}
+
+// copyHome starts a scratch home as the image's, unless that has been done.
+func copyHome(image *os.Root, home, scratch string) error {
+	if exists(scratch) {
+		return nil
+	}
+	dir, err := image.OpenRoot(home)
+	if err != nil {
+		return nil // it starts empty
+	}
+	defer dir.Close()
+	partial := scratch + ".partial"
+	if err := cmp.Or(disk.RemoveAll(partial), os.CopyFS(partial, dir.FS())); err != nil {
+		return err
+	}
+	return os.Rename(partial, scratch)
 }
 
 // showImageDir mounts the entries of one directory of an image. A read-only

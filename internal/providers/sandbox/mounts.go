@@ -58,7 +58,7 @@ func systemMounts() (all mounts) {
 // args lists the mounts with each directory before those inside it.
 func (all mounts) args() []string {
 	sorted := slices.SortedStableFunc(slices.Values(all), func(a, b mount) int {
-		return cmp.Compare(strings.Count(a.to, "/"), strings.Count(b.to, "/"))
+		return cmp.Compare(strings.Count(strings.TrimSuffix(a.to, "/"), "/"), strings.Count(strings.TrimSuffix(b.to, "/"), "/"))
 	})
 	var args []string
 	for _, m := range sorted {
@@ -94,7 +94,7 @@ func (all mounts) prepare(own func(dir string) bool) error {
 	}
 	for _, m := range all {
 		outer, _ := all.above(filepath.Dir(m.to))
-		if outer.how != writable {
+		if outer.how != writable || m.to == "/" {
 			continue
 		}
 		path := outer.from

@@ -19,6 +19,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/providers/uplink"
 	"github.com/belay/belay/internal/runtime/supervisor"
 )
 
@@ -36,7 +37,7 @@ func (Environment) Capabilities() belay.Capabilities {
 
 // isolation works with bubblewrap 0.6 and later. Every process dies with the
 // worker only given both a PID namespace and --die-with-parent.
-var isolation = append([]string{"--unshare-all", "--unshare-user", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL", "--clearenv"}, currentUser().args()...)
+var isolation = []string{"--unshare-all", "--unshare-user", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL", "--clearenv"}
 
 // Check implements [belay.Environment]. It runs bubblewrap, because some
 // systems have it installed and forbid the namespaces that it needs.
@@ -45,7 +46,7 @@ func (Environment) Check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	args := slices.Concat(isolation, append(kernelMounts(), systemMounts()...).args(), []string{"/bin/sh", "-c", ":"})
+	args := slices.Concat(isolation, currentUser().args(), append(kernelMounts(), systemMounts()...).args(), []string{"/bin/sh", "-c", ":"})
 	if output, err := exec.CommandContext(ctx, bwrap, args...).CombinedOutput(); err != nil {
 		resolved, _ := filepath.EvalSymlinks(bwrap)
 		return fmt.Errorf("bubblewrap cannot create user namespaces (%w: %s); %s", err, bytes.TrimSpace(output), allowNamespaces(os.DirFS("/proc/sys"), resolved, string(output)))
@@ -82,11 +83,14 @@ func (e Environment) launch(spec belay.WorkspaceSpec) (supervisor.Launch, error)
 		return supervisor.Launch{}, err
 	}
 	covers, err := v.mounts.denied(spec.Hidden)
+	if !spec.WritableRoot {
+		covers = append(covers, "--remount-ro", "/")
+	}
 	return supervisor.Launch{
-		Wrapper: slices.Concat([]string{bwrap}, isolation, v.mounts.args(), covers, []string{"--remount-ro", "/"}, v.loader),
-		Dir:     filepath.Join(spec.Path, spec.WorkDir), Env: v.env,
+		Wrapper: slices.Concat([]string{bwrap}, isolation, v.user.args(), v.mounts.args(), covers, v.loader),
+		Dir:     filepath.Join(spec.Path, spec.WorkDir), Env: v.env, PretendOwnership: spec.WritableRoot,
 		Connect: func(ctx context.Context, network supervisor.Network) (func(), error) {
-			return connect(ctx, network, spec)
+			return uplink.Connect(ctx, network, spec)
 		},
 	}, err
 }

@@ -27,26 +27,39 @@ type view struct {
 	// loader is the command line that the supervisor's must follow, if any.
 	loader []string
 
+	user      user
 	workspace string
 	home      string // the user's, and the scratch home's place
 	hidden    string
 }
 
-func newView(spec belay.WorkspaceSpec, hidden string) (*view, error) {
+func newView(spec belay.WorkspaceSpec, hidden string) (_ *view, err error) {
 	v := &view{env: slices.Concat(git.Anonymous.Variables(), spec.Env), workspace: spec.Path, hidden: hidden}
+	if v.user, err = userOf(spec); err != nil {
+		return nil, err
+	}
+	if v.user.standIn || spec.Root != "" {
+		v.set("USER", v.user.name)
+		v.set("LOGNAME", v.user.name)
+	}
 	// The scratch home takes the path of the real one, so that tools find their
 	// read-only installations where they expect them.
 	v.home = filepath.Clean(v.env.Get("HOME"))
-	if !filepath.IsAbs(v.home) || v.home == "/" || v.inWorkspace(v.home) || spec.Root != "" {
+	if spec.Root != "" {
+		v.home = v.user.home
+	}
+	if !filepath.IsAbs(v.home) || v.home == "/" || v.inWorkspace(v.home) || spec.Root != "" && !canBeHome(spec.Root, v.home) {
 		v.home = "/home/belay"
 	}
 	v.mounts = append(kernelMounts(),
 		mount{writable, filepath.Join(spec.Scratch, "tmp"), "/tmp"},
 		mount{blank, "", "/var/tmp"},
-		mount{writable, filepath.Join(spec.Scratch, "home"), v.home},
 		mount{writable, spec.Cache, cacheDir},
 		mount{writable, spec.Files.Dir(), spec.Path},
 	)
+	if !spec.WritableRoot || spec.PrivateHome {
+		v.mounts = append(v.mounts, mount{writable, filepath.Join(spec.Scratch, "home"), v.home})
+	}
 	if err := v.showOwnFiles(spec); err != nil {
 		return nil, err
 	}

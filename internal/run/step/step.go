@@ -66,6 +66,9 @@ type Result struct {
 	Next  Next        `json:"next"`
 	// Worker, if set, has the run's files and would take the next step.
 	Worker string `json:"worker,omitempty"`
+	// Environment and Machine say where the run's commands run.
+	Environment string `json:"environment,omitempty"`
+	Machine     string `json:"machine,omitempty"`
 	// Children holds those that the step recorded, for the workflow to start.
 	Children []Launch `json:"children,omitempty"`
 }

@@ -80,6 +80,9 @@ type Progress struct {
 	Spend      belay.Usage `json:"spend"`
 	Checkpoint int         `json:"checkpoint"`
 	State      string      `json:"state"`
+	// Environment and Machine are as in [Result].
+	Environment string `json:"environment,omitempty"`
+	Machine     string `json:"machine,omitempty"`
 }
 
 // NameRule says what [ValidName] accepts.

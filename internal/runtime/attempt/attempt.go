@@ -18,7 +18,6 @@ import (
 	"github.com/belay/belay/internal/runtime/modelcall"
 	"github.com/belay/belay/internal/runtime/session"
 	"github.com/belay/belay/internal/runtime/telemetry"
-	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/database"
 	"github.com/belay/belay/internal/store/objects"
 	"github.com/belay/belay/internal/store/state"
@@ -28,7 +27,6 @@ import (
 // Deps are the parts of a worker that steps use.
 type Deps struct {
 	session.Opener
-	Store *store.Store
 	// Worker is this one's name in a cluster, and is empty outside one.
 	Worker string
 	Models *modelcall.Caller
@@ -77,7 +75,7 @@ func New(ctx context.Context, deps *Deps, s *session.Session, rec run.Record) (c
 		Refusal: rec.Step.Refusal, Delegated: map[string]time.Time{},
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	a.Files, a.recordSend = &Files{a: a, visits: s.Visits()}, a.sendRecorder(ctx, cancel)
+	a.Files, a.recordSend = &Files{a: a, edits: s.Edits()}, a.sendRecorder(ctx, cancel)
 	a.Stream = &Stream{cancel: cancel, write: func(events []belay.EventData) error {
 		defer crash.Point(ctx, "streaming")
 		return a.Apply(context.WithoutCancel(ctx), run.Append{Fence: a.Fence(), Events: events})

@@ -4,25 +4,36 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/store/database"
-	"github.com/belay/belay/internal/store/objects"
 )
 
-const maxBackoff = time.Minute
+const (
+	maxBackoff = time.Minute
+	// firstContactFailures bounds the tries at a machine that a run has never reached, which is likelier a mistake than an outage.
+	firstContactFailures = 3
+)
 
 // HandleError discards the attempt. It returns the error that has the step tried
 // again, or else commits the end of the run.
 func (a *Attempt) HandleError(ctx context.Context, kind step.Kind, err error) (step.Result, error) {
-	if a.Files.touched {
+	// Whatever else failed, such as an agent or an MCP server, did so with its machine.
+	lost := a.Session.Workspace != nil && !a.Session.IsOpen()
+	if lost && !errors.Is(err, belay.ErrUnreachable) && !errors.Is(err, step.ErrStale) {
+		err = fmt.Errorf("%w: the connection to it has ended", belay.ErrUnreachable)
+	}
+	if a.Files.touched || lost {
 		a.Session.CloseWorkspace() // what it runs belongs to a step that never happened
 	}
 	unwritten, _ := a.Stream.close()
@@ -79,11 +90,15 @@ func (a *Attempt) classify(err error) run.Failure {
 	}
 	a.Deps.Log.Warn("step failed", zap.String("run", a.Record.ID), zap.Int("step", a.Record.Step.Number), zap.Error(err))
 	switch {
+	case errors.Is(err, belay.ErrUnreachable) && !slices.ContainsFunc(append(a.Ancestors, a.Record), func(r run.Record) bool { return r.Machine != "" }):
+		return *run.Retry(firstContactFailures, err.Error())
+	case errors.Is(err, belay.ErrUnreachable):
+		return run.Failure{Status: belay.Running, Reason: err.Error(), Local: true}
 	case database.IsFull(err):
 		return run.Failure{Status: belay.Running, Reason: "the disk is full: " + err.Error(), Local: true}
 	case database.IsDown(err):
 		return run.Failure{Status: belay.Running, Reason: "the store does not answer: " + err.Error(), Local: true}
-	case errors.Is(err, objects.ErrDamaged):
+	case errors.Is(err, cas.ErrDamaged):
 		return *run.Fail(err.Error() + "; `belay check` says more")
 	case errors.Is(err, belay.ErrInvalid):
 		return *run.Fail(err.Error())

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"syscall"
 	"time"
 
@@ -25,8 +26,8 @@ type Files struct {
 	a *Attempt
 	// touched says that the attempt may have changed the workspace.
 	touched bool
-	// visits is the session's count as the attempt began.
-	visits int64
+	// edits is the session's count as the attempt began.
+	edits int64
 }
 
 // Frozen says why the run may not change its files, or "".
@@ -34,7 +35,7 @@ func (f *Files) Frozen() string { return f.a.Spec.Frozen(f.a.Out.State) }
 
 // Open opens the workspace, whatever is in it.
 func (f *Files) Open(ctx context.Context) error {
-	return f.a.Session.OpenWorkspace(ctx, f.a.Deps.Opener, f.a.Session.AccessIn(f.a.Out.State, f.approved()))
+	return f.a.Session.OpenWorkspace(ctx, f.a.Deps.Opener, f.a.Session.AccessIn(f.a.Out.State, f.mayReadGuarded()))
 }
 
 // Prepare puts the workspace at the attempt's state, with its services running. Unless this
@@ -59,9 +60,12 @@ func (f *Files) PrepareAt(ctx context.Context, snapshot string) error {
 
 // Touch notes that the workspace may no longer be at the attempt's state.
 func (f *Files) Touch() {
-	f.touched, f.a.Session.At = true, ""
+	f.TouchOnly()
 	f.a.watchNetwork()
 }
+
+// TouchOnly is [Files.Touch] for a step that runs nothing, and so need not watch the network.
+func (f *Files) TouchOnly() { f.touched, f.a.Session.At = true, "" }
 
 // Touched reports whether [Files.Touch] has been called.
 func (f *Files) Touched() bool { return f.touched }
@@ -76,29 +80,60 @@ func (f *Files) StartChange(ctx context.Context) error {
 	return err
 }
 
-// EditOnWorker has the workspace take what edit does to the session's directory on the worker.
-// Its processes live on if it works in that very directory. Otherwise it is restored.
+// OnWorker returns the session's directory on the worker, with the files that the workspace was prepared with.
+func (f *Files) OnWorker(ctx context.Context) (*os.Root, error) {
+	s := f.a.Session
+	if s.Remote() != nil {
+		if err := s.Files.Restore(ctx, s.At); err != nil {
+			return nil, err
+		}
+	}
+	return os.OpenRoot(s.Files.Dir())
+}
+
+// EditOnWorker has the workspace take what edit does to that directory. Its processes live on
+// if it works in that very directory, or is remote. Otherwise it is restored.
 func (f *Files) EditOnWorker(ctx context.Context, edit func() error) error {
 	s := f.a.Session
 	if local, ok := s.Workspace.(belay.Files); ok && local.Dir() == s.Files.Dir() {
 		return edit()
 	}
 	ctx, err := f.a.Hold(ctx)
-	if err == nil {
-		_, err = s.Workspace.Snapshot(ctx) // which brings the directory up to date
-	}
 	if err != nil {
 		return err
 	}
-	if err := edit(); err != nil {
+	before, err := s.Workspace.Snapshot(ctx) // which brings the directory of any other up to date
+	if err == nil && s.Remote() != nil {
+		if err = s.Files.Restore(ctx, before); err == nil {
+			before, err = s.Files.Snapshot(ctx) // what the worker's disk cannot hold must not count as edited
+		}
+	}
+	if err == nil {
+		err = edit()
+	}
+	if err != nil {
 		return err
 	}
 	edited, err := s.Files.Snapshot(ctx)
 	if err != nil {
 		return err
 	}
-	err = f.PrepareAt(ctx, edited)
-	f.Touch()
+	defer f.Touch()
+	if s.Remote() != nil {
+		return s.Remote().Patch(ctx, before, edited)
+	}
+	return f.PrepareAt(ctx, edited)
+}
+
+// KeepRoot makes what setup has installed outside the workspace part of the attempt's state.
+func (f *Files) KeepRoot(ctx context.Context) error {
+	if !f.a.Session.Access.Installs {
+		return nil
+	}
+	ctx, err := f.a.Hold(ctx)
+	if err == nil {
+		f.a.Out.State.Root, err = f.a.Session.SnapshotRoot(ctx, f.a.Deps.Opener)
+	}
 	return err
 }
 

@@ -50,3 +50,12 @@ func (f *Files) brokenRule(ctx context.Context, before string) (string, error) {
 
 // approved reports whether a person has approved the attempt's call.
 func (f *Files) approved() bool { return f.a.Record.Answer != nil && f.a.Record.Answer.Approved }
+
+// mayReadGuarded reports whether the call is approved, and is one that asked because of what it reads. To show it those files takes a new start of the environment.
+func (f *Files) mayReadGuarded() bool {
+	if !f.approved() || len(f.a.Out.Pending()) == 0 { // an outside agent's call is not at hand
+		return f.approved()
+	}
+	call := f.a.Out.DueCall().Event()
+	return slices.ContainsFunc(f.a.Session.Policies, func(p permit.Policy) bool { return p.AsksToRead(call.Name, call.Arguments, f.a.Session.Place()) })
+}

@@ -17,7 +17,7 @@ import (
 // are running, such as the dev server whose log the check has made grow, they are spared.
 func (f *Files) UndoCheck(ctx context.Context) error {
 	s, state := f.a.Session, &f.a.Out.State
-	if s.Visited(f.visits) { // what a person has changed meanwhile cannot be told apart, and must not be lost
+	if s.Edited(f.edits) { // what a person has changed meanwhile cannot be told apart, and must not be lost
 		_, err := f.Keep(ctx, f.Frozen())
 		return err
 	}

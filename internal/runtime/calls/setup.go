@@ -22,6 +22,12 @@ func RunSetup(ctx context.Context, a *attempt.Attempt) error {
 	if err := CheckRepeat(a, "setup: "+command, p.OnInterrupt == belay.Report); err != nil {
 		return err
 	}
+	if a.Record.EffectsStarted > 0 && a.Spec.MachineImage != "" { // no restore undoes what it did to the machine
+		a.Session.CloseWorkspace()
+		if err := a.Deps.ReleaseRun(ctx, a.Record.ID, "a setup command was interrupted on it"); err != nil {
+			return err
+		}
+	}
 	if err := a.Files.Prepare(ctx); err != nil {
 		return err
 	}
@@ -48,6 +54,9 @@ func RunSetup(ctx context.Context, a *attempt.Attempt) error {
 		return err
 	} else if undone != "" {
 		return run.Fail(failure("was rolled back, because " + undone))
+	}
+	if err := a.Files.KeepRoot(ctx); err != nil {
+		return err
 	}
 	state.SetUp++
 	state.Start = state.Workspace

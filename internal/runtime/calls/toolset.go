@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"maps"
@@ -13,7 +14,6 @@ import (
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/runtime/attempt"
-	"github.com/belay/belay/internal/runtime/session"
 	"github.com/belay/belay/internal/tools"
 )
 
@@ -103,8 +103,5 @@ func serverTools(ctx context.Context, a *attempt.Attempt, name string) (tools.Se
 
 func openSkills(ctx context.Context, a *attempt.Attempt) (_ fs.FS, seenAt string, _ error) {
 	dir, err := a.Deps.Unpack(ctx, a.Spec.Library)
-	if a.Session.Capabilities.Mounts {
-		return os.DirFS(dir), session.SkillsPath, err
-	}
-	return os.DirFS(dir), dir, err
+	return os.DirFS(dir), cmp.Or(a.Session.Paths().Skills, dir), err
 }

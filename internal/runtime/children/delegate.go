@@ -41,7 +41,7 @@ func Delegate(ctx context.Context, a *attempt.Attempt, call model.Call, d *tools
 	}
 	child := run.Child{Call: call.ID, Refusal: refusal}
 	if refusal == "" && err == nil {
-		start := run.State{Workspace: state.Workspace, Before: state.Workspace, History: run.History{Packs: state.History.Packs}}
+		start := run.State{Workspace: state.Workspace, Before: state.Workspace, Root: state.Root, History: run.History{Packs: state.History.Packs}}
 		child.Background = d.Background
 		child.Run, err = createChild(ctx, a, belay.Delegate, delegateSpec(a, d.Profile), start, d.Task)
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -131,7 +130,7 @@ func applyFiles(ctx context.Context, a *attempt.Attempt, req apply.Request) (don
 	if err := a.Files.Prepare(ctx); err != nil {
 		return done, nil, err
 	}
-	root, err := os.OpenRoot(a.Session.Files.Dir())
+	root, err := a.Files.OnWorker(ctx)
 	if err != nil {
 		return done, nil, err
 	}

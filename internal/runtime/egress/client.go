@@ -3,6 +3,7 @@ package egress
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"crypto/tls"
 	"io"
 	"net"
@@ -12,8 +13,9 @@ import (
 	"time"
 )
 
-// greetingWait is how long a client may be silent before it is taken to wait for the server to speak first.
-const greetingWait = 500 * time.Millisecond
+// A client that is silent for this long is taken to wait for the server to speak first.
+// One gets longer if its requests are to be read, since a slow start would have it lose its secret.
+const greetingWait, patientGreetingWait = 500 * time.Millisecond, 5 * time.Second
 
 // A protocol is what a client speaks, as far as its first bytes show.
 type protocol int
@@ -58,31 +60,36 @@ func (c *client) peek() protocol {
 }
 
 // protocol is peek for a connection to a port where the server may be the first to speak.
-func (c *client) protocol(port uint16) protocol {
+func (c *client) protocol(port uint16, wait time.Duration) protocol {
 	if port != 80 && port != 443 {
-		_ = c.SetReadDeadline(time.Now().Add(greetingWait))
+		_ = c.SetReadDeadline(time.Now().Add(wait))
 		defer c.SetReadDeadline(time.Time{}) //nolint:errcheck // it fails only once the connection is closed
 	}
 	return c.peek()
 }
 
+// unreadable stands for the name in a request that cannot be parsed, and is no host's.
+const unreadable = "?"
+
 // serverName returns the name that a client asks its server for, or "". One server may answer for many.
 func (c *client) serverName() (name string) {
-	switch c.peek() {
+	speaks := c.peek()
+	var rest bytes.Buffer
+	whole := io.MultiReader(bytes.NewReader(c.seen), io.TeeReader(io.LimitReader(c.Conn, http.DefaultMaxHeaderBytes), &rest))
+	switch speaks {
 	case plainHTTP:
-		if r, err := http.ReadRequest(bufio.NewReader(bytes.NewReader(c.seen))); err == nil {
+		name = unreadable
+		if r, err := http.ReadRequest(bufio.NewReader(whole)); err == nil {
 			name = hostname(r.Host)
 		}
 	case secureHTTP:
-		var rest bytes.Buffer
-		hello := helloReader{c.Conn, io.MultiReader(bytes.NewReader(c.seen), io.TeeReader(c.Conn, &rest))}
-		_ = tls.Server(hello, &tls.Config{GetConfigForClient: func(info *tls.ClientHelloInfo) (*tls.Config, error) { //nolint:noctx // closing the connection ends it
+		_ = tls.Server(helloReader{c.Conn, whole}, &tls.Config{GetConfigForClient: func(info *tls.ClientHelloInfo) (*tls.Config, error) {
 			name = strings.ToLower(info.ServerName)
 			return nil, io.EOF
-		}}).Handshake()
-		c.seen = append(c.seen, rest.Bytes()...)
+		}}).HandshakeContext(context.Background()) // closing the connection ends it
 	case other:
 	}
+	c.seen = append(c.seen, rest.Bytes()...)
 	return name
 }
 

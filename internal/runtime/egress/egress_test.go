@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -88,7 +89,7 @@ func TestNameIsResolvedOnceAndOnlyIfAllowed(t *testing.T) {
 
 func TestSendIsRecordedBeforeItLeaves(t *testing.T) {
 	story := make(chan string, 10)
-	b := newBench(t, func(_ http.ResponseWriter, r *http.Request) { story <- "served" }, withMirror)
+	b := newBench(t, func(http.ResponseWriter, *http.Request) { story <- "served" }, withMirror)
 	client := b.client() // which keeps its connections from one row to the next
 	for _, row := range []struct{ method, name, path, want string }{
 		{"GET", "mirror.test", "/a", "served"},
@@ -127,4 +128,56 @@ func TestSecretIsFoundHoweverABodyIsCut(t *testing.T) {
 	testkit.Equal(t, "the body", string(body), `********* se"c`)
 	testkit.Equal(t, "the header", response.Header.Get("Link"), "/?key="+Placeholder("KEY"))
 	testkit.Fails(t, s.conceal(&http.Response{Header: http.Header{"Content-Encoding": {"br"}}}), "cannot be searched")
+}
+
+// dial connects to a name as a command would.
+func (b *bench) dial(name string, port uint16) net.Conn {
+	addr, err := b.Resolve(b.t.Context(), name)
+	testkit.Check(b.t, err)
+	ours, theirs := net.Pipe()
+	b.t.Cleanup(func() { _ = ours.Close() })
+	go b.Serve(theirs, netip.AddrPortFrom(addr, port))
+	return ours
+}
+
+func TestHeaderThatComesInPiecesIsRead(t *testing.T) {
+	b := newBench(t, func(http.ResponseWriter, *http.Request) {}, withMirror)
+	for host, served := range map[string]bool{"Host: api.test": true, "Host: other.test": false, "no colon": false} {
+		conn := b.dial("api.test", b.port)
+		fmt.Fprint(conn, "GET / HTTP/1.1\r\n")
+		fmt.Fprint(conn, host+"\r\n\r\n")
+		_, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // the connection is closed
+		testkit.Equal(t, "a request with "+host+" is served", err == nil, served)
+	}
+}
+
+func TestSendOverAnOldWebSocketIsRecorded(t *testing.T) {
+	b := newBench(t, func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		fmt.Fprint(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
+		_, _ = io.Copy(conn, conn)
+	}, withMirror)
+	conn := b.dial("mirror.test", b.port)
+	fmt.Fprint(conn, "GET / HTTP/1.1\r\nHost: mirror.test\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
+	in := bufio.NewReader(conn)
+	_, err := http.ReadResponse(in, nil) //nolint:bodyclose // the connection is closed
+	testkit.Check(t, err)
+	recorded := make(chan string, 1)
+	defer b.journal.Watch(func(host string) error {
+		recorded <- host
+		return nil
+	})()
+	fmt.Fprintln(conn, "order")
+	_, err = in.ReadString('\n')
+	testkit.Check(t, err)
+	testkit.Equal(t, "sends that were recorded", len(recorded), 1)
+}
+
+func TestNumberIsNoName(t *testing.T) {
+	b := newBench(t, nil, func(uint16) Policy { return Policy{Public: true} })
+	for _, name := range []string{"2130706433", "0x7f.1", "127.1"} {
+		_, err := b.Resolve(t.Context(), name)
+		testkit.Fails(t, err, "not the name of a host")
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"net/netip"
 	"net/url"
 	"slices"
 	"sync"
@@ -77,6 +78,10 @@ func (i *interceptor) forward(w http.ResponseWriter, r *http.Request, to destina
 			return
 		}
 	}
+	if to.Host == goStorage && i.rules.onlyGoModules && !isGoModule(r) {
+		refuse(http.StatusForbidden, i.journal.refuse(to.Host, onlyForGo))
+		return
+	}
 	if !sameSite || !i.rules.isRegistry(to.Host) || !onlyDownloads(r) {
 		if err := i.journal.beforeSend(r.Context(), to.Host); err != nil {
 			refuse(http.StatusServiceUnavailable, err)
@@ -88,6 +93,9 @@ func (i *interceptor) forward(w http.ResponseWriter, r *http.Request, to destina
 	target := &url.URL{Scheme: "https", Host: to.String()}
 	if r.TLS == nil {
 		target.Scheme = "http"
+	}
+	if addr, _ := netip.ParseAddr(asked.Name); to.Name == hosts.Localhost && addr.IsLoopback() { // which its certificate may have in place of the name
+		target.Host = netip.AddrPortFrom(addr, to.Port).String()
 	}
 	// A secret crosses no network in the clear.
 	secrets := newSwap(slices.DeleteFunc(slices.Clone(i.secrets), func(s Secret) bool { return !s.Hosts.Covers(to.Host) }))
@@ -105,6 +113,9 @@ func (i *interceptor) forward(w http.ResponseWriter, r *http.Request, to destina
 		},
 		ModifyResponse: func(response *http.Response) error {
 			i.journal.reach(to.Host)
+			if upgraded, ok := response.Body.(io.ReadWriteCloser); ok {
+				response.Body = watchedSocket{upgraded, func() error { return i.journal.beforeSend(i.ctx, to.Host) }}
+			}
 			return secrets.conceal(response)
 		},
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
@@ -125,6 +136,19 @@ func (b watchedBody) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	return n, err
+}
+
+// A watchedSocket does the same for what is sent over a WebSocket.
+type watchedSocket struct {
+	io.ReadWriteCloser
+	before func() error
+}
+
+func (s watchedSocket) Write(p []byte) (int, error) {
+	if err := s.before(); err != nil {
+		return 0, err
+	}
+	return s.ReadWriteCloser.Write(p)
 }
 
 // finalOnly drops interim responses, whose headers nothing has concealed.

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"regexp"
 	"slices"
 	"sync"
 
@@ -73,10 +74,13 @@ func (p *Proxy) LoopbackPorts() (ports []uint16) {
 	return ports
 }
 
+// numeric matches a name that the user's proxy may read as an address, such as 2130706433 for the loopback.
+var numeric = regexp.MustCompile(`(^|\.)(0x[0-9a-f]*|\d+)$`)
+
 // Resolve implements [belay.Proxy]. A name that the rules do not open never leaves the machine.
 func (p *Proxy) Resolve(ctx context.Context, name string) (netip.Addr, error) {
 	h, err := hosts.Parse(name)
-	if err != nil || h.Name != name || name[0] == '*' {
+	if err != nil || h.Name != name || name[0] == '*' || numeric.MatchString(name) {
 		return netip.Addr{}, errors.New("it is not the name of a host")
 	}
 	if !p.rules.opensName(name) {
@@ -105,8 +109,13 @@ func (p *Proxy) serve(c *client, to destination) error {
 	}
 	read := p.rules.takesUploads(to.Host) || slices.ContainsFunc(p.secrets, func(s Secret) bool { return s.Hosts.Covers(to.Host) })
 	speaks := other
-	if read || p.dialer.hasProxy(to.Name) {
-		speaks = c.protocol(to.Port)
+	if read {
+		speaks = c.protocol(to.Port, patientGreetingWait)
+	} else if p.dialer.hasProxy(to.Name) {
+		speaks = c.protocol(to.Port, greetingWait)
+	}
+	if speaks == other && to.Host == goStorage && p.rules.onlyGoModules {
+		return p.journal.refuse(to.Host, onlyForGo)
 	}
 	// A proxy takes plain HTTP as requests, and not as a tunnel.
 	if read && speaks == secureHTTP || speaks == plainHTTP {
@@ -117,7 +126,7 @@ func (p *Proxy) serve(c *client, to destination) error {
 
 // reset has a connection fail, where closing it would pass for the host's last word.
 func reset(conn net.Conn) {
-	if tcp, ok := conn.(*net.TCPConn); ok {
+	if tcp, ok := conn.(interface{ SetLinger(int) error }); ok {
 		_ = tcp.SetLinger(0)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/url"
+	"path"
 	"regexp"
 	"strings"
 
@@ -18,12 +19,21 @@ var downloadRegistries = webPorts(`
 	pypi.org files.pythonhosted.org
 	index.crates.io static.crates.io static.rust-lang.org
 	index.rubygems.org
-	repo.maven.apache.org repo1.maven.org maven.google.com services.gradle.org plugins-artifacts.gradle.org
+	repo.maven.apache.org repo1.maven.org maven.google.com dl.google.com services.gradle.org plugins-artifacts.gradle.org
 	api.nuget.org repo.packagist.org repo.hex.pm conda.anaconda.org repo.anaconda.com repo.yarnpkg.com
 	deb.debian.org security.debian.org archive.ubuntu.com security.ubuntu.com ports.ubuntu.com dl-cdn.alpinelinux.org`)
 
 // uploadRegistries take uploads too.
 var uploadRegistries = webPorts(`registry.npmjs.org registry.yarnpkg.com rubygems.org`)
+
+// Go's proxy redirects to goStorage for a large module. Anyone can have a bucket there, so packages opens only that of Go.
+var goStorage = hosts.Host{Name: "storage.googleapis.com", Port: 443}
+
+const onlyForGo = "packages opens it only for Go's modules"
+
+func isGoModule(r *http.Request) bool {
+	return r.Method != http.MethodPost && onlyDownloads(r) && strings.HasPrefix(r.URL.Path, "/proxy-golang-org-prod/") && path.Clean(r.URL.Path) == r.URL.Path
+}
 
 func webPorts(names string) (list hosts.List) {
 	for name := range strings.FieldsSeq(names) {

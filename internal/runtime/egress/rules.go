@@ -16,10 +16,16 @@ type rules struct {
 	above  []hosts.List
 	// uploadable holds the registries that may take uploads at the address that they serve packages from.
 	uploadable hosts.List
+	// onlyGoModules says that goStorage is open for nothing else.
+	onlyGoModules bool
 }
 
 func newRules(policy Policy) rules {
 	r := rules{public: policy.Public, uploadable: slices.Concat(uploadRegistries, mirrors(policy.Env))}
+	r.onlyGoModules = !r.public && !r.spellOut(policy.Allow).Covers(goStorage)
+	if r.onlyGoModules {
+		r.uploadable = append(r.uploadable, goStorage)
+	}
 	r.allow = r.spellOut(policy.Allow)
 	for _, list := range policy.Above {
 		r.above = append(r.above, r.spellOut(list))

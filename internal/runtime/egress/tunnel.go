@@ -58,6 +58,9 @@ func (u *upload) beforeSend() error {
 // checkServerName keeps a client from asking an allowed host for another site that has the same servers.
 func (u *upload) checkServerName() error {
 	asked := hosts.Host{Name: u.client.serverName(), Port: u.to.Port}
+	if u.harmless && u.client.peek() == other { // a registry speaks only HTTP
+		asked.Name = unreadable
+	}
 	if asked.Name == "" || isSameSite(u.to, asked.Name) {
 		return nil
 	}

@@ -153,7 +153,12 @@ func (t *turn) snapshotAgent(ctx context.Context) (taken string, err error) {
 	}
 	for try, last := 0, "?"; err == nil && taken != last && try < 20; try++ {
 		last = taken
-		taken, err = t.process.home.Snapshot(ctx)
+		if remote := t.Session.Remote(); remote != nil {
+			err = remote.FetchAgent(ctx, t.process.home.Options().Ignore)
+		}
+		if err == nil {
+			taken, err = t.process.home.Snapshot(ctx)
+		}
 	}
 	return taken, err
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/belay/belay/internal/agent/gateway"
 	"github.com/belay/belay/internal/base/ignore"
 	"github.com/belay/belay/internal/config"
-	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/files/snapshot"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/run"
@@ -27,7 +26,7 @@ import (
 
 // start starts the run's agent, in the state that it was last in if it can be.
 func (t *turn) start(ctx context.Context) (*process, error) {
-	was, name, top := &t.Out.State.Agent, t.Spec.Profile.Agent, t.Session.Top()
+	was, name, top := &t.Out.State.Agent, t.Spec.Profile.Agent, t.Session.Paths().Top
 	if was.Name != name || was.Top != top || was.Conversation == "" {
 		*was = run.Agent{Name: name, Top: top, Busy: was.Busy, Asked: was.Asked}
 	}
@@ -49,25 +48,23 @@ func (t *turn) start(ctx context.Context) (*process, error) {
 	switch {
 	case err == nil && !t.agent.Recap:
 		was.Conversation = p.Describe().Conversation
-	case err != nil && ctx.Err() == nil && !errors.Is(err, belay.ErrInvalid):
+	case err != nil && ctx.Err() == nil && !errors.Is(err, belay.ErrInvalid) && !errors.Is(err, belay.ErrUnreachable):
 		err = t.failure(fmt.Errorf("did not start: %w", err))
 	}
 	return p, err
 }
 
-// Describe starts the agent that a spec names in dir, and stops it again.
-func Describe(ctx context.Context, deps *attempt.Deps, spec run.Spec, dir home.Workspace) (agent.Description, error) {
+// Describe starts the agent that a session's spec names, and stops it again. The caller closes the session.
+func Describe(ctx context.Context, deps *attempt.Deps, s *session.Session) (agent.Description, error) {
+	spec := s.Spec
 	preset, agentErr := agent.Lookup(spec.Profile)
 	settings, configErr := config.Load(deps.Home.Config())
 	if err := errors.Join(agentErr, configErr); err != nil {
 		return agent.Description{}, err
 	}
-	s := &session.Session{Dir: dir, Settings: session.Settings{Spec: spec}}
 	if err := s.OpenWorkspace(ctx, deps.Opener, session.Access{Network: spec.Profile.Network, Secrets: true}); err != nil {
 		return agent.Description{}, err
 	}
-	defer s.Close()
-	s.Capabilities = deps.Environments[spec.Profile.Environment].Capabilities()
 	m, _ := settings.Lookup(spec.Profile.Model) // it may need none
 	p, err := launch{deps: deps, session: s, agent: preset, model: m}.start(ctx)
 	if err != nil {
@@ -106,10 +103,13 @@ func (l launch) start(ctx context.Context) (*process, error) {
 	if err == nil {
 		err = writeFiles(s.Dir.Agent(), filled.Files)
 	}
+	if err == nil && s.Remote() != nil {
+		err = s.Remote().SendAgent(ctx)
+	}
 	if err == nil {
 		p.Session, err = l.deps.StartAgent(ctx, agent.Launch{
 			Protocol: l.agent.Protocol, Where: s.Workspace, Args: filled.Args, Env: append(filled.Env, "NO_PROXY=127.0.0.1", "no_proxy=127.0.0.1"),
-			Dir: path.Join(s.Top(), s.Spec.WorkDir), Conversation: l.conversation, Bridge: p.gateway.Bridge, Token: p.gateway.Token,
+			Dir: path.Join(s.Paths().Top, s.Spec.WorkDir), Conversation: l.conversation, Bridge: p.gateway.Bridge, Token: p.gateway.Token,
 		})
 	}
 	if err != nil {
@@ -129,10 +129,7 @@ func (l launch) start(ctx context.Context) (*process, error) {
 }
 
 func (l launch) values(g *gateway.Gateway) agent.Values {
-	values := agent.Values{State: l.session.Dir.Agent(), Secrets: session.SecretVariables(l.session.Spec.Profile)}
-	if l.session.Capabilities.Mounts {
-		values.State = session.AgentPath
-	}
+	values := agent.Values{State: l.session.Paths().Agent, Secrets: session.SecretVariables(l.session.Spec.Profile)}
 	if m := l.model; m.ID != "" {
 		values.Gateway, values.Token, values.Model, values.Format = g.URL, g.Token, m.Name, string(m.Provider.Format)
 		values.Window, values.MaxOutput = cmp.Or(m.Window, 128_000), min(cmp.Or(m.MaxOutput, 16_000), 32_000)

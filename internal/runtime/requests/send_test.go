@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
@@ -63,5 +64,5 @@ func begin(t *testing.T, s *store.Store) (context.Context, *attempt.Attempt) {
 	testkit.Check(t, err)
 	traces, err := telemetry.New(t.Context(), s, nil, zap.NewNop())
 	testkit.Check(t, err)
-	return attempt.New(t.Context(), &attempt.Deps{Opener: session.Opener{Objects: s.Objects}, Store: s, Telemetry: traces}, &session.Session{}, rec)
+	return attempt.New(t.Context(), &attempt.Deps{Opener: session.NewOpener(home.Dir{}, s, nil), Telemetry: traces}, &session.Session{}, rec)
 }

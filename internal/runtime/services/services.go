@@ -56,11 +56,16 @@ func (s *Set) Start(ctx context.Context, at Place, all map[string]belay.Service)
 	var waiting sync.WaitGroup
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		old := s.running[name]
-		if old != nil && !old.failed() {
+		switch {
+		case old == nil:
+		case old.failed():
+			if old.problem == "" {
+				s.tell(name, old.describeExit(ctx)+", and was started again")
+			}
+		case old.lostItsDaemon(ctx):
+			s.tell(name, "was no longer ready, and was started again")
+		default:
 			continue
-		}
-		if old != nil && old.problem == "" {
-			s.tell(name, old.describeExit(ctx)+", and was started again")
 		}
 		p := start(ctx, at, name, all[name])
 		s.running[name], started = p, append(started, p)
@@ -151,6 +156,27 @@ func (p *process) failed() bool {
 	}
 }
 
+// lostItsDaemon reports whether a command that has succeeded was ready, and no longer is.
+func (p *process) lostItsDaemon(ctx context.Context) bool {
+	select {
+	case <-p.exited:
+	default:
+		return false
+	}
+	if p.Ready == "" || p.problem != "" {
+		return false
+	}
+	limited, cancel := context.WithTimeout(ctx, cmp.Or(p.Timeout, defaultTimeout))
+	defer cancel()
+	ready, err := p.isReady(limited)
+	return err == nil && !ready
+}
+
+func (p *process) isReady(ctx context.Context) (bool, error) {
+	exit, err := p.at.Workspace.Run(ctx, belay.Command{Args: []string{"sh", "-c", inShell, "/dev/null", p.Ready}})
+	return exit.Code == 0, err
+}
+
 // awaitReady returns why the service is not ready, or "".
 func (p *process) awaitReady(ctx context.Context) (problem string) {
 	if p.Ready == "" {
@@ -160,11 +186,11 @@ func (p *process) awaitReady(ctx context.Context) (problem string) {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for delay := firstDelay; !p.failed(); delay = min(2*delay, maxDelay) {
-		exit, err := p.at.Workspace.Run(limited, belay.Command{Args: []string{"sh", "-c", inShell, "/dev/null", p.Ready}})
+		ready, err := p.isReady(limited)
 		if err != nil {
 			return fmt.Sprintf("was not ready after %s%s", timeout, p.lastWords(ctx))
 		}
-		if exit.Code == 0 {
+		if ready {
 			return ""
 		}
 		select {

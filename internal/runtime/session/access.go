@@ -22,14 +22,17 @@ type Access struct {
 	ReadOnly bool
 	// Hidden is as in [belay.WorkspaceSpec].
 	Hidden []string
+	// Root is the snapshot of the image, if there is one, and Installs says that they may change it.
+	Root     string
+	Installs bool
 }
 
 // AccessIn returns what commands get while the run is in a state. Approved says that a person
 // has approved the call, which then sees the files that need that.
 func (s *Settings) AccessIn(state run.State, approved bool) Access {
-	access := Access{Network: s.Spec.Profile.Network, Secrets: true, ReadOnly: s.Spec.Frozen(state) != ""}
+	access := Access{Network: s.Spec.Profile.Network, Secrets: true, ReadOnly: s.Spec.Frozen(state) != "", Root: s.Spec.RootIn(state)}
 	if s.InSetup(state) {
-		access.Network = true
+		access.Network, access.Installs = true, access.Root+s.Spec.MachineImage != ""
 		return access
 	}
 	for _, policy := range s.Policies {
@@ -48,10 +51,12 @@ func (s *Settings) Offline() bool { return s.Capabilities.Isolated && !hosts.Onl
 func (s *Settings) Confined() bool { return s.Capabilities.Isolated && !s.Spec.Profile.Network }
 
 // Place says where the paths in the run's calls lead.
-func (s *Session) Place() permit.Place { return permit.Place{Top: s.Top(), WorkDir: s.Spec.WorkDir} }
+func (s *Session) Place() permit.Place {
+	return permit.Place{Top: s.Paths().Top, WorkDir: s.Spec.WorkDir}
+}
 
-// NewProxy returns the way out of a workspace with some access. The caller closes it.
-func NewProxy(spec run.Spec, access Access, journal *egress.Journal) *egress.Proxy {
+// newProxy returns the way out of a workspace with some access. The caller closes it.
+func newProxy(spec run.Spec, access Access, journal *egress.Journal) *egress.Proxy {
 	p := spec.Profile
 	policy := egress.Policy{Public: access.Network || p.Network, Allow: hosts.Allowed(p), Env: slices.Concat(hostenv.ProxyLogins(), usersEnv(spec))}
 	for _, above := range spec.Bounds {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/disk"
 	"github.com/belay/belay/internal/base/hostenv"
 	"github.com/belay/belay/internal/base/hosts"
 	"github.com/belay/belay/internal/base/ignore"
@@ -18,55 +19,49 @@ import (
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/files/snapshot"
 	"github.com/belay/belay/internal/run"
+	"github.com/belay/belay/internal/runtime/placement"
+	"github.com/belay/belay/internal/runtime/supervisor"
+	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/objects"
-)
-
-// Where commands find these, in every fork and on every worker, if the environment has mounts.
-// At another path, some agents would write into the place that they had before.
-const (
-	SkillsPath = "/var/lib/belay/skills"
-	AgentPath  = "/var/lib/belay/agent"
 )
 
 // An Opener opens workspaces.
 type Opener struct {
-	Home         home.Dir
-	Objects      *objects.Store
-	Environments map[string]belay.Environment
+	placement.Placer
+	Objects *objects.Store
 }
 
-// Files returns the directory of a spec's files in dir. Skipped, if set, collects what its snapshots leave out.
-func (o Opener) Files(spec run.Spec, dir home.Workspace, skipped *snapshot.Skips) belay.Files {
+// NewOpener returns the opener of a home.
+func NewOpener(dir home.Dir, s *store.Store, environments config.Environments) Opener {
+	return Opener{placement.New(dir, s, environments), s.Objects}
+}
+
+// files returns the directory of a spec's files in dir. Skipped collects what its snapshots leave out.
+func (o Opener) files(spec run.Spec, dir home.Workspace, skipped *snapshot.Skips) belay.Files {
 	opts := snapshot.Options{Index: dir.Index(), Ignore: spec.Ignore, MaxBytes: spec.MaxBytes, Owned: true}
 	var secretFiles []string
 	for _, name := range slices.Concat(spec.Former.SecretFiles, spec.Profile.SecretFiles) {
 		secretFiles, opts.Ignore = append(secretFiles, path.Clean(name)), opts.Ignore+"\n"+ignore.Literal(path.Clean(name))
 	}
-	if skipped != nil {
-		opts.Skipped = skipped.Add
-		opts.Ignored = func(name string) {
-			if !slices.Contains(secretFiles, name) {
-				skipped.AddIgnored(name)
-			}
+	opts.Skipped = skipped.Add
+	opts.Ignored = func(name string) {
+		if !slices.Contains(secretFiles, name) {
+			skipped.AddIgnored(name)
 		}
 	}
 	return snapshot.Open(o.Objects, dir.Files(), opts)
 }
 
-// Open opens the workspace that a spec describes, in dir and on its [Opener.Files].
-func (o Opener) Open(ctx context.Context, spec run.Spec, dir home.Workspace, files belay.Files, access Access, proxy belay.Proxy) (_ belay.Workspace, err error) {
+// describe returns what an environment with some capabilities needs to know of a workspace in dir.
+func (o Opener) describe(ctx context.Context, spec run.Spec, dir home.Workspace, access Access, can belay.Capabilities) (_ belay.WorkspaceSpec, err error) {
 	p := spec.Profile
-	env, err := config.FindEnvironment(o.Environments, p.Environment)
-	if err != nil {
-		return nil, err
-	}
-	if err := cmp.Or(config.CheckCapabilities(p, env.Capabilities()), o.Home.CheckMounts(p.Mounts)); err != nil {
-		return nil, err
+	if err := cmp.Or(config.CheckCapabilities(p, can), o.Home.CheckMounts(p.Mounts)); err != nil {
+		return belay.WorkspaceSpec{}, err
 	}
 	ws := belay.WorkspaceSpec{
-		Files: files, Scratch: dir.Scratch(), Cache: o.Home.BuildCache(spec.Source()), Path: spec.Path, WorkDir: spec.WorkDir,
+		Scratch: dir.Scratch(), Cache: o.Home.BuildCache(spec.Source()), Path: spec.Path, WorkDir: spec.WorkDir,
 		Env: spec.Env, Granted: hostenv.Of(p.Env), Mounts: slices.Clone(p.Mounts),
-		Network: access.Network || hosts.Online(p), Proxy: proxy, Hidden: access.Hidden, Resources: p.Resources,
+		Network: access.Network || hosts.Online(p), Hidden: access.Hidden, Resources: p.Resources, User: spec.User, WritableRoot: access.Installs,
 	}
 	markUsed(o.Home.Source(spec.Source()))
 	markUsed(string(dir))
@@ -75,6 +70,7 @@ func (o Opener) Open(ctx context.Context, spec run.Spec, dir home.Workspace, fil
 	}
 	ws.Env = slices.Concat(ws.Env, spec.Git.Identity.Variables())
 	if access.Secrets {
+		ws.PrivateHome = len(p.Secrets) > len(p.SecretHosts) || len(p.SecretFiles) > 0
 		ws.Granted = append(ws.Granted, SecretVariables(p)...)
 		for _, name := range p.SecretFiles {
 			ws.SecretFiles = append(ws.SecretFiles, belay.Mount{From: filepath.Join(spec.Path, name), To: path.Clean(name)})
@@ -88,21 +84,38 @@ func (o Opener) Open(ctx context.Context, spec run.Spec, dir home.Workspace, fil
 	for i, mount := range ws.Mounts {
 		ws.Mounts[i].Writable = mount.Writable && !access.ReadOnly
 	}
-	if spec.Root != "" {
-		if ws.Root, err = o.Unpack(ctx, spec.Root); err != nil {
-			return nil, fmt.Errorf("unpack the image: %w", err)
-		}
-	}
 	if p.Agent != "" {
-		err = os.MkdirAll(dir.Agent(), 0o700)
+		ws.Remote.Agent, err = dir.Agent(), os.MkdirAll(dir.Agent(), 0o700)
 	}
-	if err == nil && env.Capabilities().Mounts {
+	if can.Remote {
+		ws.Remote.Root, ws.Remote.Skills = access.Root, spec.Library
+		return ws, err
+	}
+	ws.Remote = belay.RemoteSpec{}
+	if err == nil && access.Root != "" {
+		ws.Root, err = o.unpackRoot(ctx, dir, access)
+	}
+	if err == nil && can.Mounts {
 		ws.Mounts, err = o.addOwnMounts(ctx, ws.Mounts, spec, dir)
 	}
-	if err != nil {
-		return nil, err
+	return ws, err
+}
+
+// unpackRoot returns a directory with the files of the image. Only for setup is that the run's own.
+func (o Opener) unpackRoot(ctx context.Context, dir home.Workspace, access Access) (root string, err error) {
+	if access.Installs {
+		root, err = dir.Root(), o.ownRoot(dir).Restore(ctx, access.Root)
+	} else if err = disk.RemoveAll(dir.Root()); err == nil {
+		root, err = o.Unpack(ctx, access.Root)
 	}
-	return env.Open(ctx, ws)
+	if err != nil {
+		return "", fmt.Errorf("unpack the image: %w", err)
+	}
+	return root, nil
+}
+
+func (o Opener) ownRoot(dir home.Workspace) *snapshot.Dir {
+	return snapshot.Open(o.Objects, dir.Root(), snapshot.Options{Owned: true, MaxBytes: snapshot.MaxImageBytes, Index: dir.Root() + "-index"})
 }
 
 // addOwnMounts adds Belay's to a profile's: the user's git filters, the skills and an agent's state.
@@ -117,10 +130,10 @@ func (o Opener) addOwnMounts(ctx context.Context, mounts []belay.Mount, spec run
 		if err != nil {
 			return nil, fmt.Errorf("unpack the skills: %w", err)
 		}
-		mounts = append(mounts, belay.Mount{From: library, To: SkillsPath})
+		mounts = append(mounts, belay.Mount{From: library, To: supervisor.SkillsPath})
 	}
 	if spec.Profile.Agent != "" {
-		mounts = append(mounts, belay.Mount{From: dir.Agent(), To: AgentPath, Writable: true})
+		mounts = append(mounts, belay.Mount{From: dir.Agent(), To: supervisor.AgentPath, Writable: true})
 	}
 	return mounts, nil
 }

@@ -20,15 +20,17 @@ import (
 
 // A Session belongs to one attempt at a time. See [Sessions.Acquire].
 type Session struct {
-	Dir home.Workspace
+	// Run is the run's id. It is empty for a session that only serves one command, and Host may then say where.
+	Run, Host string
+	Dir       home.Workspace
 	Settings
 	Transcript state.Transcript
 	// Traffic hears of what the run's commands do on the network.
 	Traffic egress.Journal
 
 	live atomic.Pointer[Live]
-	// visitors counts the visits that are under way, and visits those that have ended.
-	visitors, visits atomic.Int64
+	// visitors counts the visits that are under way, editors those that may change files, and edits such that have ended.
+	visitors, editors, edits atomic.Int64
 
 	// filesMu guards the rest. Every attempt holds it, except while it waits for a model.
 	filesMu sync.Mutex
@@ -49,6 +51,8 @@ type Session struct {
 	Servers map[string]tools.Server
 	host    *supervisor.Workspace
 	proxy   *egress.Proxy
+	// release gives up the machine of a session with no run.
+	release func()
 }
 
 // UnlockFiles lets others use the workspace, until the attempt calls relock.

@@ -64,7 +64,7 @@ func (s *Sessions) Acquire(ctx context.Context, id string) (_ context.Context, _
 // entry returns a run's, which it makes if need be. The caller holds the mutex.
 func (s *Sessions) entry(id string) *entry {
 	if s.byRun[id] == nil {
-		s.byRun[id] = &entry{Session: Session{Dir: s.home.Workspace(id)}, cancel: func(error) {}}
+		s.byRun[id] = &entry{Session: Session{Run: id, Dir: s.home.Workspace(id)}, cancel: func(error) {}}
 	}
 	return s.byRun[id]
 }

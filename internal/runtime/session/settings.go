@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"reflect"
@@ -15,6 +16,7 @@ import (
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/config/permit"
 	"github.com/belay/belay/internal/run"
+	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/store/state"
 )
 
@@ -54,8 +56,10 @@ func (s *Session) LoadSettings(ctx context.Context, o Opener, rec run.Record) (e
 		}
 		loaded.Policies = append(loaded.Policies, policy)
 	}
-	if env := o.Environments[spec.Profile.Environment]; env != nil { // opening it says if it is gone
+	if env, err := o.Environments.Find(spec.Profile.Environment); err == nil {
 		loaded.Capabilities = env.Capabilities()
+	} else if !errors.Is(err, belay.ErrInvalid) && rec.Head.Next.Kind != step.Finish && rec.CancelReason == "" { // opening it says if it is gone
+		return err
 	}
 	loaded.secrets, loaded.Lacks = readSecrets(o.Home, spec)
 	masked.Secrets = append(spec.AllSecrets(), spec.Former.Secrets...)

@@ -42,11 +42,22 @@ func (v Visit) End() {
 	defer v.sessions.mu.Unlock()
 	v.entry.wanted--
 	v.entry.visitors.Add(-1)
-	v.entry.visits.Add(1)
 }
 
-// Visited reports whether a person is at work in the session, or has been since [Session.Visits] returned since.
-func (s *Session) Visited(since int64) bool { return s.visitors.Load() > 0 || s.visits.Load() > since }
+// BeginEdit notes that the person may change files, until end is called.
+func (v Visit) BeginEdit() (end func()) {
+	v.entry.editors.Add(1)
+	return func() {
+		v.entry.edits.Add(1)
+		v.entry.editors.Add(-1)
+	}
+}
 
-// Visits counts those that have ended.
-func (s *Session) Visits() int64 { return s.visits.Load() }
+// Visited reports whether a person is using the session.
+func (s *Session) Visited() bool { return s.visitors.Load() > 0 }
+
+// Edited reports whether a person may be changing files, or may have since [Session.Edits] returned since.
+func (s *Session) Edited(since int64) bool { return s.editors.Load() > 0 || s.edits.Load() > since }
+
+// Edits counts those that have ended.
+func (s *Session) Edits() int64 { return s.edits.Load() }

@@ -8,30 +8,102 @@ import (
 	"github.com/belay/belay/internal/base/disk"
 	"github.com/belay/belay/internal/base/secret"
 	"github.com/belay/belay/internal/runtime/services"
+	"github.com/belay/belay/internal/runtime/supervisor"
+	"github.com/belay/belay/internal/store"
 )
 
-// Top returns the top of the workspace as commands see it.
-func (s *Session) Top() string {
-	if s.Capabilities.Isolated {
-		return s.Spec.Path
+// Paths says where commands find things. On another machine, that is known once the workspace is open.
+func (s *Session) Paths() belay.Paths {
+	if remote := s.Remote(); remote != nil {
+		return remote.Paths()
 	}
-	return s.Dir.Files()
+	paths := belay.Paths{Top: s.Dir.Files(), Temp: s.Dir.Scratch(), Agent: s.Dir.Agent()}
+	if s.Capabilities.Isolated {
+		paths.Top, paths.Temp = s.Spec.Path, "/tmp"
+	}
+	if s.Capabilities.Mounts {
+		paths.Skills, paths.Agent = supervisor.SkillsPath, supervisor.AgentPath
+	}
+	return paths
+}
+
+// Remote returns the workspace if it is open on another machine, or else nil.
+func (s *Session) Remote() belay.RemoteWorkspace {
+	remote, _ := s.Workspace.(belay.RemoteWorkspace)
+	return remote
+}
+
+// IsOpen reports whether the session has a workspace that can be reached.
+func (s *Session) IsOpen() bool {
+	return s.Workspace != nil && (s.Remote() == nil || !s.Remote().Lost())
 }
 
 // OpenWorkspace gives the session a workspace with some access, unless it has one.
 func (s *Session) OpenWorkspace(ctx context.Context, o Opener, access Access) error {
-	if s.Workspace != nil && reflect.DeepEqual(s.Access, access) {
+	if s.IsOpen() && reflect.DeepEqual(s.Access, access) {
 		return nil
 	}
 	s.CloseWorkspace()
-	files, proxy := o.Files(s.Spec, s.Dir, &s.Skipped), NewProxy(s.Spec, access, &s.Traffic)
-	workspace, err := o.Open(ctx, s.Spec, s.Dir, files, access, proxy)
+	env, err := o.Environments.Find(s.Spec.Profile.Environment)
 	if err != nil {
-		proxy.Close()
 		return err
 	}
-	s.Workspace, s.Files, s.Access, s.proxy = workspace, files, access, proxy
-	return nil
+	if can := env.Capabilities(); can != s.Capabilities { // the config file has changed
+		s.Capabilities = can
+	}
+	spec, err := o.describe(ctx, s.Spec, s.Dir, access, s.Capabilities)
+	if err != nil {
+		return err
+	}
+	s.Files, s.Access, s.proxy = o.files(s.Spec, s.Dir, &s.Skipped), access, newProxy(s.Spec, access, &s.Traffic)
+	spec.Files, spec.Proxy = s.Files, s.proxy
+	if remote, ok := env.(belay.RemoteEnvironment); ok {
+		err = s.openRemote(ctx, o, remote, spec)
+	} else {
+		err = s.open(ctx, env, spec)
+	}
+	if err != nil {
+		s.proxy.Close()
+		s.CloseWorkspace()
+	}
+	return err
+}
+
+func (s *Session) open(ctx context.Context, env belay.Environment, spec belay.WorkspaceSpec) error {
+	workspace, err := env.Open(ctx, spec)
+	if err == nil {
+		s.Workspace = workspace
+	}
+	return err
+}
+
+func (s *Session) openRemote(ctx context.Context, o Opener, env belay.RemoteEnvironment, spec belay.WorkspaceSpec) error {
+	p := s.Spec.Profile
+	needed := belay.MachineSpec{Run: s.Run, Host: s.Host, Image: s.Spec.MachineImage, Resources: p.Resources}
+	return o.Acquire(ctx, p.Environment, env, needed, func(m belay.Machine) error {
+		spec.Remote.Machine = m
+		err := s.open(ctx, env, spec)
+		if err == nil && s.Run == "" {
+			stop := o.Keep(ctx, m.Key)
+			s.release = func() {
+				stop()
+				_ = o.Release(context.WithoutCancel(ctx), store.Placement{Machine: m, Environment: p.Environment}, "its command has ended") // or a worker does, later
+			}
+		}
+		return err
+	})
+}
+
+// SnapshotRoot records what commands have installed outside the workspace, and returns the new [Access.Root].
+// The caller holds the store.
+func (s *Session) SnapshotRoot(ctx context.Context, o Opener) (root string, err error) {
+	if remote := s.Remote(); remote != nil {
+		root, err = remote.SnapshotRoot(ctx)
+	} else {
+		root, err = o.ownRoot(s.Dir).Snapshot(ctx)
+	}
+	s.Access.Root = root
+	return root, err
 }
 
 // Restore ends every process in the open workspace, and puts it at a snapshot.
@@ -53,11 +125,7 @@ func (s *Session) StartServices(ctx context.Context) error {
 
 // ServicePlace returns where the run's services are.
 func (s *Session) ServicePlace() services.Place {
-	at := services.Place{Workspace: s.Workspace, Logs: "/tmp", Mask: s.Mask}
-	if !s.Capabilities.Isolated {
-		at.Logs = s.Dir.Scratch()
-	}
-	return at
+	return services.Place{Workspace: s.Workspace, Logs: s.Paths().Temp, Mask: s.Mask}
 }
 
 // CloseWorkspace ends the processes in the workspace, and leaves its files.
@@ -70,7 +138,10 @@ func (s *Session) CloseWorkspace() {
 		_ = s.Workspace.Close()           // the next Open cleans up after one that failed
 		_ = disk.RemoveAll(s.Dir.Agent()) // what is worth keeping of it is stored, and the rest may hold a secret
 	}
-	s.Workspace = nil
+	if s.release != nil {
+		s.release()
+	}
+	s.Workspace, s.release = nil, nil
 }
 
 // leave stops what the session runs in the workspace, and forgets what is in that.

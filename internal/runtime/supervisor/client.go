@@ -61,7 +61,7 @@ func launch(ctx context.Context, l Launch, lock *os.File, confined *confinement)
 	cmd := exec.Command(args[0], args[1:]...) //nolint:noctx // it outlives the call that needed it
 	cmd.Dir, cmd.Env = "/", append([]string{}, confined.group.Env...)
 	cmd.ExtraFiles = append([]*os.File{lockFD - 3: lock, selfFD - 3: self, fdSocketFD - 3: theirs}, confined.group.Tasks...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of the worker's Ctrl-C
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: l.User} // out of reach of the worker's Ctrl-C
 	cmd.WaitDelay = time.Second
 	stdin, stdinErr := cmd.StdinPipe()
 	stdout, stdoutErr := cmd.StdoutPipe()
@@ -79,7 +79,7 @@ func launch(ctx context.Context, l Launch, lock *os.File, confined *confinement)
 	if err := <-started; err != nil {
 		return nil, err
 	}
-	send(c.out, settings{Dir: l.Dir, Env: l.Env, Root: l.Root, Limits: confined.rest(), Cgroups: len(confined.group.Tasks)})
+	send(c.out, settings{Dir: l.Dir, Env: l.Env, Root: l.Root, Limits: confined.rest(), Cgroups: len(confined.group.Tasks), PretendOwnership: l.PretendOwnership})
 	select {
 	case <-ready:
 	case <-c.exited:

@@ -12,17 +12,19 @@ import (
 // the thread that forks it, so commands are limited from their first instruction, and the supervisor is not.
 type forker chan func()
 
-// newForker takes the number of inherited files by which to join a cgroup each.
-func newForker(cgroups, cpus int) forker {
+func newForker(s settings) forker {
 	f := make(forker)
 	go func() {
 		runtime.LockOSThread()
-		for fd := firstCgroupFD; fd < firstCgroupFD+cgroups; fd++ {
+		for fd := firstCgroupFD; fd < firstCgroupFD+s.Cgroups; fd++ {
 			_, _ = syscall.Write(fd, []byte("0")) // the worker has checked that it may
 			_ = syscall.Close(fd)
 		}
-		if cpus > 0 {
-			keepToCPUs(cpus)
+		if s.Limits.CPUs > 0 {
+			keepToCPUs(s.Limits.CPUs)
+		}
+		if s.PretendOwnership {
+			pretendOwnership()
 		}
 		for do := range f {
 			do()

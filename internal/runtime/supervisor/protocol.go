@@ -33,11 +33,14 @@ const (
 
 // settings is the first message to a supervisor, which answers with an empty reply.
 type settings struct {
-	Dir     string
-	Env     []string
-	Root    string
-	Limits  limits
+	Dir    string
+	Env    []string
+	Root   string
+	Limits limits
+	// Cgroups counts the inherited files by which to join a cgroup each.
 	Cgroups int
+
+	PretendOwnership bool
 }
 
 type operation int

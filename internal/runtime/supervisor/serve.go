@@ -52,7 +52,7 @@ func serve() error {
 	if err := in.Decode(&s.settings); err != nil {
 		return err
 	}
-	s.children = newChildren(newForker(s.Cgroups, s.Limits.CPUs))
+	s.children = newChildren(newForker(s.settings))
 	s.monitor = newMonitor(s.Limits, s.children, func(what string) { send(s.out, reply{Exceeded: what}) })
 	os.Clearenv() // of what a wrapper needed
 	for _, variable := range s.Env {

@@ -72,7 +72,8 @@ func (n Network) Socket(ctx context.Context, domain, typ, protocol int) (*os.Fil
 // Listen listens for TCP.
 func (n Network) Listen(ctx context.Context, at netip.AddrPort) (net.Listener, error) {
 	return withSocket(ctx, n, syscall.SOCK_STREAM, at, net.FileListener, func(fd int, address syscall.Sockaddr) error {
-		if err := syscall.Bind(fd, address); err != nil {
+		// In a container, the connections of an earlier supervisor may still be closing.
+		if err := errors.Join(syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1), syscall.Bind(fd, address)); err != nil {
 			return err
 		}
 		return syscall.Listen(fd, 4096)

@@ -53,3 +53,4 @@ func environment(pid int) []byte {
 func proportional([]process) int64 { return 0 }
 func killFirst(int, int)           {}
 func keepToCPUs(int)               {}
+func pretendOwnership()            {}

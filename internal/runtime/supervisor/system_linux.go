@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"strconv"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -93,4 +95,26 @@ func keepToCPUs(n int) {
 		}
 	}
 	_ = unix.SchedSetaffinity(0, &chosen) // an empty set is refused, and leaves all
+}
+
+// pretendOwnership has the kernel skip the system calls that change an owner, for this thread and its children.
+func pretendOwnership() {
+	skipped := []uint32{
+		unix.SYS_FCHOWN, unix.SYS_FCHOWNAT, unix.SYS_SETGROUPS,
+		unix.SYS_SETUID, unix.SYS_SETREUID, unix.SYS_SETRESUID, unix.SYS_SETGID, unix.SYS_SETREGID, unix.SYS_SETRESGID,
+	}
+	arch := uint32(unix.AUDIT_ARCH_AARCH64)
+	if runtime.GOARCH == "amd64" {
+		const chown, lchown = 92, 94 // which arm64 does not have
+		arch, skipped = unix.AUDIT_ARCH_X86_64, append(skipped, chown, lchown)
+	}
+	const load, equals, numberOffset, archOffset = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, 0, 4
+	filter := []unix.SockFilter{{Code: load, K: archOffset}, {Code: equals, K: arch, Jf: uint8(len(skipped) + 1)}, {Code: load, K: numberOffset}}
+	for i, number := range skipped {
+		filter = append(filter, unix.SockFilter{Code: equals, K: number, Jt: uint8(len(skipped) - i)})
+	}
+	filter = append(filter, unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}, unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO})
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	// Without the filter, those calls fail and say so.
+	_, _, _ = unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program)))
 }

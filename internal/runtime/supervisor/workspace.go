@@ -8,9 +8,17 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/lockfile"
+)
+
+// Where confined commands find these, in every fork and on every machine.
+// At another path, some agents would write into the place that they had before.
+const (
+	SkillsPath = "/var/lib/belay/skills"
+	AgentPath  = "/var/lib/belay/agent"
 )
 
 // A Launch says how to start a supervisor.
@@ -22,6 +30,11 @@ type Launch struct {
 	Env []string
 	// Root, if set, confines file operations to a directory.
 	Root string
+	// User, if set, is who the supervisor runs as.
+	User *syscall.Credential
+	// PretendOwnership has commands succeed in giving a file, or themselves, to another user,
+	// which does nothing. Package managers do both, and a sandbox has only one user.
+	PretendOwnership bool
 	// Connect, if set, sets up the supervisor's network before its first command.
 	Connect func(context.Context, Network) (disconnect func(), _ error)
 }

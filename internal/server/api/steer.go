@@ -42,18 +42,19 @@ type Retry struct {
 
 // Changes say what is to differ as a run goes on.
 type Changes struct {
-	Prompt    string          `json:"prompt,omitempty"`
-	Model     string          `json:"model,omitempty"`
-	Effort    string          `json:"effort,omitempty"`
-	Profile   string          `json:"profile,omitempty"`
-	Network   bool            `json:"network,omitempty"`
-	Allow     []string        `json:"allow,omitempty" doc:"More hosts that commands may reach"`
-	Resources belay.Resources `json:"resources,omitzero"`
-	Limits    Limits          `json:"limits,omitzero"`
+	Prompt      string          `json:"prompt,omitempty"`
+	Model       string          `json:"model,omitempty"`
+	Effort      string          `json:"effort,omitempty"`
+	Profile     string          `json:"profile,omitempty"`
+	Environment string          `json:"environment,omitempty"`
+	Network     bool            `json:"network,omitempty"`
+	Allow       []string        `json:"allow,omitempty" doc:"More hosts that commands may reach"`
+	Resources   belay.Resources `json:"resources,omitzero"`
+	Limits      Limits          `json:"limits,omitzero"`
 }
 
 func (c Changes) changes() starter.Changes {
-	return starter.Changes{Prompt: c.Prompt, Model: c.Model, Effort: c.Effort, Profile: c.Profile, Network: c.Network, Allow: c.Allow, Resources: c.Resources, Limits: c.Limits.limits()}
+	return starter.Changes{Prompt: c.Prompt, Model: c.Model, Effort: c.Effort, Profile: c.Profile, Environment: c.Environment, Network: c.Network, Allow: c.Allow, Resources: c.Resources, Limits: c.Limits.limits()}
 }
 
 // A Fork says where a new run starts from, and what is to differ.

@@ -186,6 +186,10 @@ func note(data belay.EventData) (words, link string) {
 		return with("Refused "+data.Host, data.Reason), ""
 	case belay.AccessGranted:
 		return data.String(), ""
+	case belay.MachineAcquired:
+		return "Running in " + data.Environment + ", on " + data.Machine, ""
+	case belay.MachineReleased:
+		return with("Released "+data.Machine, data.Reason), ""
 	case belay.ServiceStarted:
 		return with("Started the service "+data.Name, data.Problem), ""
 	case belay.Edited:

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/digest"
 	"github.com/belay/belay/internal/store/database"
 )
@@ -39,13 +40,16 @@ type object struct {
 // NewBatch returns an empty batch. See [Store.Hold].
 func (s *Store) NewBatch() *Batch { return &Batch{store: s} }
 
+// NewWriter is [Store.NewBatch] for a [cas.Store].
+func (s *Store) NewWriter() cas.Writer { return s.NewBatch() }
+
 // Put adds an object unless it is stored already. It does not keep data.
 func (b *Batch) Put(ctx context.Context, data []byte) (digest.Hash, error) {
 	if err := ctx.Err(); err != nil {
 		return digest.Hash{}, err
 	}
 	o := object{hash: digest.Of(data)}
-	if stored, err := b.store.has(ctx, o.hash); stored || err != nil {
+	if stored, err := b.store.Has(ctx, o.hash); stored || err != nil {
 		return o.hash, err
 	}
 	o.packed = Pack(data)

@@ -13,12 +13,10 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/digest"
 	"github.com/belay/belay/internal/store/database"
 )
-
-// ErrDamaged means that an object is missing, or does not match its hash.
-var ErrDamaged = errors.New("the store is damaged")
 
 // A Store holds objects. It may be used from many goroutines.
 type Store struct {
@@ -57,7 +55,7 @@ func (s *Store) Exclude(ctx context.Context) (_ context.Context, release func(),
 	return s.db.LockObjects(ctx, true)
 }
 
-// Get returns an object's content, verified against its hash.
+// Get implements [cas.Reader].
 func (s *Store) Get(ctx context.Context, h digest.Hash) ([]byte, error) {
 	var packed []byte
 	err := database.Retry(ctx, func(ctx context.Context) error {
@@ -70,26 +68,26 @@ func (s *Store) Get(ctx context.Context, h digest.Hash) ([]byte, error) {
 		return err
 	})
 	if errors.Is(err, sql.ErrNoRows) || errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: object %.12s is missing", ErrDamaged, h)
+		return nil, fmt.Errorf("%w: object %.12s is missing", cas.ErrDamaged, h)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read object %.12s: %w", h, err)
 	}
 	data, err := Unpack(packed)
 	if err != nil || digest.Of(data) != h {
-		return nil, fmt.Errorf("%w: object %.12s does not match its hash", ErrDamaged, h)
+		return nil, fmt.Errorf("%w: object %.12s does not match its hash", cas.ErrDamaged, h)
 	}
 	return data, nil
 }
 
-func (s *Store) has(ctx context.Context, h digest.Hash) (bool, error) {
+// Has implements [cas.Store].
+func (s *Store) Has(ctx context.Context, h digest.Hash) (bool, error) {
 	var n int
 	err := database.Retry(ctx, func(ctx context.Context) error { return s.hasObject.QueryRowContext(ctx, h).Scan(&n) })
 	return n > 0, err
 }
 
-// Generation returns a number that changes whenever objects are deleted, and that
-// no other store has. Knowledge that an object is stored is good for one generation.
+// Generation implements [cas.Store].
 func (s *Store) Generation(ctx context.Context) (int64, error) {
 	return database.Single[int64](ctx, s.db.Reader, `SELECT generation FROM facts`)
 }

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"maps"
 	"net/http/httptest"
 	"os"
 	"regexp"
@@ -130,13 +129,12 @@ func (o Options) New(tb testing.TB, files testkit.Tree, script scripted.Script) 
 // newRuntime wires a runtime as package worker does, and publishes what it offers.
 func (o Options) newRuntime(tb testing.TB, dir home.Dir, s *store.Store) *runtime.Runtime {
 	tb.Helper()
-	environments := providers.Environments(dir)
-	maps.Copy(environments, o.Environments)
+	environments := providers.Environments(dir, o.Environments)
 	traces, err := telemetry.New(tb.Context(), s, nil, zap.NewNop())
 	testkit.Check(tb, err)
 	r, err := runtime.New(attempt.Deps{
-		Opener: session.Opener{Home: dir, Objects: s.Objects, Environments: environments},
-		Store:  s, Models: modelcall.New(providers.Dial), Connect: mcp.Open, StartAgent: providers.StartAgent, Telemetry: traces, Log: zap.NewNop(),
+		Opener: session.NewOpener(dir, s, environments),
+		Models: modelcall.New(providers.Dial), Connect: mcp.Open, StartAgent: providers.StartAgent, Telemetry: traces, Log: zap.NewNop(),
 	}, nil, func(context.Context, run.Record) error { return nil })
 	testkit.Check(tb, err)
 	tb.Cleanup(r.Close)
@@ -147,17 +145,24 @@ func (o Options) newRuntime(tb testing.TB, dir home.Dir, s *store.Store) *runtim
 	settings, err := config.Load(dir.Config())
 	testkit.Check(tb, err)
 	offer := store.Offer{Environments: map[string]store.EnvironmentOffer{}, Tools: r.Tools(), Variables: settings.Fingerprints()}
-	for name, environment := range environments {
-		offer.Environments[name] = store.EnvironmentOffer{Capabilities: environment.Capabilities()}
+	all, err := environments()
+	testkit.Check(tb, err)
+	for name, environment := range all {
+		_, configured := settings.Remotes()[name]
+		offer.Environments[name] = store.EnvironmentOffer{Capabilities: environment.Capabilities(), Configured: configured}
 	}
 	testkit.Check(tb, s.Queues.SetOffer(tb.Context(), step.Queue, offer))
 	return r
 }
 
 // Configure replaces the config file. The providers anthropic, openai, responses,
-// openrouter and ollama always lead to the world's service.
+// openrouter and ollama always lead to the world's service. Unless it has
+// environments, it gets one named remote, which is this machine by way of a command.
 func (w *World) Configure(yaml string) {
 	w.tb.Helper()
+	if !strings.Contains(yaml, "environments:") {
+		yaml += "\nenvironments: {remote: {command: env, dir: " + w.Home.String() + "/remote}}\n"
+	}
 	testkit.Check(w.tb, os.WriteFile(w.Home.Config(), []byte(yaml+strings.ReplaceAll(`
 model: anthropic/test
 environment: local

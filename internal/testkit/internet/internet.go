@@ -26,7 +26,7 @@ const (
 
 // names is the network's hosts file. Nothing else resolves.
 var names = map[string]string{
-	Public:      "api.example.com other.example.com git.example.com npm.example.com go.example.com a.b.example.com example.com pypi.org",
+	Public:      "api.example.com other.example.com git.example.com npm.example.com go.example.com a.b.example.com example.com pypi.org storage.googleapis.com",
 	Own:         "own.example.com",
 	Private:     "intranet.example.com",
 	LinkLocal:   "link.example.com",

@@ -1,4 +1,4 @@
-package sandbox
+package uplink
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -17,10 +18,11 @@ const loopbackDevice = 1
 
 // redirect has the kernel send a sandbox's outgoing TCP connections to a port of its loopback. It does what these would:
 //
-//	ip address add 198.18.0.1/32 dev lo
-//	ip route add default dev lo
+//	ip address replace 198.18.0.1/32 dev lo
+//	ip route replace default dev lo
 //	nft add table belay
 //	nft add chain belay out '{ type nat hook output priority -100; }'
+//	nft flush chain belay out
 //	nft add rule belay out ip protocol tcp ip daddr != 127.0.0.0/8 ip daddr != 198.18.0.1 redirect to :PORT
 //
 // They are no fence. With or without them, no packet has a device to leave by.
@@ -39,8 +41,8 @@ func defaultRoute() []message {
 	address := []byte{unix.AF_INET, 32, 0, unix.RT_SCOPE_UNIVERSE}
 	route := []byte{unix.AF_INET, 0, 0, 0, unix.RT_TABLE_MAIN, unix.RTPROT_BOOT, unix.RT_SCOPE_LINK, unix.RTN_UNICAST, 0, 0, 0, 0}
 	return []message{
-		create(unix.RTM_NEWADDR, address, device, attribute(unix.IFA_LOCAL, ownAddress.AsSlice())),
-		create(unix.RTM_NEWROUTE, route, attribute(unix.RTA_OIF, device)),
+		replace(unix.RTM_NEWADDR, address, device, attribute(unix.IFA_LOCAL, ownAddress.AsSlice())),
+		replace(unix.RTM_NEWROUTE, route, attribute(unix.RTA_OIF, device)),
 	}
 }
 
@@ -54,6 +56,7 @@ func redirectRule(port uint16) []message {
 		create(tables<<8|unix.NFT_MSG_NEWCHAIN, ipv4, attribute(unix.NFTA_CHAIN_TABLE, table), attribute(unix.NFTA_CHAIN_NAME, chain),
 			attribute(unix.NFTA_CHAIN_TYPE, []byte("nat\x00")),
 			nested(unix.NFTA_CHAIN_HOOK, number(unix.NFTA_HOOK_HOOKNUM, unix.NF_INET_LOCAL_OUT), number(unix.NFTA_HOOK_PRIORITY, priority))),
+		{tables<<8 | unix.NFT_MSG_DELRULE, unix.NLM_F_ACK, slices.Concat(ipv4, attribute(unix.NFTA_RULE_TABLE, table), attribute(unix.NFTA_RULE_CHAIN, chain))},
 		create(tables<<8|unix.NFT_MSG_NEWRULE, ipv4, attribute(unix.NFTA_RULE_TABLE, table), attribute(unix.NFTA_RULE_CHAIN, chain),
 			nested(unix.NFTA_RULE_EXPRESSIONS,
 				compareHeader(protocolOffset, unix.NFT_CMP_EQ, unix.IPPROTO_TCP),

@@ -1,4 +1,4 @@
-package sandbox
+package uplink
 
 import (
 	"context"
@@ -20,6 +20,12 @@ type message struct {
 
 func create(kind uint16, parts ...[]byte) message {
 	return message{kind, unix.NLM_F_CREATE | unix.NLM_F_ACK, slices.Concat(parts...)}
+}
+
+func replace(kind uint16, parts ...[]byte) message {
+	m := create(kind, parts...)
+	m.flags |= unix.NLM_F_REPLACE
+	return m
 }
 
 func attribute(kind uint16, value []byte) []byte {
@@ -57,7 +63,7 @@ func sendNetlink(ctx context.Context, network supervisor.Network, protocol int, 
 	for buf := make([]byte, 8<<10); ; {
 		n, _, err := unix.Recvfrom(fd, buf, unix.MSG_DONTWAIT)
 		if err != nil {
-			return nil //nolint:nilerr // there are no more answers
+			return nil // there are no more answers
 		}
 		answers, err := syscall.ParseNetlinkMessage(buf[:n])
 		if err != nil {

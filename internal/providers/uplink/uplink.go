@@ -1,4 +1,5 @@
-package sandbox
+// Package uplink joins a network that has only a loopback device, such as a sandbox's, to a proxy.
+package uplink
 
 import (
 	"context"
@@ -22,8 +23,7 @@ var (
 	nameServer = netip.MustParseAddrPort("127.0.0.53:53")
 )
 
-// An uplink joins a sandbox's network, which has only a loopback device, to a proxy. The worker
-// listens inside for lookups, and the kernel sends it each TCP connection to an outside address.
+// An uplink listens inside for lookups, and the kernel sends it each TCP connection to an outside address.
 type uplink struct {
 	proxy   belay.Proxy
 	network supervisor.Network
@@ -31,9 +31,9 @@ type uplink struct {
 	slots   chan struct{}
 }
 
-// connect links a sandbox to its proxy until stop is called. One that is offline gets only
+// Connect links a sandbox to its proxy until stop is called. One that is offline gets only
 // the name server, so that the proxy can say which host a command wanted.
-func connect(ctx context.Context, network supervisor.Network, spec belay.WorkspaceSpec) (stop func(), err error) {
+func Connect(ctx context.Context, network supervisor.Network, spec belay.WorkspaceSpec) (stop func(), err error) {
 	u := &uplink{proxy: spec.Proxy, network: network, slots: make(chan struct{}, maxConnections)}
 	if spec.Proxy == nil {
 		return u.close, nil
