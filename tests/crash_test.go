@@ -21,9 +21,10 @@ func progress(line string) func(belay.ToolProgress) bool {
 	return func(p belay.ToolProgress) bool { return p.Line == line }
 }
 
+// Its gates need mounts, which another machine lacks. [TestMatrixRemote] has the kills there.
 func TestKillsChangeNothing(t *testing.T) {
 	t.Parallel()
-	eachEnvironment(t, func(t *testing.T, environment string) {
+	testkit.EachEnvironmentHere(t, func(t *testing.T, environment string) {
 		sleep, mark := testkit.Sleeper()
 		half, second := testkit.NewGate(t), testkit.NewGate(t)
 		var disturbed atomic.Bool

@@ -63,7 +63,18 @@ func recordNeed(tb testing.TB) {
 // EachEnvironment runs a test in the sandbox, in local, and in the one that a test's config file names remote, in parallel.
 func EachEnvironment(t *testing.T, test func(t *testing.T, environment string)) {
 	t.Helper()
-	for _, environment := range []string{"sandbox", "local", "remote"} {
+	inEach(t, test, "sandbox", "local", "remote")
+}
+
+// EachEnvironmentHere is [EachEnvironment] without the remote one.
+func EachEnvironmentHere(t *testing.T, test func(t *testing.T, environment string)) {
+	t.Helper()
+	inEach(t, test, "sandbox", "local")
+}
+
+func inEach(t *testing.T, test func(t *testing.T, environment string), environments ...string) {
+	t.Helper()
+	for _, environment := range environments {
 		t.Run(environment, func(t *testing.T) {
 			t.Parallel()
 			if environment != "local" {
