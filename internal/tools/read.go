@@ -1,11 +1,11 @@
 package tools
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/belay/belay/internal/base/text"
@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	// maxFile is the size of the largest file that read and edit will open.
-	maxFile = 32 << 20
 	// One read returns at most this many lines, bytes, and bytes of a line.
 	defaultLines = 2000
 	maxRead      = 64 << 10
@@ -35,7 +33,7 @@ func read(ctx context.Context, scope Scope, args readArguments) (Result, error) 
 	if args.Offset < 0 || args.Limit < 0 {
 		return Failf("offset and limit cannot be negative."), nil
 	}
-	data, err := scope.Workspace.ReadFile(ctx, args.Path, maxFile)
+	data, err := readFile(ctx, scope, args.Path)
 	if err != nil {
 		return Result{}, err
 	}
@@ -44,34 +42,51 @@ func read(ctx context.Context, scope Scope, args readArguments) (Result, error) 
 	} else if !errors.Is(err, model.ErrNotImage) {
 		return Failf("%s cannot be shown: %v.", args.Path, err), nil
 	}
-	content := scope.Mask.Hide(text.Decode(data))
+	file := decodeFile(data)
 	switch {
-	case content == "":
+	case file.binary:
+		return binaryFile(args.Path, data), nil
+	case file.text == "":
 		return Result{Output: "[the file is empty]"}, nil
-	case strings.ContainsRune(content, 0):
-		return Failf("%s is a binary file of %d bytes.", args.Path, len(data)), nil
 	}
 
-	first, limit := max(args.Offset, 1), cmp.Or(args.Limit, defaultLines)
-	var out bytes.Buffer
-	total, shown := 0, 0
+	first := max(args.Offset, 1)
+	lines, total := numberLines(shownText(file.text, scope), first, cmp.Or(args.Limit, defaultLines))
+	switch next := first + len(lines); {
+	case len(lines) == 0:
+		return Failf("%s has only %s.", args.Path, text.Count(total, "line")), nil
+	case next <= total:
+		lines = append(lines, fmt.Sprintf("[lines %d to %d of %d; read on with offset %d]", first, next-1, total, next))
+	}
+	if where := file.notUTF8(); where != "" {
+		lines = slices.Insert(lines, 0, fmt.Sprintf("[the file %s; \ufffd stands for bytes that cannot be shown]\n", where))
+	}
+	return Result{Output: strings.Join(lines, "")}, nil
+}
+
+func binaryFile(path string, data []byte) Result {
+	return Failf("%s is a binary file of %d bytes.", path, len(data))
+}
+
+// shownText returns a file's text as the model may see it.
+func shownText(content string, scope Scope) string {
+	return strings.ToValidUTF8(scope.Mask.Hide(content), "\ufffd")
+}
+
+// numberLines returns at most limit lines from the first on, each with its number, and how many the content has.
+func numberLines(content string, first, limit int) (lines []string, total int) {
+	size := 0
 	for line := range strings.Lines(content) {
 		total++
-		if total < first || shown == limit || out.Len() >= maxRead {
+		if total < first || len(lines) == limit || size >= maxRead {
 			continue
 		}
-		shown++
 		line = strings.TrimSuffix(line, "\n")
 		if len(line) > maxLine {
 			line = fmt.Sprintf("%s [the line goes on for %d bytes]", strings.ToValidUTF8(line[:maxLine], ""), len(line)-maxLine)
 		}
-		fmt.Fprintf(&out, "%d\t%s\n", total, line)
+		line = fmt.Sprintf("%d\t%s\n", total, line)
+		lines, size = append(lines, line), size+len(line)
 	}
-	switch next := first + shown; {
-	case shown == 0:
-		return Failf("%s has only %s.", args.Path, text.Count(total, "line")), nil
-	case next <= total:
-		fmt.Fprintf(&out, "[lines %d to %d of %d; read on with offset %d]", first, next-1, total, next)
-	}
-	return Result{Output: out.String()}, nil
+	return lines, total
 }

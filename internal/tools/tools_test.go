@@ -73,17 +73,6 @@ func TestResultsSayWhetherTheyFailed(t *testing.T) {
 	}
 }
 
-func TestEditKeepsTheRestOfTheFile(t *testing.T) {
-	dir := testkit.Tree{"crlf": "\ufeffa\r\nb\r\nc\r\n", "latin1": "caf\xe9\nx\n"}.Dir(t)
-	scope := scopeIn(t, dir)
-	testkit.Equal(t, "read", call(t, scope, "read", `{"path": "crlf"}`).Output, "1\ta\n2\tb\n3\tc\n")
-	call(t, scope, "edit", `{"path": "crlf", "old": "a\nb", "new": "a\nB"}`)
-	call(t, scope, "edit", `{"path": "crlf", "old": "c", "new": "c\nd"}`)
-	call(t, scope, "edit", `{"path": "latin1", "old": "x", "new": "$1"}`)
-	call(t, scope, "write", `{"path": "new/file", "content": "é"}`)
-	testkit.Equal(t, "files", testkit.Read(t, dir), testkit.Tree{"crlf": "\ufeffa\r\nB\r\nc\r\nd\r\n", "latin1": "caf\xe9\n$1\n", "new/file": "é"})
-}
-
 func TestAnyOutputIsValidAndBounded(t *testing.T) {
 	scope := scopeIn(t, t.TempDir())
 	for _, body := range []string{"seq 1000000", "head -c 30000 /dev/zero", "head -c 9000000 /dev/urandom", "yes é | head -c 100001", "timeout 0.3 yes"} {

@@ -2,9 +2,12 @@ package tools
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 
+	"github.com/belay/belay/internal/base/secret"
 	"github.com/belay/belay/internal/base/text"
 )
 
@@ -18,48 +21,24 @@ func writeTool() Tool {
 }
 
 func write(ctx context.Context, scope Scope, args writeArguments) (Result, error) {
-	err := scope.Workspace.WriteFile(ctx, args.Path, []byte(args.Content))
-	return Result{Output: fmt.Sprintf("Wrote %s to %s.", text.Count(len(args.Content), "byte"), args.Path)}, err
-}
-
-type editArguments struct {
-	Path string `json:"path" jsonschema:"Absolute, or relative to where commands start."`
-	Old  string `json:"old" jsonschema:"The exact text to replace. It must occur once in the file."`
-	New  string `json:"new" jsonschema:"The text to put in its place."`
-}
-
-func editTool() Tool {
-	return Define("edit", "Replace one piece of text in a file.", Writes, edit)
-}
-
-var toCRLF = strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n")
-
-func edit(ctx context.Context, scope Scope, args editArguments) (Result, error) {
-	switch args.Old {
-	case "":
-		return Failf("old is empty. Use write to create a file."), nil
-	case args.New:
-		return Failf("old and new are the same."), nil
-	}
-	data, err := scope.Workspace.ReadFile(ctx, args.Path, maxFile)
-	if err != nil {
+	// A file that read cannot open has nothing that the model means to keep.
+	before, err := readFile(ctx, scope, args.Path)
+	if _, unreadable := errors.AsType[*fs.PathError](err); err != nil && !unreadable || errors.Is(err, errTilde) {
 		return Result{}, err
 	}
-	content := string(data)
-	// The model reads every file with LF line ends, and writes them so.
-	if crlf := strings.Count(content, "\r\n"); crlf > 0 && (crlf == strings.Count(content, "\n") || !strings.Contains(content, args.Old)) {
-		args.Old, args.New = toCRLF.Replace(args.Old), toCRLF.Replace(args.New)
+	file, data := decodeFile(before), []byte(args.Content)
+	switch where := file.notUTF8(); {
+	case file.binary:
+	case where != "":
+		return Failf("%s %s, and write would change its encoding. Use edit or a command, or remove the file first.", args.Path, where), nil
+	case strings.Contains(args.Content, secret.Hidden) && scope.Mask.Finds([]byte(file.text)):
+		return Failf("%s holds a secret, which write would replace with %s. Use edit on the other lines.", args.Path, secret.Hidden), nil
+	default:
+		data = file.encode(args.Content)
 	}
-
-	at := strings.Index(content, args.Old)
-	if at < 0 {
-		return Failf("No match for old in %s. Read the file, and copy the text exactly, with its indentation.", args.Path), nil
+	output := fmt.Sprintf("Wrote %s to %s.", text.Count(len(data), "byte"), args.Path)
+	if string(data) != args.Content {
+		output += " The file keeps its encoding and line ends."
 	}
-	lineOf := func(offset int) int { return 1 + strings.Count(content[:offset], "\n") }
-	if again := strings.LastIndex(content, args.Old); again != at {
-		return Failf("Ambiguous match: old occurs more than once in %s, first on line %d and last on line %d. Include more of the text around it.",
-			args.Path, lineOf(at), lineOf(again)), nil
-	}
-	err = scope.Workspace.WriteFile(ctx, args.Path, []byte(content[:at]+args.New+content[at+len(args.Old):]))
-	return Result{Output: fmt.Sprintf("Edited %s at line %d.", args.Path, lineOf(at))}, err
+	return Result{Output: output}, scope.Workspace.WriteFile(ctx, args.Path, data)
 }
