@@ -14,7 +14,7 @@ import (
 
 // A Server offers tools from another process. It connects when it has to.
 type Server interface {
-	// Tools returns the same tools each time that it succeeds.
+	// Tools returns the tools that the server has now. Once it has succeeded, it always does.
 	Tools(context.Context) (Set, error)
 	// Close ends the connection, and the server's program if it has one.
 	Close()

@@ -74,6 +74,8 @@ type Tool struct {
 	Idempotent bool
 	// Changes says that a call may change something which no rollback is sure to reach.
 	Changes bool
+	// Instructions go into the system prompt, once for all the tools that have the same.
+	Instructions string
 	// Bind checks the arguments of a call, which are a JSON object.
 	Bind func(arguments json.RawMessage) (Call, error)
 }
@@ -185,6 +187,17 @@ func (s Set) Describe() []model.Tool {
 		described[i] = tool.Tool
 	}
 	return described
+}
+
+// Instructions returns what the system prompt says of the tools.
+func (s Set) Instructions() string {
+	var all []string
+	for _, tool := range s {
+		if tool.Instructions != "" && !slices.Contains(all, tool.Instructions) {
+			all = append(all, tool.Instructions)
+		}
+	}
+	return strings.Join(all, "\n\n")
 }
 
 // Names returns the names of the tools.

@@ -7,27 +7,26 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/base/hostenv"
-	"github.com/belay/belay/internal/base/secret"
+	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/tools"
 )
 
 const (
 	// connectTimeout leaves time for a server that downloads itself first.
-	connectTimeout = 2 * time.Minute
-	pingTimeout    = 10 * time.Second
-	maxTools       = 500
+	connectTimeout  = 2 * time.Minute
+	maxTools        = 500
+	maxInstructions = 16 << 10
 )
 
 // A Server is a connection to an MCP server, made when it is needed and again
@@ -40,6 +39,8 @@ type Server struct {
 	session *session
 	tools   tools.Set
 	calls   int
+	// stale says that the server's tools may have changed since they were listed.
+	stale atomic.Bool
 	// progress holds a func(string) for the token of the call in flight.
 	progress sync.Map
 }
@@ -51,14 +52,28 @@ func Open(name string, spec belay.MCPServer, place tools.Place) tools.Server {
 
 // Tools implements [tools.Server].
 func (s *Server) Tools(ctx context.Context) (tools.Set, error) {
-	if s.tools != nil {
+	// A server that is gone is started again by a call, and not only to be asked for its tools.
+	if s.tools != nil && (s.session == nil || !s.stale.Load()) {
 		return s.tools, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	if err := s.connect(ctx); err != nil {
+	listed, err := s.list(ctx)
+	if err == nil {
+		s.tools = listed
+	} else if s.tools == nil {
 		return nil, err
 	}
+	return s.tools, nil
+}
+
+func (s *Server) list(ctx context.Context) (tools.Set, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	if s.session == nil {
+		if err := s.connect(ctx); err != nil {
+			return nil, err
+		}
+	}
+	s.stale.Store(false)
 	listed := tools.Set{}
 	if offers := s.session.InitializeResult().Capabilities; offers != nil && offers.Tools != nil {
 		for tool, err := range s.session.Tools(ctx, nil) {
@@ -71,7 +86,6 @@ func (s *Server) Tools(ctx context.Context) (tools.Set, error) {
 			listed = append(listed, s.toTool(tool))
 		}
 	}
-	s.tools = listed
 	return listed, nil
 }
 
@@ -81,6 +95,7 @@ func (s *Server) toTool(remote *sdk.Tool) tools.Tool {
 	tool := tools.Tool{
 		Tool:   model.Tool{Name: tools.RemoteName(s.name, remote.Name), Description: remote.Description, Schema: tools.Portable(schema)},
 		Effect: tools.Reaches, Idempotent: hints.ReadOnlyHint || hints.IdempotentHint, Changes: !hints.ReadOnlyHint,
+		Instructions: s.instructions(),
 		// The server checks the arguments.
 		Bind: func(arguments json.RawMessage) (tools.Call, error) {
 			return tools.Call{Run: func(ctx context.Context, scope tools.Scope) (tools.Result, error) {
@@ -93,6 +108,14 @@ func (s *Server) toTool(remote *sdk.Tool) tools.Tool {
 		tool.Effect, tool.Changes = tools.Runs, tool.Changes && remote.Annotations != nil
 	}
 	return tool
+}
+
+func (s *Server) instructions() string {
+	given := strings.TrimSpace(s.session.InitializeResult().Instructions)
+	if given == "" {
+		return ""
+	}
+	return fmt.Sprintf("The MCP server %s says of its tools:\n\n%s", s.name, text.Clip(given, maxInstructions))
 }
 
 func (s *Server) call(ctx context.Context, scope tools.Scope, params *sdk.CallToolParams) (tools.Result, error) {
@@ -108,10 +131,15 @@ func (s *Server) call(ctx context.Context, scope tools.Scope, params *sdk.CallTo
 	timeout := cmp.Or(s.spec.Timeout, tools.DefaultTimeout)
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	s.session.received.take()
 	answer, err := s.session.CallTool(limited, params)
+	// Word of a change may come after the answer, or on a stream that is not open.
+	if offers := s.session.InitializeResult().Capabilities; offers != nil && offers.Tools != nil && offers.Tools.ListChanged {
+		s.stale.Store(true)
+	}
 	switch {
 	case err == nil:
-		return resultOf(answer, scope), nil
+		return resultOf(answer, s.session.received.take(), scope), nil
 	case ctx.Err() != nil:
 		return tools.Result{}, s.disconnect(ctx.Err())
 	case limited.Err() != nil:
@@ -125,15 +153,10 @@ func (s *Server) call(ctx context.Context, scope tools.Scope, params *sdk.CallTo
 // connect makes sure that there is a live session. It pings an existing one, because a call
 // that fails might have had an effect, and cannot be sent again.
 func (s *Server) connect(ctx context.Context) (err error) {
-	if s.session != nil {
-		probe, cancel := context.WithTimeout(ctx, pingTimeout)
-		defer cancel()
-		err := s.session.Ping(probe, nil)
-		if refusal, ok := errors.AsType[*jsonrpc.Error](err); err == nil || ok && refusal.Code == jsonrpc.CodeMethodNotFound {
-			return nil
-		}
-		s.Close()
+	if s.session != nil && s.session.alive(ctx) {
+		return nil
 	}
+	s.Close()
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	client := sdk.NewClient(&sdk.Implementation{Name: "belay", Version: "1"}, &sdk.ClientOptions{
@@ -144,10 +167,34 @@ func (s *Server) connect(ctx context.Context) (err error) {
 			}
 		},
 	})
-	if s.session, err = dial(ctx, client, s.spec, s.place); err != nil {
+	client.AddReceivingMiddleware(s.noticeChanges)
+	client.AddSendingMiddleware(withoutCache)
+	s.session, err = dial(ctx, client, s.spec, s.place)
+	if err != nil {
 		return fmt.Errorf("connect to the MCP server %s: %w", s.name, err)
 	}
 	return nil
+}
+
+// noticeChanges stands in for the SDK's handler of changed tools, with which it would hold a request open all night.
+func (s *Server) noticeChanges(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
+		if method == "notifications/tools/list_changed" {
+			s.stale.Store(true)
+		}
+		return next(ctx, method, req)
+	}
+}
+
+// withoutCache keeps the SDK from answering with an earlier list of tools.
+func withoutCache(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
+		result, err := next(ctx, method, req)
+		if list, ok := result.(*sdk.ListToolsResult); ok {
+			list.TTLMs = 0
+		}
+		return result, err
+	}
 }
 
 // answered reports whether an error is the server's own answer to a request.
@@ -167,117 +214,4 @@ func (s *Server) Close() {
 	if s.session != nil {
 		_ = s.disconnect(nil)
 	}
-}
-
-// closeTimeout is how long a server has to acknowledge the end of its session.
-const closeTimeout = time.Second
-
-// A session is one connection.
-type session struct {
-	*sdk.ClientSession
-	program *tools.Program // nil over HTTP
-}
-
-func dial(ctx context.Context, client *sdk.Client, spec belay.MCPServer, place tools.Place) (_ *session, err error) {
-	s := &session{}
-	var transport sdk.Transport = &sdk.StreamableClientTransport{
-		Endpoint: secret.Expand(spec.URL), DisableStandaloneSSE: true,
-		// A redirect could lead the headers elsewhere.
-		HTTPClient: &http.Client{Transport: headers(spec.Headers), CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
-	}
-	if spec.Command != "" {
-		where, err := place(ctx)
-		if err != nil {
-			return nil, err
-		}
-		s.program = tools.Spawn(ctx, where, append([]string{spec.Command}, spec.Args...), append(hostenv.Named(spec.InheritEnv), hostenv.Of(spec.Env)...))
-		transport = &sdk.IOTransport{Reader: s.program.Output, Writer: s.program.Input}
-	}
-	// Connect can outlast its context while it waits for a program that is stuck.
-	defer context.AfterFunc(ctx, func() { _ = s.program.Stop(nil) })()
-	if s.ClientSession, err = client.Connect(ctx, transport, nil); err != nil {
-		return nil, s.end(err)
-	}
-	return s, nil
-}
-
-// end closes the session, and returns err with the program's error output.
-func (s *session) end(err error) error {
-	err = s.program.Stop(err)
-	if s.ClientSession != nil {
-		closed := make(chan struct{})
-		go func() {
-			defer close(closed)
-			_ = s.Close() // the server may be gone
-		}()
-		select {
-		case <-closed:
-		case <-time.After(closeTimeout):
-		}
-	}
-	return err
-}
-
-// headers is a transport that adds them, with their secrets, to every request.
-type headers map[string]string
-
-func (h headers) RoundTrip(req *http.Request) (*http.Response, error) {
-	req = req.Clone(req.Context())
-	for name, value := range h {
-		req.Header.Set(name, secret.Expand(value))
-	}
-	return http.DefaultTransport.RoundTrip(req)
-}
-
-const maxImages = 10
-
-// resultOf turns a server's answer into text and images.
-func resultOf(answer *sdk.CallToolResult, scope tools.Scope) tools.Result {
-	result := tools.Result{Failed: answer.IsError}
-	var parts []string
-	addImage := func(data []byte) string {
-		image, description, err := model.NewImage(data)
-		switch {
-		case err != nil:
-			return fmt.Sprintf("[%d bytes are left out: %v]", len(data), err)
-		case len(result.Images) == maxImages:
-			return "[a further image is left out]"
-		}
-		result.Images = append(result.Images, image)
-		return "[an image, " + description + "]"
-	}
-	for _, content := range answer.Content {
-		part := "[content that the model cannot take is left out]"
-		switch content := content.(type) {
-		case *sdk.TextContent:
-			part = content.Text
-		case *sdk.ImageContent:
-			part = addImage(content.Data)
-		case *sdk.ResourceLink:
-			part = fmt.Sprintf("[%s: %s]", content.Name, content.URI)
-		case *sdk.EmbeddedResource:
-			if resource := content.Resource; resource != nil && len(resource.Blob) > 0 {
-				part = addImage(resource.Blob)
-			} else if resource != nil {
-				part = resource.Text
-			}
-		}
-		parts = append(parts, part)
-	}
-	if len(parts) == 0 && answer.StructuredContent != nil {
-		encoded, _ := json.Marshal(answer.StructuredContent) // it came as JSON
-		parts = []string{string(encoded)}
-	}
-	result.Output = scope.Bound(strings.Join(parts, "\n"))
-	return result
-}
-
-func progressLine(p *sdk.ProgressNotificationParams) string {
-	if p.Total > 0 {
-		return strings.TrimSpace(fmt.Sprintf("%g/%g %s", p.Progress, p.Total, p.Message))
-	}
-	if p.Message == "" {
-		return fmt.Sprint(p.Progress)
-	}
-	return p.Message
 }

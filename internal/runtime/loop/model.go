@@ -41,7 +41,7 @@ func CallModel(ctx context.Context, a *attempt.Attempt) error {
 		return nil
 	}
 	cache := state.Cache.At(time.Now())
-	q.System, q.Messages, q.Tools, q.LongCache, q.shown = systemPrompt(a), slices.Concat(out.Messages, state.Queued), offered.Describe(), cache.Long(), true
+	q.System, q.Messages, q.Tools, q.LongCache, q.shown = systemPrompt(a, offered), slices.Concat(out.Messages, state.Queued), offered.Describe(), cache.Long(), true
 
 	reply, err := q.ask(ctx)
 	if run.HasFault(err, model.TooLong) && state.Context.Overflows < maxOverflows {

@@ -10,6 +10,7 @@ import (
 	"github.com/belay/belay/internal/base/hosts"
 	"github.com/belay/belay/internal/base/secret"
 	"github.com/belay/belay/internal/runtime/attempt"
+	"github.com/belay/belay/internal/tools"
 )
 
 const basePrompt = `You are a software engineer who works alone on a task, in your own copy of the user's files. The user is away, so make sensible decisions and carry on until the task is done.
@@ -30,8 +31,8 @@ const (
 )
 
 // systemPrompt is the same for every call of a run, so that services can cache it.
-func systemPrompt(a *attempt.Attempt) string {
-	return Sections(cmp.Or(a.Spec.Profile.System, basePrompt), Circumstances(a), a.Spec.Instructions, a.Spec.Profile.Instructions)
+func systemPrompt(a *attempt.Attempt, offered tools.Set) string {
+	return Sections(cmp.Or(a.Spec.Profile.System, basePrompt), Circumstances(a), a.Session.Mask.Hide(offered.Instructions()), a.Spec.Instructions, a.Spec.Profile.Instructions)
 }
 
 // Sections joins those that are not empty.

@@ -1,0 +1,209 @@
+package mcp_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/providers/mcp"
+	"github.com/belay/belay/internal/testkit"
+	"github.com/belay/belay/internal/tools"
+)
+
+// A peer is a server of the Go SDK, whose tool echo answers with its arguments.
+type peer struct {
+	*sdk.Server
+	connections atomic.Int32
+}
+
+func newPeer(revision string) *peer {
+	p := &peer{Server: sdk.NewServer(&sdk.Implementation{Name: "peer"}, &sdk.ServerOptions{Instructions: "Echo first."})}
+	p.AddReceivingMiddleware(func(next sdk.MethodHandler) sdk.MethodHandler {
+		return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
+			if method == "server/discover" && revision < "2026" {
+				return nil, errors.New("unknown method")
+			}
+			if method == "server/discover" || method == "initialize" {
+				p.connections.Add(1)
+			}
+			result, err := next(ctx, method, req)
+			if list, ok := result.(*sdk.ListToolsResult); ok {
+				list.TTLMs = 3_600_000
+			}
+			return result, err
+		}
+	})
+	p.add("echo")
+	return p
+}
+
+func (p *peer) add(name string) {
+	p.AddTool(&sdk.Tool{Name: name, InputSchema: json.RawMessage(`{"type": "object"}`)}, func(_ context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+		var args struct {
+			Text, Add  string
+			Structured json.RawMessage
+		}
+		result, err := &sdk.CallToolResult{}, json.Unmarshal(req.Params.Arguments, &args)
+		if args.Text != "" {
+			result.Content = []sdk.Content{&sdk.TextContent{Text: args.Text}}
+		}
+		if args.Structured != nil {
+			result.StructuredContent = args.Structured
+		}
+		if args.Add != "" {
+			p.add(args.Add)
+		}
+		return result, err
+	})
+}
+
+func (p *peer) handler(opts sdk.StreamableHTTPOptions) http.Handler {
+	return sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return p.Server }, &opts)
+}
+
+// program runs the peer on the streams of any command.
+type program struct {
+	belay.Access
+	peer *peer
+}
+
+type nopCloser struct{ io.Writer }
+
+func (nopCloser) Close() error { return nil }
+
+func (p program) Run(ctx context.Context, cmd belay.Command) (belay.Exit, error) {
+	return belay.Exit{}, p.peer.Run(ctx, &sdk.IOTransport{Reader: cmd.Stdin.(io.ReadCloser), Writer: nopCloser{cmd.Output}})
+}
+
+func serve(t *testing.T, handler http.Handler) string {
+	t.Helper()
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+func open(t *testing.T, spec belay.MCPServer, p *peer) tools.Server {
+	t.Helper()
+	server := mcp.Open("s", spec, func(context.Context) (belay.Access, error) { return program{peer: p}, nil })
+	t.Cleanup(server.Close)
+	return server
+}
+
+func eachServer(t *testing.T, test func(t *testing.T, p *peer, server tools.Server)) {
+	t.Helper()
+	for _, revision := range []string{"2025-11-25", "2026-07-28"} {
+		for _, transport := range []string{"stdio", "events", "json"} {
+			t.Run(revision+"/"+transport, func(t *testing.T) {
+				t.Parallel()
+				p, spec := newPeer(revision), belay.MCPServer{Command: "peer"}
+				if transport != "stdio" {
+					spec = belay.MCPServer{URL: serve(t, p.handler(sdk.StreamableHTTPOptions{Stateless: revision > "2026", JSONResponse: transport == "json"}))}
+				}
+				test(t, p, open(t, spec, p))
+			})
+		}
+	}
+}
+
+func list(t *testing.T, server tools.Server) tools.Set {
+	t.Helper()
+	listed, err := server.Tools(t.Context())
+	testkit.Check(t, err)
+	return listed
+}
+
+func echo(t *testing.T, server tools.Server, arguments string) string {
+	t.Helper()
+	_, call, err := list(t, server).Bind(model.Call{Name: "s__echo", Arguments: arguments})
+	testkit.Check(t, err)
+	result, err := call.Run(t.Context(), tools.Scope{Scope: belay.Scope{Progress: func(string) {}}})
+	testkit.Check(t, err)
+	return result.Output
+}
+
+func TestStructuredContentArrivesOnceAndExactly(t *testing.T) {
+	eachServer(t, func(t *testing.T, _ *peer, server tools.Server) {
+		for arguments, want := range map[string]string{
+			`{"structured": {"id": 1234567890123456789}}`:                                            `{"id":1234567890123456789}`,
+			`{"text": "\"structuredContent\": 1", "structured": {"z": 1.10, "a": 9007199254740993}}`: "\"structuredContent\": 1\n" + `{"z":1.10,"a":9007199254740993}`,
+			`{"text": "{\"a\": 1, \"b\": 2}", "structured": {"b": 2, "a": 1}}`:                       `{"a": 1, "b": 2}`,
+			`{"text": "one", "structured": {"result": "one"}}`:                                       "one",
+			`{"text": "[1]", "structured": {"result": [1]}}`:                                         "[1]",
+			`{"text": "one", "structured": {"result": ["one", "two"]}}`:                              "one\n" + `{"result":["one","two"]}`,
+		} {
+			testkit.Equal(t, arguments, echo(t, server, arguments), want)
+		}
+	})
+}
+
+func TestOneConnectionServesEveryCall(t *testing.T) {
+	eachServer(t, func(t *testing.T, p *peer, server tools.Server) {
+		for range 3 {
+			testkit.Equal(t, "output", echo(t, server, `{"text": "a"}`), "a")
+		}
+		testkit.Equal(t, "connections", p.connections.Load(), 1)
+	})
+}
+
+func TestToolsThatACallAddsAreOffered(t *testing.T) {
+	eachServer(t, func(t *testing.T, _ *peer, server tools.Server) {
+		echo(t, server, `{"add": "more"}`)
+		testkit.Equal(t, "tools", list(t, server).Names(), []string{"s__echo", "s__more"})
+		testkit.Equal(t, "instructions", list(t, server).Instructions(), "The MCP server s says of its tools:\n\nEcho first.")
+	})
+}
+
+func TestToolsThatAProgramAddsByItselfAreOffered(t *testing.T) {
+	p := newPeer("2025-11-25")
+	server := open(t, belay.MCPServer{Command: "peer"}, p)
+	list(t, server)
+	p.add("more")
+	testkit.Until(t, "there are two tools", func() bool { return len(list(t, server)) == 2 })
+}
+
+func TestToolsStayWhileTheServerIsDown(t *testing.T) {
+	p := newPeer("2026-07-28")
+	web := httptest.NewServer(p.handler(sdk.StreamableHTTPOptions{Stateless: true}))
+	server := open(t, belay.MCPServer{URL: web.URL}, p)
+	echo(t, server, `{}`)
+	web.Close()
+	testkit.Contains(t, echo(t, server, `{}`), "Not run: connect to the MCP server s")
+}
+
+func TestRedirectsAreFollowedOnOneHostOnly(t *testing.T) {
+	var strayed atomic.Bool
+	elsewhere := serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { strayed.Store(true) }))
+	p, mux := newPeer("2025-11-25"), http.NewServeMux()
+	handler := p.handler(sdk.StreamableHTTPOptions{})
+	mux.HandleFunc("/mcp/", func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") == "Bearer k" {
+			handler.ServeHTTP(w, r)
+		}
+	})
+	mux.Handle("/mcp", http.RedirectHandler("/mcp/", http.StatusTemporaryRedirect))
+	mux.Handle("/moved", http.RedirectHandler("/mcp", http.StatusMovedPermanently))
+	mux.Handle("/away", http.RedirectHandler(elsewhere, http.StatusTemporaryRedirect))
+	mux.Handle("/loop", http.RedirectHandler("/loop", http.StatusFound))
+	url := serve(t, mux)
+	at := func(path string) tools.Server {
+		return open(t, belay.MCPServer{URL: url + path, Headers: map[string]string{"Authorization": "Bearer k"}}, p)
+	}
+
+	testkit.Equal(t, "output", echo(t, at("/mcp"), `{"text": "a"}`), "a")
+	testkit.Equal(t, "output", echo(t, at("/moved"), `{"text": "a"}`), "a")
+	_, err := at("/away").Tools(t.Context())
+	testkit.Fails(t, err, "redirects to another host, "+strings.TrimPrefix(elsewhere, "http://"))
+	testkit.Equal(t, "the other host was asked", strayed.Load(), false)
+	_, err = at("/loop").Tools(t.Context())
+	testkit.Fails(t, err, "more than 10 times")
+}
