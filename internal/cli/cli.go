@@ -86,6 +86,11 @@ func Main(engine server.Engine) int {
 	if ctx.Err() != nil {
 		return int(exitDetached)
 	}
+	if meant := meantCommands[firstWord(os.Args[1:])]; meant != nil && !a.parsed {
+		a.log.Printf(view.Plain, "belay: there is no such command; you may mean one of these:")
+		a.log.Suggest(meant...)
+		return int(exitUsage)
+	}
 	a.log.Printf(view.Plain, "belay: %s", strings.TrimSpace(err.Error()))
 	switch {
 	case !a.parsed:
@@ -95,6 +100,23 @@ func Main(engine server.Engine) int {
 		return int(exitUsage)
 	}
 	return int(exitFailed)
+}
+
+// meantCommands holds, for a word that people try and that is no command, those that they may want.
+var meantCommands = map[string][][2]string{
+	"stop":   {{"belay cancel ID", "end a run"}, {"belay pause ID", "hold a run until you resume it"}, {"belay server stop", "stop the server"}},
+	"status": {{"belay ls", "list the runs"}, {"belay show ID", "see one run"}, {"belay server status", "see whether the server is ready"}},
+	"start":  {{`belay run "…"`, "start a run"}, {"belay resume ID", "have a run go on"}, {"belay server start", "start the server"}},
+}
+
+// firstWord returns the first argument that is not a flag, or "".
+func firstWord(args []string) string {
+	for _, arg := range args {
+		if !strings.HasPrefix(arg, "-") {
+			return arg
+		}
+	}
+	return ""
 }
 
 func (a *app) root() *cobra.Command {

@@ -17,10 +17,19 @@ type FamilyLog struct {
 	Screen *Screen
 	Root   string
 	logs   map[string]*Log
+	status status
 }
 
-// Show shows the next event.
+// Show shows the next event, and on a terminal the time and cost so far.
 func (f *FamilyLog) Show(event belay.Event) {
+	f.show(event)
+	f.status.count(event, event.Run == f.Root)
+	if f.status.working {
+		f.Screen.keepFlashing(f.status.line)
+	}
+}
+
+func (f *FamilyLog) show(event belay.Event) {
 	if f.logs == nil {
 		f.logs = map[string]*Log{f.Root: {Screen: f.Screen}}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/run"
+	"github.com/belay/belay/internal/tools"
 )
 
 const (
@@ -33,6 +34,8 @@ type Log struct {
 	calls    []openCall // without a result yet; the first is running
 	lastType string
 	progress time.Time
+	// feedback is the last hook's, which the reason of a failed run need not repeat.
+	feedback string
 	// afterRequest says that the event before was a request, and inHook that a hook is running.
 	afterRequest, inHook bool
 }
@@ -128,7 +131,7 @@ func (l *Log) Show(event belay.Event) {
 		l.inHook = true
 		l.clipped(span{Cyan, "◆ " + text.Line(data.Name, 1000)})
 	case belay.HookResult:
-		l.inHook = false
+		l.inHook, l.feedback = false, data.Feedback
 		l.output(belay.ToolResult{Output: cmp.Or(data.Feedback, "ok"), Failed: data.Feedback != ""})
 	case belay.ChildStarted:
 		l.Printf(Dim, "  started the %s %s", data.Relation, data.Run)
@@ -143,7 +146,7 @@ func (l *Log) Show(event belay.Event) {
 		l.Printf(Yellow, "\n↶ rewound to turn %d", data.Turn)
 	case belay.RunFinished:
 		l.line()
-		l.line(span{Bold + ";" + styleOf(data.Status), string(data.Status)}, span{Plain, reasonSuffix(data.Reason)})
+		l.line(span{Bold + ";" + styleOf(data.Status), string(data.Status)}, span{Plain, reasonSuffix(strings.TrimSuffix(data.Reason, ": "+tools.End(l.feedback)))})
 	}
 }
 
@@ -209,7 +212,12 @@ func (l *Log) showProgress(at time.Time, line string) {
 
 func (l *Log) result(data belay.ToolResult) {
 	l.output(data)
-	l.calls = slices.DeleteFunc(l.calls, func(call openCall) bool { return call.ID == data.ID })
+	isAnswered := func(call openCall) bool { return call.ID == data.ID }
+	// A whole turn is shown with the diff of its files.
+	if i := slices.IndexFunc(l.calls, isAnswered); i >= 0 && data.Name == "edit" && !data.Failed && !l.Whole {
+		l.edit(l.calls[i].Arguments)
+	}
+	l.calls = slices.DeleteFunc(l.calls, isAnswered)
 	l.showRunningCall()
 }
 

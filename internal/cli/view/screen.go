@@ -56,6 +56,7 @@ type Screen struct {
 	mu        sync.Mutex
 	midline   bool // streamed text has left a line open
 	transient bool // the open line is to be overwritten
+	writes    int  // counts all but the redraws of keepFlashing
 }
 
 // NewScreen returns a screen that writes to w.
@@ -136,6 +137,31 @@ func (s *Screen) Flash(line string) {
 	}
 }
 
+// keepFlashing shows a line afresh every second, until anything else is written. It leaves an open line alone.
+func (s *Screen) keepFlashing(line func() string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.Redraws() || s.midline || s.transient {
+		return
+	}
+	writes := s.writes
+	var redraw func()
+	redraw = func() {
+		_, _ = io.WriteString(s.w, eraseLine+s.clip(span{Dim, line()}))
+		s.transient = true
+		time.AfterFunc(time.Second, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if s.writes == writes {
+				redraw()
+			}
+		})
+	}
+	redraw()
+}
+
+const eraseLine = "\r\x1b[2K"
+
 // EndLine ends a line of streamed text, and wipes one that was flashed.
 func (s *Screen) EndLine() { s.write("", true, false) }
 
@@ -144,12 +170,12 @@ func (s *Screen) write(output string, ownLine, transient bool) {
 	defer s.mu.Unlock()
 	lead := ""
 	if s.transient {
-		lead = "\r\x1b[2K"
+		lead = eraseLine
 	} else if s.midline && ownLine {
 		lead = "\n"
 	}
 	_, _ = io.WriteString(s.w, lead+output)
-	s.transient = transient
+	s.transient, s.writes = transient, s.writes+1
 	if ownLine {
 		s.midline = false
 	} else if output != "" {
