@@ -50,6 +50,9 @@ type Profile struct {
 	MCPServers map[string]MCPServer `json:"mcp_servers,omitempty"`
 	// Skills holds folders with a SKILL.md, or folders of such folders.
 	Skills []string `json:"skills,omitempty"`
+	// Commands holds prompts by name. A task whose prompt is "/NAME words" gets
+	// that one, with the words in the place of $ARGUMENTS.
+	Commands map[string]string `json:"commands,omitempty"`
 	// Browser offers the tools browser and report_finding, which need Chromium.
 	Browser bool `json:"browser,omitempty"`
 	// Delegates names the profiles that the model may delegate to, beside its own.

@@ -12,7 +12,6 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/config/profile"
-	"github.com/belay/belay/internal/files/source"
 	"github.com/belay/belay/internal/run"
 )
 
@@ -60,8 +59,15 @@ func (c *Client) Feedback(ctx context.Context, id string) ([]belay.Feedback, err
 
 // storeSkillsAndDelegates stores the skills of a spec's profile, and the
 // profiles that its children may have. The caller keeps gc from running.
-func (c *Client) storeSkillsAndDelegates(ctx context.Context, queue string, spec *run.Spec) (err error) {
-	if spec.Skills, spec.Library, err = source.Skills(ctx, c.store.Objects, spec.Profile.Skills); err != nil {
+func (c *Client) storeSkillsAndDelegates(ctx context.Context, queue string, spec *run.Spec) error {
+	noted := map[string]bool{}
+	noteOnce := func(note string) {
+		if !noted[note] {
+			c.opts.Note(note)
+		}
+		noted[note] = true
+	}
+	if err := c.storeSkills(ctx, *spec, &spec.ResolvedProfile, noteOnce); err != nil {
 		return err
 	}
 	delegates, err := c.library().Delegates(spec.Profile)
@@ -79,7 +85,7 @@ func (c *Client) storeSkillsAndDelegates(ctx context.Context, queue string, spec
 		narrowed.Limits.CostUSD = max(narrowed.Limits.CostUSD, spec.Profile.Limits.CostUSD)            // its model then needs a price too
 		narrowed.Tools, narrowed.Permissions, narrowed.Hooks = nil, belay.Permissions{}, belay.Hooks{} // they may name what it goes without
 		if err = c.admit(ctx, settings, queue, narrowed); err == nil {
-			resolved.Skills, resolved.Library, err = source.Skills(ctx, c.store.Objects, resolved.Profile.Skills)
+			err = c.storeSkills(ctx, *spec, &resolved, noteOnce)
 		}
 		if err != nil {
 			return fmt.Errorf("the profile %s, under delegates: %w", name, err)

@@ -98,6 +98,11 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 	if err := c.storeInputs(ctx, settings, task, src, &spec); err != nil {
 		return belay.Run{}, err
 	}
+	task.Prompt, err = c.expandCommand(ctx, spec, task.Prompt)
+	if err != nil {
+		return belay.Run{}, err
+	}
+	prompt.Parts[0].Text = task.Prompt
 	batch := c.store.Objects.NewBatch()
 	transcript, err := state.Transcript{}.Append(ctx, batch, prompt)
 	if err != nil {
@@ -132,7 +137,7 @@ func (c *Client) storeInputs(ctx context.Context, settings config.Config, task b
 			return err
 		}
 	}
-	spec.WorkDir, spec.Ignore, spec.Instructions, spec.Excludes = src.WorkDir, src.Ignore, src.Instructions, src.Excludes(ctx)
+	spec.WorkDir, spec.Ignore, spec.Excludes = src.WorkDir, src.Ignore, src.Excludes(ctx)
 	if err := checkSecretFiles(*spec); err != nil {
 		return err
 	}
@@ -147,6 +152,9 @@ func (c *Client) storeInputs(ctx context.Context, settings config.Config, task b
 	}
 	if err == nil {
 		err = c.storeSkillsAndDelegates(ctx, task.Queue, spec)
+	}
+	if err == nil {
+		err = c.readInstructions(ctx, spec)
 	}
 	if err := cmp.Or(err, checkMountPoints(*spec)); err != nil {
 		return err

@@ -59,7 +59,7 @@ type Spec struct {
 	Env []string `json:"env"`
 	// UsersEnv holds the user's where Env has an image's, for the sake of their proxy, mirrors and certificates.
 	UsersEnv []string `json:"users_env,omitempty"`
-	// Instructions holds the text of AGENTS.md.
+	// Instructions holds the repository's instructions for agents.
 	Instructions string `json:"instructions,omitempty"`
 }
 

@@ -89,6 +89,11 @@ func (p Policy) JudgeChange(c Change, top string) (verdict Verdict) {
 	return verdict
 }
 
+// Hides reports whether a rule asks about or denies reading a path, which starts at the top.
+func (p Policy) Hides(name, top string) bool {
+	return slices.ContainsFunc(p, func(r rule) bool { return r.tool == "read" && r.guardsPath() && r.matchesPath(name, top) })
+}
+
 // Unreadable returns patterns of the absolute paths that commands must not read, in a workspace
 // at top. Approved says that a person has approved the command.
 func (p Policy) Unreadable(top string, approved bool) (patterns []string) {

@@ -25,8 +25,8 @@ import (
 // IgnoreFile names, in gitignore syntax, the paths that runs leave out.
 const IgnoreFile = ".belayignore"
 
-// maxSmallFile is the size limit of .belayignore and AGENTS.md.
-const maxSmallFile = 1 << 20
+// maxIgnoreFile is the size limit of the [IgnoreFile].
+const maxIgnoreFile = 1 << 20
 
 // maxWithheld is how many of the credentials that are left out are named.
 const maxWithheld = 20
@@ -39,8 +39,6 @@ type Source struct {
 	WorkDir string
 	// Ignore holds the rules of .belayignore, and one for Belay's home if that is inside.
 	Ignore string
-	// Instructions is the text of the AGENTS.md files, from Top down to WorkDir.
-	Instructions string
 
 	home home.Dir
 	// temporary says that the directory will be gone by the next run.
@@ -66,7 +64,7 @@ func Open(dir string, belayHome home.Dir) (Source, error) {
 	return s, err
 }
 
-// read reads the files that configure a run.
+// read reads what runs leave out.
 func (s *Source) read() error {
 	root, err := os.OpenRoot(s.Top)
 	if err != nil {
@@ -74,14 +72,14 @@ func (s *Source) read() error {
 	}
 	defer root.Close()
 
-	if _, s.Ignore, err = readSmall(root, ".", IgnoreFile); err != nil {
+	s.Ignore, err = readIgnoreFile(root)
+	if err != nil {
 		return err
 	}
 	if inside, err := filepath.Rel(s.Top, s.home.String()); err == nil && filepath.IsLocal(inside) {
 		s.Ignore += "\n" + ignore.Literal(inside)
 	}
-	s.Instructions, err = instructions(root, s.WorkDir)
-	return err
+	return nil
 }
 
 // Excludes returns the user's global gitignore.
@@ -168,52 +166,29 @@ func (s Source) Snapshot(ctx context.Context, objects *objects.Store, maxBytes i
 	return t, nil
 }
 
-// instructions returns the AGENTS.md of each directory from the top down to workDir.
-func instructions(root *os.Root, workDir string) (string, error) {
-	dirs := []string{"."}
-	if workDir != "." {
-		for name := range strings.SplitSeq(workDir, "/") {
-			dirs = append(dirs, path.Join(dirs[len(dirs)-1], name))
-		}
-	}
-	var sections []string
-	for _, dir := range dirs {
-		file, content, err := readSmall(root, dir, "AGENTS.md")
-		if err != nil {
-			return "", err
-		}
-		content = strings.TrimSpace(content)
-		if content != "" {
-			sections = append(sections, fmt.Sprintf("The project's instructions, from %s:\n\n%s", file, content))
-		}
-	}
-	return strings.Join(sections, "\n\n"), nil
-}
-
-// readSmall returns the path and text of the file in dir that has this name in
-// any letter case, or nothing if there is none.
-func readSmall(root *os.Root, dir, name string) (file, content string, _ error) {
-	entries, err := fs.ReadDir(root.FS(), dir)
+// readIgnoreFile returns the text of the [IgnoreFile], in any letter case, or nothing if there is none.
+func readIgnoreFile(root *os.Root) (content string, _ error) {
+	entries, err := fs.ReadDir(root.FS(), ".")
 	if err != nil {
-		return "", "", belay.Invalid("read the directory: %w", err)
+		return "", belay.Invalid("read the directory: %w", err)
 	}
+	var file string
 	for _, entry := range entries {
-		if entry.Name() == name || file == "" && strings.EqualFold(entry.Name(), name) {
-			file = path.Join(dir, entry.Name())
+		if entry.Name() == IgnoreFile || file == "" && strings.EqualFold(entry.Name(), IgnoreFile) {
+			file = entry.Name()
 		}
 	}
-	// A link that leads out of the directory counts as absent: a repository must
-	// not be able to put the user's other files before the model.
+	// A link that leads out of the directory counts as absent.
 	if info, err := root.Stat(file); err != nil || !info.Mode().IsRegular() {
-		return "", "", nil
+		return "", nil
 	}
 	f, err := root.Open(file)
 	if err == nil {
 		defer f.Close()
-		content, err = text.Read(f, maxSmallFile)
+		content, err = text.Read(f, maxIgnoreFile)
 	}
 	if err != nil {
-		return "", "", belay.Invalid("read %s: %w", path.Join(root.Name(), file), err)
+		return "", belay.Invalid("read %s: %w", path.Join(root.Name(), file), err)
 	}
-	return file, content, nil
+	return content, nil
 }

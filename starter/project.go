@@ -1,0 +1,122 @@
+package starter
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/digest"
+	"github.com/belay/belay/internal/base/text"
+	"github.com/belay/belay/internal/config/permit"
+	"github.com/belay/belay/internal/files/project"
+	"github.com/belay/belay/internal/files/source"
+	"github.com/belay/belay/internal/run"
+)
+
+// maxNamed is how many files a note names.
+const maxNamed = 8
+
+// project returns the files that a run starts with, as far as the rules of its profile and of some more let it read them.
+func (c *Client) project(spec run.Spec, more ...belay.Permissions) (project.Project, error) {
+	tree, err := digest.Parse(spec.Base)
+	if err != nil {
+		return project.Project{}, err
+	}
+	for _, bound := range spec.AllBounds() {
+		more = append(more, bound.Permissions)
+	}
+	var rules permit.Policy
+	for _, permissions := range more {
+		policy, err := permit.New(permissions)
+		if err != nil {
+			return project.Project{}, err
+		}
+		rules = append(rules, policy...)
+	}
+	p := project.Project{Objects: c.store.Objects, Tree: tree, WorkDir: spec.WorkDir}
+	if rules.NamesPaths() {
+		p.Hidden = func(name string) bool { return rules.Hides(name, spec.Path) }
+	}
+	return p, nil
+}
+
+// readInstructions puts the repository's instructions in a spec, and says what the run has taken from the repository.
+func (c *Client) readInstructions(ctx context.Context, spec *run.Spec) error {
+	p, err := c.project(*spec)
+	if err != nil {
+		return err
+	}
+	instructions, err := p.Instructions(ctx)
+	spec.Instructions = instructions.Text
+	if err != nil || spec.Profile.Agent != "" { // such an agent reads the repository by itself
+		return err
+	}
+	unsupported, err := p.Unsupported(ctx)
+	if err != nil {
+		return err
+	}
+	taken, left := instructions.Taken, slices.Concat(instructions.Left, unsupported)
+	if len(spec.Skills) > 0 {
+		taken = slices.Insert(taken, 0, text.Count(len(spec.Skills), "skill"))
+	}
+	var parts []string
+	if len(taken) > 0 {
+		parts = append(parts, "the agent gets "+text.List(taken, maxNamed))
+	}
+	if len(left) > 0 {
+		parts = append(parts, "Belay leaves aside "+text.List(left, maxNamed))
+	}
+	if len(parts) > 0 {
+		c.opts.Note(strings.Join(parts, "; "))
+	}
+	return nil
+}
+
+// storeSkills stores the repository's skills and a profile's own, and says which it skips.
+func (c *Client) storeSkills(ctx context.Context, spec run.Spec, resolved *run.ResolvedProfile, note func(string)) error {
+	p, err := c.project(spec, resolved.Profile.Permissions)
+	var skills project.Skills
+	if err == nil && resolved.Profile.Agent == "" {
+		skills, err = p.Skills(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	for _, folder := range resolved.Profile.Skills {
+		if err := source.AddSkills(ctx, c.store.Objects, &skills, folder); err != nil {
+			return err
+		}
+	}
+	resolved.Skills, resolved.Library, err = skills.Store(ctx, c.store.Objects)
+	for _, skipped := range skills.Skipped {
+		note(skipped)
+	}
+	return err
+}
+
+// expandCommand returns what the model is asked, for a prompt that may name a command.
+func (c *Client) expandCommand(ctx context.Context, spec run.Spec, prompt string) (string, error) {
+	call, ok := project.ParseCall(prompt)
+	if !ok {
+		return prompt, nil
+	}
+	if command, ok := spec.Profile.Commands[call.Name]; ok {
+		return call.Expand(command)
+	}
+	p, err := c.project(spec)
+	if err != nil {
+		return "", err
+	}
+	command, from, err := p.Command(ctx, call.Name)
+	switch {
+	case err != nil:
+		return "", err
+	case from == "":
+		c.opts.Note(fmt.Sprintf("there is no command /%.64s in the profile or the repository, so the prompt goes to the model as it is", call.Name))
+		return prompt, nil
+	}
+	c.opts.Note("the prompt is the command in " + from)
+	return call.Expand(command)
+}
