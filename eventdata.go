@@ -108,6 +108,8 @@ type RunFinished struct {
 	Status Status `json:"status"`
 	Reason string `json:"reason"`
 	Output string `json:"output"`
+	// Outcome is as in [Run].
+	Outcome Outcome `json:"outcome,omitempty"`
 }
 
 // EventType returns "run.started".

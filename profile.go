@@ -99,6 +99,9 @@ type Profile struct {
 
 	// OutputSchema is a JSON Schema that the final answer must match.
 	OutputSchema json.RawMessage `json:"output_schema,omitempty"`
+	// CheckFinish asks the model, once it has answered, whether the task is done,
+	// and has it go on if it is not. The default is the config file's, or true.
+	CheckFinish *bool `json:"check_finish,omitempty"`
 	// RequireChange sends back an agent that stops with no file changed.
 	RequireChange bool `json:"require_change,omitempty"`
 	// Verify is a command that must succeed before the run completes.

@@ -16,6 +16,9 @@ type Run struct {
 	Turns int `json:"turns"`
 	// Output is the model's last reply, once the run has ended.
 	Output string `json:"output"`
+	// Outcome is what the model of a completed run made of its work, if it was asked.
+	// Reason says why it is not [Done].
+	Outcome Outcome `json:"outcome,omitempty"`
 	// Hint suggests a setting that the run seemed to lack.
 	Hint string `json:"hint,omitempty"`
 	// Parent is the run that this one was forked from, or works for.
@@ -76,6 +79,16 @@ const (
 func (s Status) Ended() bool {
 	return s == Completed || s == Stopped || s == Failed || s == Cancelled
 }
+
+// An Outcome says how much of its task a completed run has done.
+type Outcome string
+
+// The outcomes of a run.
+const (
+	Done    Outcome = "done"
+	Partial Outcome = "partial" // it gave up on some of the task
+	Blocked Outcome = "blocked" // it needs something that only a person can give
+)
 
 // Usage is the spend of one model call, or of many.
 type Usage struct {

@@ -118,7 +118,7 @@ func (c *Client) replaceProfile(ctx context.Context, settings config.Config, que
 	if p.Agent == "" {
 		p.Agent, p.Agents, p.OwnLogin = old.Agent, old.Agents, old.OwnLogin
 	}
-	p.Notify, p.Confidential = cmp.Or(p.Notify, old.Notify), p.Confidential || old.Confidential
+	p.Notify, p.CheckFinish, p.Confidential = cmp.Or(p.Notify, old.Notify), cmp.Or(p.CheckFinish, old.CheckFinish), p.Confidential || old.Confidential
 	if len(old.Metadata) > 0 {
 		maps.Copy(old.Metadata, p.Metadata)
 		p.Metadata = old.Metadata

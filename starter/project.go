@@ -1,10 +1,12 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/digest"
@@ -15,8 +17,8 @@ import (
 	"github.com/belay/belay/internal/run"
 )
 
-// maxNamed is how many files a note names.
-const maxNamed = 8
+// A note names this many files, and the model is told of this many.
+const maxNamed, maxListed = 8, 60
 
 // project returns the files that a run starts with, as far as the rules of its profile and of some more let it read them.
 func (c *Client) project(spec run.Spec, more ...belay.Permissions) (project.Project, error) {
@@ -42,9 +44,13 @@ func (c *Client) project(spec run.Spec, more ...belay.Permissions) (project.Proj
 	return p, nil
 }
 
-// readInstructions puts the repository's instructions in a spec, and says what the run has taken from the repository.
-func (c *Client) readInstructions(ctx context.Context, spec *run.Spec) error {
+// readProject puts an overview and the repository's instructions in a spec, and says what the run has taken from the repository.
+func (c *Client) readProject(ctx context.Context, spec *run.Spec) error {
 	p, err := c.project(*spec)
+	if err != nil {
+		return err
+	}
+	spec.Overview, err = overview(ctx, p, *spec)
 	if err != nil {
 		return err
 	}
@@ -72,6 +78,22 @@ func (c *Client) readInstructions(ctx context.Context, spec *run.Spec) error {
 		c.opts.Note(strings.Join(parts, "; "))
 	}
 	return nil
+}
+
+// overview returns what the model is told of the date and the files at the start.
+func overview(ctx context.Context, p project.Project, spec run.Spec) (string, error) {
+	names, err := p.Listing(ctx)
+	told := "When the run began, on " + time.Now().Format(time.DateOnly) + ", the directory in which commands start held " + cmp.Or(text.List(names, maxListed), "nothing") + "."
+	if spec.WorkDir != "." {
+		told += fmt.Sprintf(" It is %q in the repository.", spec.WorkDir)
+	}
+	switch {
+	case spec.Commit != "" && spec.Git.Branch != "":
+		told += fmt.Sprintf(" Git was on the branch %q, at commit %.10s.", spec.Git.Branch, spec.Commit)
+	case spec.Commit != "":
+		told += fmt.Sprintf(" Git was on no branch, at commit %.10s.", spec.Commit)
+	}
+	return told, err
 }
 
 // storeSkills stores the repository's skills and a profile's own, and says which it skips.

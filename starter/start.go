@@ -154,7 +154,7 @@ func (c *Client) storeInputs(ctx context.Context, settings config.Config, task b
 		err = c.storeSkillsAndDelegates(ctx, task.Queue, spec)
 	}
 	if err == nil {
-		err = c.readInstructions(ctx, spec)
+		err = c.readProject(ctx, spec)
 	}
 	if err := cmp.Or(err, checkMountPoints(*spec)); err != nil {
 		return err
@@ -245,6 +245,7 @@ func keyOf(task belay.Task, settings config.Config) string {
 		task.Repo = source.Name(task.Repo)
 	}
 	if filled, err := settings.Complete(task.Profile); err == nil {
+		filled.CheckFinish = task.Profile.CheckFinish // its default is no part of the keys that are stored
 		task.Profile = filled
 	}
 	task.Profile.Description = "" // which a later release may reword

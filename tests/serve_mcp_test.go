@@ -220,7 +220,7 @@ func TestUIAudit(t *testing.T) {
 		scripted.Use("report_finding", "title", "Too wide", "severity", "low", "problem", "It scrolls.", "fix", "Use max-width."),
 		scripted.Say("Two problems."),
 	))
-	testkit.Check(t, os.WriteFile(w.home.Config(), nil, 0o600)) // so that it runs in the sandbox, which has a loopback of its own
+	testkit.Check(t, os.WriteFile(w.home.Config(), []byte("check_finish: false"), 0o600)) // so that it runs in the sandbox, which has a loopback of its own
 	got := w.caller().call("delegate_ui_audit", `{"url": "http://127.0.0.1:8000/", "wait_seconds": 300}`)
 
 	results := outputs(w.events(got.TaskID))

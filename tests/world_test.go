@@ -98,10 +98,14 @@ func newWorld(tb testing.TB, files testkit.Tree, script scripted.Script) *world 
 }
 
 // configure replaces the config file. Unless it has environments, it gets one named remote, which is this machine by way of a command.
+// The finish check is off unless it says otherwise, since few scripts answer that.
 func (w *world) configure(yaml string) {
 	w.Helper()
 	if !strings.Contains(yaml, "environments:") {
 		yaml += "environments: {remote: {command: env, dir: " + w.home.String() + "/remote}}\n"
+	}
+	if !strings.Contains(yaml, "check_finish:") {
+		yaml += "check_finish: false\n"
 	}
 	testkit.Check(w, os.WriteFile(w.home.Config(), []byte(yaml+"environment: local\n"+w.providers()), 0o600))
 }

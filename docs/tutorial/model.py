@@ -1,7 +1,8 @@
 """A scripted stand-in for a model service, for docs/tutorial.md.
 
 It speaks OpenAI's Chat Completions format and ignores what it is asked:
-the reply depends only on how many replies the conversation already has.
+the reply depends only on how many replies the conversation already has,
+except that it says "done" to the finish check.
 """
 
 import json
@@ -28,6 +29,8 @@ class Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         turn = sum(message["role"] == "assistant" for message in request["messages"])
         text, tool, arguments = REPLIES[turn] if turn < len(REPLIES) else LAST
+        if "Before this run ends" in json.dumps(request["messages"][-1]):
+            text, tool = "done", None
         message = {"role": "assistant", "content": text}
         if tool:
             function = {"name": tool, "arguments": json.dumps(arguments)}

@@ -44,6 +44,8 @@ type Config struct {
 	// Linger is how long a run's background processes live on while it waits for
 	// an answer. The default is 2 minutes.
 	Linger time.Duration `json:"linger"`
+	// CheckFinish is used when the task does not say. The default is true.
+	CheckFinish *bool `json:"check_finish"`
 	// Notify is used when the task has none.
 	Notify belay.Notify `json:"notify"`
 

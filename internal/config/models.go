@@ -36,7 +36,7 @@ func (m Model) Known() []string { return catalog.Names(m.Provider.maker) }
 
 // Complete fills in a profile's defaults.
 func (c Config) Complete(profile belay.Profile) (_ belay.Profile, err error) {
-	profile.Notify = cmp.Or(profile.Notify, c.Notify)
+	profile.Notify, profile.CheckFinish = cmp.Or(profile.Notify, c.Notify), cmp.Or(profile.CheckFinish, c.CheckFinish, new(true))
 	profile.Environment = c.EnvironmentNamed(cmp.Or(profile.Environment, strings.ToLower(c.Environment), "sandbox"))
 	if !agent.NeedsModel(profile) {
 		profile.Model, profile.Fallback = "", ""

@@ -12,6 +12,8 @@ const (
 	Verify
 	CommandHook
 	FunctionHook
+	// AskModel is the finish check, which runs nothing.
+	AskModel
 )
 
 // A Hook is a built-in check, a command of the profile's, or a Go function of the worker's.
@@ -64,6 +66,10 @@ func DueHook(in Input, out *Outcome) (_ Hook, due bool) {
 	if state.Turn == 0 {
 		hooks, done = in.HooksAt(belay.AtStart), state.Started
 	} else if hasAnswered(in, out) && len(state.Children) == 0 {
+		// A run that has spent all that it may completes unasked.
+		if in.ChecksFinish() && !state.Finish.Asked && state.Checked == 0 && in.SpendReached(out.Spent) == "" {
+			return Hook{Kind: AskModel, Name: "finish check", Moment: belay.AtFinish}, true
+		}
 		hooks = in.HooksAt(belay.AtFinish)
 		if state.Recheck && state.Checked > 0 && in.Spec.Profile.Verify != "" {
 			hooks = append(hooks, verifyHook(in.Spec.Profile))

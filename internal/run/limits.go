@@ -65,6 +65,54 @@ func (in Input) SpendReached(more belay.Usage) string {
 	return ""
 }
 
+const (
+	// nearShare is how much of a limit is spent when the model is warned.
+	nearShare = 0.85
+	// leastTurnsToWarn keeps a warning from taking up a run of a few turns.
+	leastTurnsToWarn = 10
+)
+
+// NearLimit says what is left of a limit that the run or its family has nearly reached, or "".
+func (in Input) NearLimit() string {
+	if left := in.Record.Spend(in.Awake).near(in.Spec.Profile.Limits); left != "" {
+		return left
+	}
+	for _, ancestor := range in.Ancestors {
+		if left := (Spend{Usage: ancestor.Spend(in.Awake).Usage}).near(ancestor.Limits); left != "" {
+			return left
+		}
+	}
+	return ""
+}
+
+func (s Spend) near(limits belay.Limits) string {
+	isNear := func(spent, limit float64) bool { return limit > 0 && spent >= nearShare*limit }
+	tokens, cost := s.Usage.InputTokens+s.Usage.OutputTokens, *cmp.Or(s.Usage.CostUSD, new(0.0))
+	switch {
+	case limits.Turns >= leastTurnsToWarn && isNear(float64(s.Turns+1), float64(limits.Turns)):
+		return text.Count(limits.Turns-s.Turns, "turn")
+	case isNear(float64(tokens), float64(limits.Tokens)):
+		return text.Count(limits.Tokens-tokens, "token")
+	case isNear(s.Time.Seconds(), limits.Time.Seconds()):
+		return (limits.Time - s.Time).Round(time.Second).String()
+	case isNear(cost, limits.CostUSD):
+		return fmt.Sprintf("$%.2f", limits.CostUSD-cost)
+	}
+	return ""
+}
+
+// WarnOfLimits tells the model once that a limit is near, and again when that has been raised.
+func WarnOfLimits(in Input, out *Outcome) {
+	left := in.NearLimit()
+	switch {
+	case left != "" && !out.State.Warned:
+		out.Tell("Only " + left + " can be spent before a limit ends this run. Leave the files in working order, and then report what is done and what remains.")
+	case left == "" && out.State.Warned:
+		out.Tell("The limit that you were warned of has been raised, so there is room for the whole task.")
+	}
+	out.State.Warned = left != ""
+}
+
 // TimeLeft returns what remains of the run's time limit, if it has one.
 func (in Input) TimeLeft() (_ time.Duration, limited bool) {
 	limit := in.Spec.Profile.Limits.Time

@@ -87,7 +87,7 @@ func (m *member) log(number, turn int, events ...belay.EventData) {
 		case belay.RunFinished:
 			m.addUnreported(m.Estimated)
 			m.Paused, m.WaitReason, m.Requests, m.Answer, m.Estimated = false, "", nil, nil, belay.Usage{}
-			m.Status, m.Reason, m.Output = data.Status, data.Reason, data.Output
+			m.Status, m.Reason, m.Output, m.Outcome = data.Status, data.Reason, data.Output, data.Outcome
 		}
 	}
 }

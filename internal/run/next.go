@@ -54,7 +54,7 @@ func Next(in Input, out *Outcome) step.Next {
 	case racing:
 		return nextInRace(in, state.Children, limit)
 	case answered:
-		return step.End(turn, belay.Completed, "")
+		return step.End(turn, belay.Completed, completedReason(in, state.Finish))
 	case profile.Agent != "" && state.Agent.MidTurn && turn >= in.Record.Turns:
 		return step.Do(step.Agent, turn, profile.Agent)
 	case state.Stuck && !hasUnread(in, out):

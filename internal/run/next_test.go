@@ -76,6 +76,10 @@ func TestNext(t *testing.T) {
 	checked := func(n int) change { return func(s *situation) { s.State.Checked = n } }
 	goHook := func(s *situation) { s.Hooks = []belay.Hook{{Name: "go", At: belay.AtStart}} }
 	spent := func(u belay.Usage) change { return func(s *situation) { s.Spent = u } }
+	finish := func(c run.FinishCheck) change {
+		return func(s *situation) { s.Spec.Profile.CheckFinish, s.State.Finish = new(true), c }
+	}
+	unasked, blocked := finish(run.FinishCheck{}), finish(run.FinishCheck{Asked: true, Outcome: belay.Blocked, Reason: "no key"})
 	agent := profile(belay.Profile{Agent: "codex"})
 	delegated, a, b := run.Child{Run: "c", Call: run.DelegateTool}, run.Child{Run: "a"}, run.Child{Run: "b"}
 
@@ -94,7 +98,14 @@ func TestNext(t *testing.T) {
 			{replied("read"), results, child(a, "", nil)},
 		},
 		"turn 8 · model": {{replied("read"), results, func(s *situation) { s.Record.Turns = 7 }}}, // after a rewind
-		"completed":      {{replied()}, {replied(), checks, checked(4)}, {replied(), limits(belay.Limits{Turns: 1})}},
+		"completed": {
+			{replied()}, {replied(), checks, checked(4)}, {replied(), limits(belay.Limits{Turns: 1})},
+			{replied(), finish(run.FinishCheck{Asked: true})}, {replied(), finish(run.FinishCheck{Asked: true, Outcome: belay.Done})},
+			{replied(), agent, unasked}, {replied(), agent, blocked}, {replied(), checks, checked(4), unasked},
+			{replied(), limits(belay.Limits{Tokens: 1}), spent(belay.Usage{InputTokens: 1}), unasked},
+		},
+		"completed blocked, no key": {{replied(), blocked}},
+		"turn 1 · finish check":     {{replied(), checks, unasked}, {replied(), limits(belay.Limits{Turns: 1}), unasked}},
 
 		"turn 1 · output schema":  {{replied(), checks}},
 		"turn 1 · require change": {{replied(), checks, checked(1)}},
@@ -186,4 +197,51 @@ func TestRace(t *testing.T) {
 			testkit.Equal(t, "what follows", describe(run.NoWinner(s.Input, &s.Outcome, attempts)), want)
 		}
 	}
+}
+
+func TestModelGoesOnThreeTimesUnlessAPersonSpeaks(t *testing.T) {
+	var state run.State
+	for range 2 {
+		for range 3 {
+			testkit.Equal(t, "it goes on", state.Finish.Continue("more"), true)
+			state.Finish.Forget()
+		}
+		testkit.Equal(t, "it goes on", state.Finish.Continue("tests"), false)
+		testkit.Equal(t, "answer", state.Finish, run.FinishCheck{Asked: true, Outcome: belay.Partial, Reason: "tests", Continued: 3})
+		state.ResetLoopChecks()
+	}
+}
+
+func TestModelIsWarnedOnceOfALimit(t *testing.T) {
+	turns := func(n int) change { return func(s *situation) { s.Record.PaidTurns = n } }
+	used := func(s *situation) {
+		s.Record.Usage, s.Record.Elapsed = belay.Usage{InputTokens: 80, OutputTokens: 10, CostUSD: new(9.0)}, 55*time.Minute
+	}
+	family := func(s *situation) {
+		s.Ancestors = []run.Record{{Limits: belay.Limits{Turns: 10}, PaidTurns: 9}, {Limits: belay.Limits{Tokens: 10}, Unreported: belay.Usage{InputTokens: 9}}}
+	}
+	for _, c := range []struct {
+		left    string
+		changes []change
+	}{
+		{"", []change{used}},
+		{"", []change{limits(belay.Limits{Turns: 3}), turns(2)}},
+		{"", []change{limits(belay.Limits{Turns: 10, Tokens: 200, Time: 2 * time.Hour, CostUSD: 20}), turns(7), used}},
+		{"2 turns", []change{limits(belay.Limits{Turns: 10}), turns(8)}},
+		{"10 tokens", []change{limits(belay.Limits{Tokens: 100}), used}},
+		{"5m0s", []change{limits(belay.Limits{Time: time.Hour}), used}},
+		{"$1.00", []change{limits(belay.Limits{CostUSD: 10}), used}},
+		{"1 token", []change{family}},
+	} {
+		testkit.Equal(t, "what is left", newSituation(c.changes...).NearLimit(), c.left)
+	}
+
+	s := newSituation(limits(belay.Limits{Tokens: 100}), used)
+	for _, limit := range []int64{100, 100, 1000, 1000} {
+		s.Spec.Profile.Limits.Tokens = limit
+		run.WarnOfLimits(s.Input, &s.Outcome)
+	}
+	testkit.Equal(t, "messages", len(s.State.Queued), 2)
+	testkit.Contains(t, s.State.Queued[0].Text(), "Only 10 tokens")
+	testkit.Contains(t, s.State.Queued[1].Text(), "has been raised")
 }

@@ -43,7 +43,7 @@ func (c Reopen) apply(m *member) error {
 	m.cancelChildren("its parent was rewound")
 	m.Epoch++
 	m.adopt(c.Settings)
-	m.Status, m.Reason, m.Output, m.Hint = belay.Pending, "", "", ""
+	m.Status, m.Reason, m.Output, m.Outcome, m.Hint = belay.Pending, "", "", "", ""
 	m.Steering, m.Requests = Steering{Posted: m.Posted, Seen: m.Posted, Read: m.Read, Edits: m.Edits}, nil
 	m.forgetEffects()
 	m.Step = StepProgress{Number: max(m.Step.Number, m.Head.Number)}

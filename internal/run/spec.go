@@ -59,6 +59,8 @@ type Spec struct {
 	Env []string `json:"env"`
 	// UsersEnv holds the user's where Env has an image's, for the sake of their proxy, mirrors and certificates.
 	UsersEnv []string `json:"users_env,omitempty"`
+	// Overview tells the model of the date and the files at the start.
+	Overview string `json:"overview,omitempty"`
 	// Instructions holds the repository's instructions for agents.
 	Instructions string `json:"instructions,omitempty"`
 }

@@ -37,6 +37,8 @@ type State struct {
 	// SentBack the objections since a person last spoke.
 	Checked  int `json:"checked,omitempty"`
 	SentBack int `json:"sent_back,omitempty"`
+	// Finish is what the model has said of that reply.
+	Finish FinishCheck `json:"finish,omitzero"`
 	// Recheck says that one of those hooks has changed the files since they were verified.
 	Recheck bool `json:"recheck,omitempty"`
 	// Raced is the spec's revision when the attempts were started.
@@ -57,13 +59,17 @@ type State struct {
 	Cache Cache `json:"cache,omitzero"`
 	// Recent holds the last few distinct calls, to notice a loop.
 	Recent []Repeat `json:"recent,omitempty"`
+	// Warned says that the model has been told of a limit which is near.
+	Warned bool `json:"warned,omitempty"`
 	// Stuck says that the model is in a loop which a warning did not end.
 	Stuck bool `json:"stuck,omitempty"`
 }
 
 // ResetLoopChecks forgets the repeated calls and failed checks that count against the model.
 // Whoever speaks to it, or has its run go on, gives it a fresh chance.
-func (s *State) ResetLoopChecks() { s.Recent, s.Stuck, s.SentBack = nil, false, 0 }
+func (s *State) ResetLoopChecks() {
+	s.Recent, s.Stuck, s.SentBack, s.Finish.Continued = nil, false, 0, 0
+}
 
 // Agent is the state of an outside agent.
 type Agent struct {

@@ -47,6 +47,9 @@ func finish(ctx context.Context, a *attempt.Attempt, ending step.Ending) (result
 		outside.CloseCalls(a, belay.ToolResult{Output: "Not run: the run ended first.", Failed: true})
 		out.Checkpoints = out.State.Workspace != out.State.Before || out.State.Agent.MidTurn // as after a merge between turns
 		out.State.Agent.MidTurn, out.Finished.Output = false, calls.Output(a)
+		if ending.Status == belay.Completed && a.ChecksFinish() {
+			out.Finished.Outcome = out.State.Finish.Outcome
+		}
 		result, err = a.Commit(ctx)
 	}
 	if errors.Is(err, cas.ErrDamaged) {

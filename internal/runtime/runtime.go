@@ -38,7 +38,7 @@ var steps = map[step.Kind]stepFunc{
 	step.Agent: outside.TakeTurn,
 	step.Tool:  callTool,
 	step.Setup: calls.RunSetup,
-	step.Hook:  calls.RunDueHook,
+	step.Hook:  runDueHook,
 	step.Merge: children.Merge,
 	step.Race:  children.Race,
 }
@@ -49,6 +49,13 @@ var orderedSteps = map[step.Kind]stepFunc{
 	step.Edit:    takeEdits,
 	step.Fork:    func(ctx context.Context, a *attempt.Attempt) error { return a.Files.Prepare(ctx) },
 	step.Resume:  findNext,
+}
+
+func runDueHook(ctx context.Context, a *attempt.Attempt) error {
+	if hook, _ := run.DueHook(a.Input, a.Out); hook.Kind == run.AskModel {
+		return loop.CheckFinish(ctx, a, hook)
+	}
+	return calls.RunDueHook(ctx, a)
 }
 
 // findNext changes nothing, and leaves it to the commit to say what follows.

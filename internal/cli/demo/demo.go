@@ -93,7 +93,7 @@ func (p *Project) Variables() map[string]string {
 func (p *Project) Task() belay.Task {
 	return belay.Task{
 		ID: "demo", Prompt: "make the tests pass", Dir: p.dir,
-		Profile: belay.Profile{Model: "anthropic/scripted", Environment: "local", OnInterrupt: belay.Rerun},
+		Profile: belay.Profile{Model: "anthropic/scripted", Environment: "local", OnInterrupt: belay.Rerun, CheckFinish: new(false)},
 	}
 }
 

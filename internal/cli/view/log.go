@@ -146,7 +146,7 @@ func (l *Log) Show(event belay.Event) {
 		l.Printf(Yellow, "\n↶ rewound to turn %d", data.Turn)
 	case belay.RunFinished:
 		l.line()
-		l.line(span{Bold + ";" + styleOf(data.Status), string(data.Status)}, span{Plain, reasonSuffix(strings.TrimSuffix(data.Reason, ": "+tools.End(l.feedback)))})
+		l.line(span{Bold + ";" + styleOfRun(data.Status, data.Outcome), string(data.Status)}, span{Plain, reasonSuffix(strings.TrimSuffix(data.Reason, ": "+tools.End(l.feedback)))})
 	}
 }
 

@@ -24,7 +24,7 @@ func (s *Screen) Runs(runs []belay.Run) {
 	for _, run := range runs {
 		rows = append(rows, []span{
 			{Plain, run.ID},
-			{styleOf(run.Status), string(run.Status)},
+			{styleOfRun(run.Status, run.Outcome), string(run.Status)},
 			{Plain, strconv.Itoa(run.Turns)},
 			{Plain, cost(run.Usage)},
 			{Plain, humanize.Time(run.Updated)},
@@ -80,7 +80,7 @@ func (s *Screen) Run(run belay.Run, checkpoints string) {
 			rows = append(rows, []span{{Dim, field[0]}, {Plain, field[1]}})
 		}
 	}
-	rows[1][1].style = styleOf(run.Status)
+	rows[1][1].style = styleOfRun(run.Status, run.Outcome)
 	s.table(rows)
 	if len(run.Commits) > 0 {
 		s.Printf(Dim, "commits")

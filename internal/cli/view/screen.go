@@ -45,6 +45,13 @@ func styleOf(status belay.Status) Style {
 	}
 }
 
+func styleOfRun(status belay.Status, outcome belay.Outcome) Style {
+	if outcome == belay.Partial || outcome == belay.Blocked {
+		return Yellow
+	}
+	return styleOf(status)
+}
+
 // A Screen is an output stream. It colours and redraws only on a terminal, and
 // may be used from many goroutines.
 type Screen struct {

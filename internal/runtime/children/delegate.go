@@ -62,7 +62,7 @@ func delegateSpec(a *attempt.Attempt, name string) run.Spec {
 	if a.Files.Frozen() != "" {
 		p.ReadOnly, p.PlanFirst, p.RequireChange = true, false, false
 	}
-	p.Limits.Time = cmp.Or(p.Limits.Time, parent.DelegateTime, delegateTime)
+	p.Limits.Time, p.CheckFinish = cmp.Or(p.Limits.Time, parent.DelegateTime, delegateTime), cmp.Or(p.CheckFinish, parent.CheckFinish)
 	spec.Bounds, spec.Attempts = a.Spec.AllBounds(), nil
 	spec.StartFrom(a.Out.State)
 	return spec

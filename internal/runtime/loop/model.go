@@ -40,6 +40,7 @@ func CallModel(ctx context.Context, a *attempt.Attempt) error {
 		out.Next = step.Do(step.Compact, turn, "compact the context")
 		return nil
 	}
+	run.WarnOfLimits(a.Input, out)
 	cache := state.Cache.At(time.Now())
 	q.System, q.Messages, q.Tools, q.LongCache, q.shown = systemPrompt(a, offered), slices.Concat(out.Messages, state.Queued), offered.Describe(), cache.Long(), true
 
@@ -62,6 +63,7 @@ func CallModel(ctx context.Context, a *attempt.Attempt) error {
 
 	state.Agent = run.Agent{} // its conversation is no longer the run's
 	state.Turn, state.Cache, state.Queued, state.Checked = turn, cache, nil, 0
+	state.Finish.Forget()
 	out.Messages, reply.Message.Turn = q.Messages, turn
 	out.AddReply(reply.Message)
 	state.Context = run.Context{Tokens: reply.Usage.InputTokens + reply.Usage.OutputTokens, Messages: len(out.Messages)}

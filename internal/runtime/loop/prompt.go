@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 
+	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/hosts"
 	"github.com/belay/belay/internal/base/secret"
+	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/runtime/attempt"
 	"github.com/belay/belay/internal/tools"
 )
@@ -32,7 +35,40 @@ const (
 
 // systemPrompt is the same for every call of a run, so that services can cache it.
 func systemPrompt(a *attempt.Attempt, offered tools.Set) string {
-	return Sections(cmp.Or(a.Spec.Profile.System, basePrompt), Circumstances(a), a.Session.Mask.Hide(offered.Instructions()), a.Spec.Instructions, a.Spec.Profile.Instructions)
+	return Sections(cmp.Or(a.Spec.Profile.System, basePrompt), overview(a), Circumstances(a), a.Session.Mask.Hide(offered.Instructions()), a.Spec.Instructions, a.Spec.Profile.Instructions)
+}
+
+// overview spares the model its first look around. A profile with a system prompt of its own goes without.
+func overview(a *attempt.Attempt) string {
+	p := a.Spec.Profile
+	if a.Spec.Overview == "" || p.System != "" {
+		return ""
+	}
+	system := runtime.GOOS + " on " + runtime.GOARCH
+	if a.Session.Capabilities.Remote {
+		system = "linux"
+	}
+	if p.Image != "" {
+		system += ", in the image " + p.Image
+	}
+	return Sections(a.Spec.Overview+" Commands run under "+system+".", describeLimits(p.Limits))
+}
+
+func describeLimits(l belay.Limits) string {
+	var limits []string
+	add := func(set bool, limit string) {
+		if set {
+			limits = append(limits, limit)
+		}
+	}
+	add(l.Turns > 0, text.Count(l.Turns, "turn"))
+	add(l.Tokens > 0, text.Count(l.Tokens, "token"))
+	add(l.Time > 0, l.Time.String())
+	add(l.CostUSD > 0, fmt.Sprintf("$%g", l.CostUSD))
+	if limits == nil {
+		return ""
+	}
+	return "The run is stopped once it has taken " + strings.Join(limits, ", or ") + " in all."
 }
 
 // Sections joins those that are not empty.

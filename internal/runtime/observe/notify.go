@@ -71,7 +71,7 @@ func notify(ctx context.Context, s *store.Store, dir home.Dir, event belay.Event
 	}
 	n := notice{Run: rec.Run, Text: strings.TrimSuffix(fmt.Sprintf("Belay run %s is %s: %s", rec.ID, outcome.Status, outcome.Reason), ": ")}
 	n.Text = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200b").Replace(n.Text) // no links or mentions
-	n.Status, n.Reason, n.Output, n.Seq = outcome.Status, outcome.Reason, outcome.Output, event.Seq
+	n.Status, n.Reason, n.Output, n.Outcome, n.Seq = outcome.Status, outcome.Reason, outcome.Output, outcome.Outcome, event.Seq
 	body, err := json.Marshal(n)
 	if err != nil {
 		return err

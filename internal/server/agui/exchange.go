@@ -195,7 +195,7 @@ func (x *Exchange) ending(err error) event {
 	case run.Status == belay.Cancelled:
 		end.Outcome.Type = "cancelled"
 	default:
-		end.Result = &belay.RunFinished{Status: run.Status, Reason: run.Reason, Output: run.Output}
+		end.Result = &belay.RunFinished{Status: run.Status, Reason: run.Reason, Output: run.Output, Outcome: run.Outcome}
 	}
 	return end
 }

@@ -165,6 +165,7 @@ func (w *World) Configure(yaml string) {
 	}
 	testkit.Check(w.tb, os.WriteFile(w.Home.Config(), []byte(yaml+strings.ReplaceAll(`
 model: anthropic/test
+check_finish: false
 environment: local
 providers:
   anthropic: {base_url: URL}

@@ -33,6 +33,17 @@ func Echoing(calls ...scripted.Reply) scripted.Script {
 	}
 }
 
+// Checked is a model that follows a script, but for the finish check. To that it gives the answer with
+// the number of the turn that has just ended, or else the last.
+func Checked(work scripted.Script, answers ...scripted.Reply) scripted.Script {
+	return func(r scripted.Request) scripted.Reply {
+		if last := r.Said[len(r.Said)-1]; r.TurnsSinceSaid == 0 && strings.HasPrefix(last, "Before this run ends") && !strings.Contains(last, "You answered") {
+			return answers[min(r.Turn-1, len(answers))-1]
+		}
+		return work(r)
+	}
+}
+
 // Counting is a model that runs a command with the turn's number in it, for ever.
 func Counting(format string) scripted.Script {
 	return func(r scripted.Request) scripted.Reply { return scripted.Bash(fmt.Sprintf(format, r.Turn)) }
