@@ -1,6 +1,9 @@
 package belay
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"fmt"
+)
 
 // RunStarted opens the log with the task in brief, and comes again each time a
 // run that had ended goes on.
@@ -27,7 +30,31 @@ type Origin struct {
 // later turns that came before this one no longer count.
 type RunRewound struct {
 	Turn int `json:"turn"`
+	// Only is set if just that half went back. The conversation is then that of
+	// Turn and the files those of FilesTurn, and a new turn's checkpoint holds the two.
+	Only      Half `json:"only,omitempty"`
+	FilesTurn int  `json:"files_turn,omitempty"`
 }
+
+// String says what went back, and to where.
+func (r RunRewound) String() string {
+	switch r.Only {
+	case OnlyFiles:
+		return fmt.Sprint("rewound the files to turn ", r.FilesTurn)
+	case OnlyConversation:
+		return fmt.Sprint("rewound the conversation to turn ", r.Turn)
+	}
+	return fmt.Sprint("rewound to turn ", r.Turn)
+}
+
+// A Half is one of the two parts of a checkpoint.
+type Half string
+
+// The halves.
+const (
+	OnlyFiles        Half = "files"
+	OnlyConversation Half = "conversation"
+)
 
 // A Message is text given to the model, such as the prompt.
 type Message struct {

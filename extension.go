@@ -16,6 +16,9 @@ type Tool struct {
 	// Idempotent says that a call which a crash cut short may run again.
 	// Otherwise the model is told that its outcome is unknown.
 	Idempotent bool
+	// Concurrent says that a call changes nothing. It may then run again, and
+	// at the same time as the reads and other such calls next to it in a turn.
+	Concurrent bool
 	// Timeout bounds one call. The default is 10 minutes.
 	Timeout time.Duration
 	// Run makes a call. The model sees its output, or else its error or panic.

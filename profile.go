@@ -155,6 +155,8 @@ type MCPServer struct {
 
 	// Timeout bounds one call. The default is 10 minutes.
 	Timeout time.Duration `json:"timeout,omitempty"`
+	// Optional has the run go on without the server if it cannot be reached. By default the run fails.
+	Optional bool `json:"optional,omitempty"`
 }
 
 // A Service is a command that keeps running, such as a database. It starts

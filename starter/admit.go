@@ -75,7 +75,8 @@ func (c *Client) admit(ctx context.Context, settings config.Config, queue string
 	if rules, _ := permit.New(profile.Permissions); err == nil && len(rules.Unreadable("/", false)) > 0 && !offer.Environments[profile.Environment].Hides {
 		c.opts.Note("the environment " + profile.Environment + " cannot hide files, so the rules on reading bind only the tool read")
 	}
-	return cmp.Or(err, checkEnvironment(c.home, profile, offer), checkSecrets(c.home, profile, offer.Variables), checkTools(profile, offer.Tools))
+	// The names of MCP servers are checked once the repository's are known.
+	return cmp.Or(err, checkEnvironment(c.home, profile, offer), checkSecrets(c.home, profile, offer.Variables), checkTools(profile, offer.Tools, true))
 }
 
 // noteModels says where a run gets less of its models than its profile asks for.
@@ -128,8 +129,8 @@ func checkSecrets(dir home.Dir, profile belay.Profile, worker map[string]string)
 	return nil
 }
 
-// checkTools finds a mistyped name, which in a rule would let calls through.
-func checkTools(profile belay.Profile, known []string) error {
+// checkTools finds a mistyped name, which in a rule would let calls through. AnyServer lets that of any MCP tool pass.
+func checkTools(profile belay.Profile, known []string, anyServer bool) error {
 	policy, err := permit.New(profile.Permissions)
 	named := append(policy.Tools(), profile.Tools...)
 	for _, hook := range slices.Concat(profile.Hooks.BeforeTool, profile.Hooks.AfterTool) {
@@ -147,8 +148,8 @@ func checkTools(profile belay.Profile, known []string) error {
 		fits := func(tool string) bool {
 			return text.MatchAny([]string{name}, tool) || text.MatchAny([]string{tool}, name)
 		}
-		anyServer := strings.HasPrefix(name, "*") && len(profile.MCPServers) > 0
-		if !anyServer && !slices.ContainsFunc(known, fits) {
+		ofServer := strings.HasPrefix(name, "*") && len(profile.MCPServers) > 0 || anyServer && strings.Contains(name, "__")
+		if !ofServer && !slices.ContainsFunc(known, fits) {
 			return belay.Invalid("the profile names the tool %q, and the tools are %s", name, strings.Join(known, ", "))
 		}
 	}

@@ -43,6 +43,9 @@ type Changes struct {
 	Resources belay.Resources `json:"resources,omitzero"`
 	// Limits replaces each limit that it sets.
 	Limits belay.Limits `json:"limits,omitzero"`
+	// Only has a fork or a rewind go back with that half, and keep the other as
+	// it is now. It means nothing to a run that only goes on.
+	Only belay.Half `json:"only,omitempty"`
 }
 
 func (ch Changes) validate() error {
@@ -124,6 +127,9 @@ func (c *Client) replaceProfile(ctx context.Context, settings config.Config, que
 		p.Metadata = old.Metadata
 	}
 	if spec.Profile, err = settings.Complete(p); err == nil {
+		_, err = c.addServers(ctx, settings, queue, &spec)
+	}
+	if err == nil {
 		err = c.storeSkillsAndDelegates(ctx, queue, &spec)
 	}
 	return spec, err

@@ -3,6 +3,7 @@ package starter
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -29,7 +30,7 @@ func (c *Client) Fork(ctx context.Context, from Point, id string, changes Change
 		return belay.Run{}, err
 	}
 	defer release()
-	at, err := c.resolve(ctx, from)
+	at, half, err := c.resolveHalf(ctx, from, changes.Only)
 	if err != nil {
 		return belay.Run{}, err
 	}
@@ -45,11 +46,15 @@ func (c *Client) Fork(ctx context.Context, from Point, id string, changes Change
 	if err != nil {
 		return belay.Run{}, err
 	}
+	opening := at.state
 	if message != nil {
 		at.state.Queued = append(slices.Clip(at.state.Queued), message.Content)
 	}
 	before := at.spec.Profile
 	batch, first, err := c.applyChanges(ctx, &at, changes)
+	if err == nil && half != nil {
+		at.State, err = state.Save(ctx, batch, opening)
+	}
 	if err != nil {
 		return belay.Run{}, err
 	}
@@ -77,12 +82,21 @@ type RewindOptions struct {
 // Rewind takes a run, live or ended, back to a point, and has it go on from
 // there. What that undoes stays in the log and the store, and can be forked.
 func (c *Client) Rewind(ctx context.Context, to Point, opts RewindOptions) (belay.Run, error) {
+	for {
+		r, err := c.rewind(ctx, to, opts)
+		if opts.Only == "" || !errors.Is(err, run.ErrChanged) { // the half that stays has moved on
+			return r, err
+		}
+	}
+}
+
+func (c *Client) rewind(ctx context.Context, to Point, opts RewindOptions) (belay.Run, error) {
 	ctx, release, err := c.store.Objects.Hold(ctx)
 	if err != nil {
 		return belay.Run{}, err
 	}
 	defer release()
-	at, err := c.resolve(ctx, to)
+	at, half, err := c.resolveHalf(ctx, to, opts.Only)
 	if err != nil {
 		return belay.Run{}, err
 	}
@@ -93,11 +107,16 @@ func (c *Client) Rewind(ctx context.Context, to Point, opts RewindOptions) (bela
 	if err != nil {
 		return belay.Run{}, err
 	}
-	next := step.Do(step.Resume, at.Turn, "rewind")
-	if opts.Stop {
-		next = step.End(at.Turn, belay.Stopped, fmt.Sprint("rewound to turn ", at.Turn))
+	turn, what := at.Turn, belay.RunRewound{Turn: at.Turn}
+	if half != nil {
+		turn = max(at.run.Turns, at.run.Step.Turn) + 1
+		at.state.Turn, what.Only, what.FilesTurn = turn, half.Only, half.FilesTurn
 	}
-	rec, err := c.reopen(ctx, at, opts.Changes, run.Reopen{Message: message, Next: next, Rewind: &at.Checkpoint})
+	next := step.Do(step.Resume, turn, "rewind")
+	if opts.Stop {
+		next = step.End(turn, belay.Stopped, what.String())
+	}
+	rec, err := c.reopen(ctx, at, opts.Changes, run.Reopen{Message: message, Next: next, Rewind: &at.Checkpoint, Half: half})
 	return rec.Run, err
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,8 +18,12 @@ import (
 	"github.com/belay/belay/internal/run"
 )
 
-// A note names this many files, and the model is told of this many.
-const maxNamed, maxListed = 8, 60
+// How many files are named in a note, and to the model.
+const (
+	maxNamed       = 8
+	maxListed      = 60
+	maxUncommitted = 20
+)
 
 // project returns the files that a run starts with, as far as the rules of its profile and of some more let it read them.
 func (c *Client) project(spec run.Spec, more ...belay.Permissions) (project.Project, error) {
@@ -44,13 +49,14 @@ func (c *Client) project(spec run.Spec, more ...belay.Permissions) (project.Proj
 	return p, nil
 }
 
-// readProject puts an overview and the repository's instructions in a spec, and says what the run has taken from the repository.
-func (c *Client) readProject(ctx context.Context, spec *run.Spec) error {
+// readProject puts an overview and the repository's instructions in a spec, and says what the run has
+// taken from the repository, whose MCP servers are among that.
+func (c *Client) readProject(ctx context.Context, spec *run.Spec, uncommitted []source.Uncommitted, servers []string) error {
 	p, err := c.project(*spec)
 	if err != nil {
 		return err
 	}
-	spec.Overview, err = overview(ctx, p, *spec)
+	spec.Overview, err = overview(ctx, p, *spec, uncommitted)
 	if err != nil {
 		return err
 	}
@@ -64,6 +70,9 @@ func (c *Client) readProject(ctx context.Context, spec *run.Spec) error {
 		return err
 	}
 	taken, left := instructions.Taken, slices.Concat(instructions.Left, unsupported)
+	if len(servers) > 0 {
+		taken = slices.Insert(taken, 0, text.Count(len(servers), "MCP server"))
+	}
 	if len(spec.Skills) > 0 {
 		taken = slices.Insert(taken, 0, text.Count(len(spec.Skills), "skill"))
 	}
@@ -81,7 +90,7 @@ func (c *Client) readProject(ctx context.Context, spec *run.Spec) error {
 }
 
 // overview returns what the model is told of the date and the files at the start.
-func overview(ctx context.Context, p project.Project, spec run.Spec) (string, error) {
+func overview(ctx context.Context, p project.Project, spec run.Spec, uncommitted []source.Uncommitted) (string, error) {
 	names, err := p.Listing(ctx)
 	told := "When the run began, on " + time.Now().Format(time.DateOnly) + ", the directory in which commands start held " + cmp.Or(text.List(names, maxListed), "nothing") + "."
 	if spec.WorkDir != "." {
@@ -93,7 +102,26 @@ func overview(ctx context.Context, p project.Project, spec run.Spec) (string, er
 	case spec.Commit != "":
 		told += fmt.Sprintf(" Git was on no branch, at commit %.10s.", spec.Commit)
 	}
-	return told, err
+	changed, changedErr := listUncommitted(ctx, p, uncommitted)
+	if len(changed) > 0 {
+		told += " The user had not committed their work on " + text.List(changed, maxUncommitted) + "."
+	}
+	return told, cmp.Or(err, changedErr)
+}
+
+// listUncommitted returns the paths that the model may know of, in quotes.
+func listUncommitted(ctx context.Context, p project.Project, all []source.Uncommitted) (names []string, _ error) {
+	for _, change := range all {
+		if len(names) < maxUncommitted && !change.Deleted { // the rest are only counted
+			if has, err := p.Has(ctx, change.Path); err != nil {
+				return nil, err
+			} else if !has {
+				continue
+			}
+		}
+		names = append(names, strconv.Quote(change.Path))
+	}
+	return names, nil
 }
 
 // storeSkills stores the repository's skills and a profile's own, and says which it skips.

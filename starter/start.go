@@ -150,11 +150,15 @@ func (c *Client) storeInputs(ctx context.Context, settings config.Config, task b
 	if err == nil {
 		spec.Base, err = source.AddFiles(ctx, c.store.Objects, spec.Base, spec.Profile.Files, spec.MaxBytes)
 	}
+	var servers []string
+	if err == nil {
+		servers, err = c.addServers(ctx, settings, task.Queue, spec)
+	}
 	if err == nil {
 		err = c.storeSkillsAndDelegates(ctx, task.Queue, spec)
 	}
 	if err == nil {
-		err = c.readProject(ctx, spec)
+		err = c.readProject(ctx, spec, taken.Uncommitted, servers)
 	}
 	if err := cmp.Or(err, checkMountPoints(*spec)); err != nil {
 		return err

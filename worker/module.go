@@ -18,6 +18,7 @@ import (
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/browser"
 	"github.com/belay/belay/internal/providers/mcp"
+	"github.com/belay/belay/internal/providers/mcp/oauth"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/runtime"
 	"github.com/belay/belay/internal/runtime/attempt"
@@ -122,7 +123,7 @@ func newTelemetry(life fx.Lifecycle, s *store.Store, m metrics, log *zap.Logger)
 
 func newRuntime(opener session.Opener, cfg step.WorkerConfig, feed *observe.Feed, t *telemetry.Telemetry, opts Options, log *zap.Logger) (*runtime.Runtime, error) {
 	return runtime.New(attempt.Deps{
-		Opener: opener, Worker: cfg.Worker, Models: modelcall.New(providers.Dial), Connect: mcp.Open, Browse: browser.Open, StartAgent: providers.StartAgent,
+		Opener: opener, Worker: cfg.Worker, Models: modelcall.New(providers.Dial), Connect: mcp.Client{Logins: oauth.Logins(opener.Home.MCPLogins())}.Open, Browse: browser.Open, StartAgent: providers.StartAgent,
 		Hooks: opts.Hooks, Telemetry: t, Log: log,
 	}, opts.Tools, feed.Follow)
 }

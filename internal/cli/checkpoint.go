@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +30,7 @@ func forkCommand(a *app) *cobra.Command {
 		}),
 	}
 	turnFlag(cmd.Flags(), &turn, "to start from (default: the latest)")
+	onlyFlag(cmd.Flags(), &changes.Only)
 	changeFlags(cmd.Flags(), &a.trust, &changes)
 	startFlags(cmd.Flags(), &id, &detach)
 	return cmd
@@ -52,10 +54,14 @@ What is undone stays in the log, and can still be shown, exported and forked.`,
 			if err == nil && opts.Stop {
 				run, err = a.follower.awaitEnd(ctx, run.ID)
 			}
+			if opts.Only != "" {
+				return a.printSteered(run, err, fmt.Sprintf("has the %s of turn %s", opts.Only, turn))
+			}
 			return a.printSteered(run, err, "is back at turn "+turn)
 		}),
 	}
 	turnFlag(cmd.Flags(), &turn, "to go back to")
+	onlyFlag(cmd.Flags(), &opts.Only)
 	changeFlags(cmd.Flags(), &a.trust, &opts.Changes)
 	cmd.Flags().BoolVar(&opts.Stop, "stop", false, "stop there, instead of going on")
 	cobra.CheckErr(cmd.MarkFlagRequired("turn"))

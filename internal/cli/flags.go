@@ -35,6 +35,10 @@ func resourceFlags(flags *pflag.FlagSet, r *belay.Resources) {
 	flags.IntVar(&r.Processes, "processes", 0, "let commands have `N` processes at once (default: 2048)")
 }
 
+func onlyFlag(flags *pflag.FlagSet, only *belay.Half) {
+	flags.StringVar((*string)(only), "only", "", "go back with one `HALF`, files or conversation, and keep the other as it is now")
+}
+
 func fallbackFlag(flags *pflag.FlagSet, fallback *string) {
 	flags.StringVar(fallback, "fallback", "", "a `MODEL` to take any call for which the first is unavailable")
 }
@@ -96,7 +100,7 @@ func modelFlag(flags *pflag.FlagSet, model *string) {
 
 func profileFlags(flags *pflag.FlagSet, trust *bool, name *string, verb string) {
 	flags.StringVar(name, "profile", "", verb+" the profile with this `NAME` or path; belay profiles lists them")
-	flags.BoolVar(trust, "trust", false, "let a file in a repository grant itself secrets, the network and host commands")
+	flags.BoolVar(trust, "trust", false, "let a file in a repository grant itself secrets, the network, MCP servers and host commands")
 }
 
 func changeFlags(flags *pflag.FlagSet, trust *bool, changes *starter.Changes) {

@@ -2,17 +2,13 @@ package cli
 
 import (
 	"context"
-	"io"
-	"strings"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
 
 	"github.com/belay/belay/internal/base/crash"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/server"
-	"github.com/belay/belay/internal/server/mcpserver"
 	"github.com/belay/belay/worker"
 )
 
@@ -98,37 +94,5 @@ On SIGTERM it takes no more steps, and lets those in flight finish.`,
 	flags.StringVar(&opts.Queue, "queue", step.Queue, "the `NAME` that tasks give to be run here")
 	flags.IntVar(&opts.Concurrency, "concurrency", 32, "run at most `N` steps at once; 0 is no limit")
 	flags.DurationVar(&opts.Drain, "drain", time.Minute, "when stopped, cut short the steps that take longer than `DURATION`")
-	return cmd
-}
-
-func mcpCommand(a *app) *cobra.Command {
-	opts := mcpserver.Options{Version: server.Version()}
-	cmd := &cobra.Command{
-		Use:   "mcp",
-		Short: "Let other agents delegate to Belay, over MCP on standard input and output",
-		Long: `Let other agents delegate to Belay, over MCP on standard input and output.
-
-They choose among the directories and profiles that these flags allow, and
-cannot approve what their tasks ask for. Tasks outlive this process.`,
-		Args: cobra.NoArgs,
-		RunE: a.withClient(func(ctx context.Context, _ []string) error {
-			opts.Serve = a.server.ensure
-			served, err := mcpserver.New(a.client, opts)
-			if err != nil {
-				return err
-			}
-			// The caller may hang up in the middle of a call.
-			if err := served.Run(ctx, &mcp.StdioTransport{}); err != nil && !strings.Contains(err.Error(), io.EOF.Error()) {
-				return err
-			}
-			return nil
-		}),
-	}
-	flags := cmd.Flags()
-	flags.StringArrayVar(&opts.Dirs, "dir", []string{"."}, "allow tasks on `DIR` and below it; may be repeated")
-	flags.StringArrayVar(&opts.Profiles, "profile", mcpserver.DefaultProfiles(), "allow tasks with the profile `NAME`; may be repeated")
-	flags.StringVar(&opts.Given.Model, "model", "", "the model of every task, as `PROVIDER/NAME`")
-	networkFlags(flags, &opts.Given.Network, &opts.Given.Allow, "the commands and the browser of every task")
-	limitFlags(flags, &opts.Given.Limits)
 	return cmd
 }

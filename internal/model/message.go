@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/patch"
 )
 
 // A Role says who wrote a message.
@@ -167,13 +168,29 @@ func Label(name string, arguments json.RawMessage) string {
 	_ = json.Unmarshal(arguments, &fields) // the name will do for anything else
 	var about string
 	_ = json.Unmarshal(fields[subject], &about)
-	if !builtin && len(fields) > 0 {
+	if files := PatchOf(name, arguments); files != nil {
+		var paths []string
+		for _, f := range files {
+			paths = append(paths, f.Path)
+		}
+		about = strings.Join(paths, ", ")
+	} else if !builtin && len(fields) > 0 {
 		about = string(arguments)
 	}
 	if about == "" {
 		return name
 	}
 	return name + ": " + about
+}
+
+// PatchOf returns the patch in a call of apply_patch, or nil.
+func PatchOf(name string, arguments json.RawMessage) []patch.File {
+	var call struct{ Input string }
+	if name != "apply_patch" || json.Unmarshal(arguments, &call) != nil {
+		return nil
+	}
+	files, _ := patch.Parse(call.Input) // the call's result says what is wrong
+	return files
 }
 
 // Event returns the call as the log shows it. Arguments that are no JSON object become a string.

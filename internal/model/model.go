@@ -69,6 +69,7 @@ type Workaround string
 const (
 	NoSummary           Workaround = "no_summary"            // do not ask for reasoning to be streamed
 	NoEagerInput        Workaround = "no_eager_input"        // do not ask for arguments to be streamed
+	NoStrict            Workaround = "no_strict"             // do not ask for a schema to be enforced
 	NoEncryption        Workaround = "no_encryption"         // do not ask for encrypted reasoning
 	NoCacheOptions      Workaround = "no_cache_options"      // do not ask for caching
 	NoStreamOptions     Workaround = "no_stream_options"     // do not ask for usage
@@ -81,12 +82,17 @@ const (
 // Has reports whether the request has a workaround.
 func (r Request) Has(w Workaround) bool { return slices.Contains(r.Workarounds, w) }
 
+// Enforces reports whether the service is asked to hold the model to a tool's schema.
+func (r Request) Enforces(t Tool) bool { return t.Strict && !r.Has(NoStrict) }
+
 // A Tool describes something that the model may call.
 type Tool struct {
 	Name        string
 	Description string
 	// Schema is the JSON Schema of the arguments.
 	Schema json.RawMessage
+	// Strict says that the schema is closed and has no optional argument, so that a service can hold the model to it.
+	Strict bool
 	// Essential marks one of Belay's own tools, which no repair leaves out.
 	Essential bool
 }

@@ -154,6 +154,7 @@ func TestCommands(t *testing.T) {
 			given: all(withChild, begin("c"), begin("r")), when: reopen(nil, 0), want: "pending; turn 0 · go on", child: "running; turn 1 · model; it was cancelled",
 			logged: "r step.discarded, r run.rewound", wakes: "c",
 		},
+		"a rewind of one half is a turn":     {when: rewindHalf(belay.OnlyConversation, 1), want: "pending; turn 1 · go on", logged: "r run.rewound, r checkpoint"},
 		"a signal that is ignored is logged": {when: do("r", run.MarkSignal{Key: "k", Note: belay.SignalIgnored{}}), want: "pending; turn 1 · model", logged: "r signal.ignored"},
 		"once":                               {given: do("r", run.MarkSignal{Key: "k"}), when: do("r", run.MarkSignal{Key: "k", Note: belay.SignalIgnored{}}), want: "pending; turn 1 · model"},
 	} {
@@ -200,6 +201,7 @@ func TestRefusals(t *testing.T) {
 		"settings over other settings":     {all(), do("r", run.Steer{AsRead: run.Record{Epoch: 1, Spec: digest.Hash{8}}, Order: run.Order{Settings: &run.Settings{}}}), run.ErrChanged},
 		"a cancel of another epoch":        {all(), do("r", run.Cancel{AsRead: old}), run.ErrChanged},
 		"a rewind of another epoch":        {all(), do("r", run.Reopen{AsRead: old}), run.ErrChanged},
+		"a half in a turn that has begun":  {begin("r"), rewindHalf(belay.OnlyFiles, 1), run.ErrChanged},
 		"a name for another epoch":         {all(), do("r", run.NameCheckpoint{AsRead: old}), run.ErrChanged},
 		"a message again":                  {order(hello), order(hello), run.ErrRepeated},
 		"that message with a rewind":       {order(hello), reopen(hello.Message, 0), run.ErrRepeated},
@@ -273,4 +275,10 @@ func TestMovingForgetsTheMachineAndKeepsTheRoot(t *testing.T) {
 	rec.Adopt(run.Settings{Profile: belay.Profile{Environment: "sandbox"}})
 	testkit.Equal(t, "where it is", rec.Position().Environment+rec.Position().Machine, "sandbox")
 	testkit.Equal(t, "the root", run.Spec{Root: "image"}.RootIn(run.State{Root: "installed"}), "installed")
+}
+
+func TestStateTakesTheFilesOfAnother(t *testing.T) {
+	files := run.State{Turn: 9, Workspace: "new", Before: "older", History: run.History{Packs: "packs"}, SetUp: 1, Root: "root", Planned: 1}
+	testkit.Equal(t, "state", run.State{Turn: 2, Workspace: "old", Unstored: []string{"x"}}.WithFilesOf(files),
+		run.State{Turn: 2, Workspace: "new", Before: "new", History: files.History, SetUp: 1, Root: "root"})
 }

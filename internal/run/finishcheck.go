@@ -11,6 +11,8 @@ type FinishCheck struct {
 	Asked   bool          `json:"asked,omitempty"`
 	Outcome belay.Outcome `json:"outcome,omitempty"`
 	Reason  string        `json:"reason,omitempty"`
+	// Answer is the first word of what it said.
+	Answer string `json:"answer,omitempty"`
 	// Continued counts the times that it has gone on.
 	Continued int `json:"continued,omitempty"`
 }

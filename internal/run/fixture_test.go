@@ -150,6 +150,13 @@ func reopen(m *run.Message, checkpoint int) action {
 	}
 }
 
+// rewindHalf goes back to the first checkpoint with one half, as a turn of its own.
+func rewindHalf(only belay.Half, turn int) action {
+	return func(f *fixture) error {
+		return f.apply("r", run.Reopen{AsRead: *f.records["r"], Next: step.Continue(turn), Rewind: new(f.checkpoints["r"][0]), Half: &run.Half{Only: only}})
+	}
+}
+
 func breakStore(what string) action {
 	return func(f *fixture) error {
 		f.broken = what

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/belay/belay"
@@ -21,12 +22,23 @@ type Reopen struct {
 	Started belay.RunStarted
 	// Rewind, if set, is the checkpoint that State comes from.
 	Rewind *Checkpoint
+	// Half is set if State has the files of another checkpoint. It then becomes that of a turn
+	// of its own, which is Next's, so that neither of the two is hidden by it.
+	Half *Half
+}
+
+// A Half says which part of a run has gone back.
+type Half struct {
+	Only      belay.Half
+	FilesTurn int
+	// Changed counts the files that differ from those of the conversation's checkpoint.
+	Changed int
 }
 
 const rewound = "the run was rewound"
 
 func (c Reopen) apply(m *member) error {
-	if m.Epoch != c.AsRead.Epoch {
+	if m.Epoch != c.AsRead.Epoch || c.Half != nil && max(m.Turns, m.Step.Turn) >= c.Next.Turn {
 		return ErrChanged
 	}
 	if err := m.post(c.Message); err != nil {
@@ -38,7 +50,7 @@ func (c Reopen) apply(m *member) error {
 		m.log(0, c.Next.Turn, c.Started)
 	}
 	if c.Rewind != nil {
-		m.rewind(*c.Rewind)
+		m.rewind(*c.Rewind, *cmp.Or(c.Half, &Half{}))
 	}
 	m.cancelChildren("its parent was rewound")
 	m.Epoch++
@@ -48,11 +60,19 @@ func (c Reopen) apply(m *member) error {
 	m.forgetEffects()
 	m.Step = StepProgress{Number: max(m.Step.Number, m.Head.Number)}
 	m.Head.Number, m.Head.State, m.Head.Next, m.Head.Children = m.Step.Number, c.State.String(), c.Next, nil
+	if c.Half != nil {
+		m.Step.Number++ // or a later rewind would not know that this came after
+		m.Turns, m.Head.Number = c.Next.Turn, m.Step.Number
+		m.log(0, m.Turns, belay.Checkpoint{State: m.Head.State, Changed: c.Half.Changed})
+	}
 	return nil
 }
 
-func (m *member) rewind(to Checkpoint) {
-	m.Head.Checkpoint, m.Verdict, m.Edits = to.Turn, nil, nil
+func (m *member) rewind(to Checkpoint, half Half) {
+	m.Head.Checkpoint, m.Verdict = to.Turn, nil
+	if half.Only != belay.OnlyConversation {
+		m.Edits = nil
+	}
 	if to.Turn == 0 {
 		m.Winner = ""
 	}
@@ -69,5 +89,5 @@ func (m *member) rewind(to Checkpoint) {
 		}
 	}
 	f.changes.RewoundTo = &to
-	m.log(0, to.Turn, belay.RunRewound{Turn: to.Turn})
+	m.log(0, to.Turn, belay.RunRewound{Turn: to.Turn, Only: half.Only, FilesTurn: half.FilesTurn})
 }

@@ -48,6 +48,8 @@ type State struct {
 	Agent   Agent `json:"agent,omitzero"`
 	// Children holds those whose result the run has yet to take.
 	Children []Child `json:"children,omitempty"`
+	// LeftOut names the optional MCP servers that could not be started.
+	LeftOut []string `json:"left_out,omitempty"`
 	// Queued holds messages for the next model call.
 	Queued []model.Message `json:"queued,omitempty"`
 
@@ -69,6 +71,13 @@ type State struct {
 // Whoever speaks to it, or has its run go on, gives it a fresh chance.
 func (s *State) ResetLoopChecks() {
 	s.Recent, s.Stuck, s.SentBack, s.Finish.Continued = nil, false, 0, 0
+}
+
+// WithFilesOf returns the state with the files of another, and all that goes with them.
+func (s State) WithFilesOf(other State) State {
+	s.Workspace, s.Before, s.History, s.Unstored = other.Workspace, other.Workspace, other.History, other.Unstored
+	s.SetUp, s.Root, s.Started, s.Start = other.SetUp, other.Root, other.Started, other.Start
+	return s
 }
 
 // Agent is the state of an outside agent.

@@ -52,14 +52,14 @@ func TestProgressReportDoesNotEndTheRun(t *testing.T) {
 		testkit.Equal(t, "turns", r.Turns, 3)
 		testkit.Equal(t, "tokens, with those of two checks", r.Usage.OutputTokens, 50)
 		testkit.Equal(t, "checks", len(testkit.All[belay.HookCall](w.Events("r"))), 2) // the one that objected, and verify once
+
+		w.Send("r", inproc.Message{Text: "Thanks."})
+		testkit.Equal(t, "outcome", w.Wait(belay.Completed, "r").Outcome, belay.Blocked)
 		requests := seen.Requests()
 		for i, request := range requests[1:] {
 			testkit.Equal(t, "system prompt", request.System, requests[i].System)
 			testkit.Equal(t, "it begins with the request before", strings.HasPrefix(strings.Join(request.Said, ""), strings.Join(requests[i].Said, "")), true)
 		}
-
-		w.Send("r", inproc.Message{Text: "Thanks."})
-		testkit.Equal(t, "outcome", w.Wait(belay.Completed, "r").Outcome, belay.Blocked)
 	})
 }
 
@@ -85,4 +85,17 @@ func TestFirstRequestSaysWhereTheModelIs(t *testing.T) {
 	testkit.Contains(t, seen.Requests()[0].System, "began, on 20", `held "cmd/", "go.mod".`, `branch "topic", at commit `+commit[:10], runtime.GOOS, "10 turns, or 1h0m0s")
 	testkit.Equal(t, "messages before the last two turns", len(seen.Requests()[7].Said), 1)
 	testkit.Contains(t, seen.Requests()[8].Said[1], "Only 2 turns")
+}
+
+func TestFirstRequestNamesUncommittedWork(t *testing.T) {
+	t.Parallel()
+	testkit.Need(t, "git")
+	var seen script.Tap
+	w := inproc.New(t, testkit.Tree{"changed": "", "gone": "", "same": "1", ".gitattributes": "* filter=f"}, seen.On(scripted.Turns(scripted.Say("Done."))))
+	testkit.Shell(t, w.Dir, `git init -q; git add .; git commit -qm first; echo 1 > changed; rm gone; mkdir new; touch new/f .env; touch -t 200001010000 same
+		git config filter.f.clean 'touch ran; cat'; git config filter.f.required true; git config core.fsmonitor 'touch ran;'`)
+	before := testkit.Exactly(t, w.Dir)
+	w.Run(belay.Completed, belay.Task{})
+	testkit.Contains(t, seen.Last().System, `had not committed their work on "changed", "gone", "new/".`)
+	testkit.Equal(t, "the user's directory", testkit.Exactly(t, w.Dir), before)
 }

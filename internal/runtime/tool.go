@@ -2,9 +2,7 @@ package runtime
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/belay/belay"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/runtime/attempt"
@@ -28,22 +26,24 @@ func callTool(ctx context.Context, a *attempt.Attempt) error {
 	if err != nil {
 		return err
 	}
-	tool, bound, err := offered.Bind(call)
-	refusal, request := fmt.Sprintf("Not run: %v.", err), (*belay.InputRequested)(nil)
-	if err == nil {
-		refusal, request = calls.Authorize(a, calls.Request{Call: call.Event(), Writes: tool.Effect == tools.Writes || tool.Changes, Ask: bound.Ask, Answer: a.Record.Answer})
+	if call, err = calls.ExpandHome(ctx, a, call); err != nil {
+		return err
 	}
+	bound := calls.Bind(a, offered, call, a.Record.Answer)
 	switch {
-	case request != nil:
+	case bound.Ask != nil:
 		a.Out.KeepsState, a.Out.Next = true, step.WaitForPerson(a.Out.State.Turn)
-		a.Out.Log(*request)
+		a.Out.Log(*bound.Ask)
 		return nil
 	case call.Name == run.DelegateTool:
-		return children.Delegate(ctx, a, call, bound.Delegation, refusal)
-	case refusal != "":
-		return calls.Report(ctx, a, call, tools.Failf("%s", refusal))
-	case bound.ChildAction != nil:
-		return children.Manage(ctx, a, call, *bound.ChildAction)
+		return children.Delegate(ctx, a, call, bound.Action.Delegation, bound.Refusal)
+	case bound.Refusal != "":
+		return calls.Report(ctx, a, call, tools.Failf("%s", bound.Refusal))
+	case bound.Action.ChildAction != nil:
+		return children.Manage(ctx, a, call, *bound.Action.ChildAction)
 	}
-	return calls.Run(ctx, a, call, tool, bound)
+	if err := calls.Run(ctx, a, bound, offered); err != nil {
+		return err
+	}
+	return calls.TellOfFolders(ctx, a, bound)
 }

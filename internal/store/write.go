@@ -77,12 +77,12 @@ func save(ctx context.Context, db *database.DB, tx *sql.Tx, changes run.Changes,
 			return err
 		}
 	}
+	if to := changes.RewoundTo; to != nil {
+		exec(`UPDATE checkpoints SET undone = 1 WHERE run = $1 AND step > $2 AND state != $3`, changes.Records[0].ID, to.Step, to.State)
+	}
 	for _, c := range changes.Checkpoints {
 		exec(`INSERT INTO checkpoints (run, name, seq, turn, parent, step, state, tokens, cost, context) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
 			c.Run, c.Name, c.Seq, c.Turn, c.Parent, c.Step, c.State, c.Tokens, c.CostUSD, c.Context)
-	}
-	if to := changes.RewoundTo; to != nil {
-		exec(`UPDATE checkpoints SET undone = 1 WHERE run = $1 AND step > $2 AND state != $3`, changes.Records[0].ID, to.Step, to.State)
 	}
 	for _, r := range changes.Receipts {
 		exec(`INSERT INTO inbox (run, key, n, digest, data) VALUES ($1, $2, $3, $4, $5)`, r.Run, r.Key, r.Number, r.Digest, sql.Null[[]byte]{V: objects.Pack(r.Content), Valid: r.Content != nil})

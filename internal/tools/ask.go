@@ -45,7 +45,7 @@ func Refusal(what string, answer belay.InputReceived) Result {
 }
 
 type planArguments struct {
-	Summary string   `json:"summary,omitempty" jsonschema:"What the plan achieves, in a sentence or two."`
+	Summary string   `json:"summary" jsonschema:"What the plan achieves, in a sentence or two."`
 	Steps   []string `json:"steps" jsonschema:"The steps in order, each as plain text."`
 }
 
@@ -65,12 +65,16 @@ func planTool() Tool {
 			},
 		}, nil
 	})
-	// The schema asks for a list of strings, and models send all sorts.
+	// Where the service does not enforce the schema, models send all sorts.
+	tool.Strict = true
 	strict := tool.Bind
 	tool.Bind = func(arguments json.RawMessage) (Call, error) {
 		var fields map[string]json.RawMessage
 		if json.Unmarshal(arguments, &fields) == nil && fields["steps"] != nil {
 			fields["steps"], _ = json.Marshal(append([]string{}, planSteps(fields["steps"])...)) // strings cannot fail
+			if summary := string(fields["summary"]); summary == "" || summary == "null" {
+				fields["summary"] = json.RawMessage(`""`)
+			}
 			arguments, _ = json.Marshal(fields)
 		}
 		return strict(arguments)

@@ -32,8 +32,8 @@ type bashArguments struct {
 }
 
 func bashTool() Tool {
-	return Define("bash", "Run a command in a new bash shell, with no input. Returns standard output and error together; "+
-		"long output is cut in the middle. The directory and variables do not carry over between calls. "+
+	return Define("bash", "Run a command in a new bash shell, with no input. Returns standard output, and then standard error after "+stderrMark+"; "+
+		"long output is cut in the middle, and kept in a file. The directory and variables do not carry over between calls. "+
 		"A process started with & keeps running for later calls: send its output to a file, and print $! if you want to wait for it.", Runs, bash)
 }
 
@@ -53,7 +53,7 @@ func bash(ctx context.Context, scope Scope, args bashArguments) (Result, error) 
 	case args.TimeoutS < 0 || args.TimeoutS > maxTimeout.Seconds():
 		return Failf("timeout_s must be between 0 and %.0f.", maxTimeout.Seconds()), nil
 	}
-	return Shell{Command: args.Command, Timeout: cmp.Or(time.Duration(args.TimeoutS*float64(time.Second)), DefaultTimeout)}.Run(ctx, scope)
+	return Shell{Command: args.Command, MarkStderr: true, Timeout: cmp.Or(time.Duration(args.TimeoutS*float64(time.Second)), DefaultTimeout)}.Run(ctx, scope)
 }
 
 // A Shell is a command line, run as the bash tool runs one.
@@ -62,20 +62,25 @@ type Shell struct {
 	Timeout time.Duration
 	Input   []byte
 	Env     []string
-	// Also, if set, gets all the output, without secrets.
+	// MarkStderr keeps standard error apart. Otherwise it is part of the output, in the order written.
+	MarkStderr bool
+	// Also, if set, gets that output, without secrets.
 	Also io.Writer
 }
 
 // Run is as for a [Call].
 func (s Shell) Run(ctx context.Context, scope Scope) (Result, error) {
 	limited, cancel := context.WithTimeout(ctx, s.Timeout)
-	var output Capture
+	var output commandOutput
 	var reporter sync.WaitGroup
 	reporter.Go(func() { report(limited, &output, scope.Progress) })
 
-	masked := scope.Mask.Writer(io.MultiWriter(&output, cmp.Or(s.Also, io.Discard)))
+	stdout, stderr := scope.Mask.Writer(io.MultiWriter(&output.stdout, cmp.Or(s.Also, io.Discard))), scope.Mask.Writer(&output.stderr)
 	in := func(shell string) (belay.Exit, error) {
-		cmd := belay.Command{Args: []string{shell, "-c", s.Command}, Env: s.Env, Output: masked}
+		cmd := belay.Command{Args: []string{shell, "-c", s.Command}, Env: s.Env, Output: stdout}
+		if s.MarkStderr {
+			cmd.Stderr = stderr
+		}
 		if s.Input != nil {
 			cmd.Stdin = bytes.NewReader(s.Input)
 		}
@@ -87,9 +92,9 @@ func (s Shell) Run(ctx context.Context, scope Scope) (Result, error) {
 	}
 	cancel()
 	reporter.Wait()
-	_ = masked.Close()
+	_ = errors.Join(stdout.Close(), stderr.Close())
 
-	result := Result{Output: output.Text(), Background: exit.Background}
+	result := Result{Output: output.show(ctx, scope), Background: exit.Background}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
 		result.Fail(fmt.Sprintf("[timed out after %s; the command and all that it started were killed]", s.Timeout))
@@ -116,14 +121,11 @@ func (s Shell) Run(ctx context.Context, scope Scope) (Result, error) {
 
 // Fail marks a result as failed, and adds a line that says why.
 func (r *Result) Fail(note string) {
-	if r.Output != "" && !strings.HasSuffix(r.Output, "\n") {
-		r.Output += "\n"
-	}
-	r.Output, r.Failed = r.Output+note, true
+	r.Output, r.Failed = endLine(r.Output)+note, true
 }
 
 // report shows the output's last line whenever that has changed, until ctx ends.
-func report(ctx context.Context, output *Capture, progress func(string)) {
+func report(ctx context.Context, output *commandOutput, progress func(string)) {
 	ticker := time.NewTicker(progressEvery)
 	defer ticker.Stop()
 	shown := ""
@@ -133,7 +135,7 @@ func report(ctx context.Context, output *Capture, progress func(string)) {
 			return
 		case <-ticker.C:
 		}
-		if line := output.lastLine(); line != shown && line != "" {
+		if line := output.newLine(); line != shown && line != "" {
 			shown = line
 			progress(line)
 		}

@@ -1,9 +1,7 @@
 package tools
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -15,8 +13,9 @@ import (
 // The model gets this much from each end of a command's output. The end gets
 // more, since that is where programs say what went wrong.
 const (
-	headSize = 8 << 10
-	tailSize = 24 << 10
+	headSize  = 8 << 10
+	tailSize  = 24 << 10
+	maxOutput = headSize + tailSize
 )
 
 // MaxProgress is the length of a line of progress, in characters.
@@ -35,10 +34,9 @@ func (c *Capture) Write(p []byte) (int, error) {
 	c.total += int64(len(p))
 	c.head = append(c.head, p[:min(len(p), headSize-len(c.head))]...)
 	// The tail grows to twice what is needed, so that trimming it is rare.
-	const keep = headSize + tailSize
-	c.tail = append(c.tail, last(p, keep)...)
-	if len(c.tail) > 2*keep {
-		c.tail = append(c.tail[:0], last(c.tail, keep)...)
+	c.tail = append(c.tail, last(p, maxOutput)...)
+	if len(c.tail) > 2*maxOutput {
+		c.tail = append(c.tail[:0], last(c.tail, maxOutput)...)
 	}
 	return len(p), nil
 }
@@ -46,18 +44,22 @@ func (c *Capture) Write(p []byte) (int, error) {
 func last[S string | []byte](s S, n int) S { return s[max(0, len(s)-n):] }
 
 // Text returns the output as valid, printable and bounded text.
-func (c *Capture) Text() string {
+func (c *Capture) Text() string { return c.cut(maxOutput, func() string { return "" }) }
+
+// cut is [Capture.Text] within a lower limit. If it leaves something out, it adds what remark returns.
+func (c *Capture) cut(limit int, remark func() string) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.total <= headSize+tailSize {
+	if c.total <= int64(limit) {
 		// Replacing bad bytes can make the text longer.
-		if whole := text.Plain(string(c.tail)); len(whole) <= headSize+tailSize {
+		if whole := text.Plain(string(c.tail)); len(whole) <= limit {
 			return whole
 		}
 	}
-	head, tail := text.Plain(string(c.head)), text.Plain(string(last(c.tail, tailSize)))
-	return fmt.Sprintf("%s\n[the middle of %d bytes of output is left out]\n%s",
-		strings.ToValidUTF8(head[:min(len(head), headSize)], ""), c.total, strings.ToValidUTF8(last(tail, tailSize), ""))
+	headLimit := limit * headSize / maxOutput
+	head, tail := text.Plain(string(c.head)), text.Plain(string(last(c.tail, limit-headLimit)))
+	return fmt.Sprintf("%s\n[the middle of %d bytes of output is left out%s]\n%s",
+		strings.ToValidUTF8(head[:min(len(head), headLimit)], ""), c.total, remark(), strings.ToValidUTF8(last(tail, limit-headLimit), ""))
 }
 
 // lastLine returns the last line that is not blank.
@@ -103,44 +105,3 @@ func (s Scope) Bound(output string) string {
 }
 
 const noOutput = "[no output]"
-
-// maxEmitted is the length beyond which a line is not kept.
-const maxEmitted = 1 << 20
-
-var emitLine = regexp.MustCompile(`(?m)^belay:emit +(\S+) *(.*)\n?`)
-
-// An Emitter reads a command's output, and makes an event of each line like
-// "belay:emit NAME VALUE". A value that is not JSON is taken as text.
-type Emitter struct {
-	Emit func(name string, value any) error
-	line []byte
-}
-
-func (e *Emitter) Write(p []byte) (int, error) {
-	for piece := range bytes.Lines(p) {
-		if len(e.line) < maxEmitted {
-			e.line = append(e.line, piece...)
-		}
-		if piece[len(piece)-1] == '\n' {
-			e.flush()
-		}
-	}
-	return len(p), nil
-}
-
-func (e *Emitter) flush() {
-	if found := emitLine.FindSubmatch(e.line); found != nil {
-		value := json.RawMessage(bytes.TrimSpace(found[2]))
-		if !json.Valid(value) {
-			value, _ = json.Marshal(string(value)) // a string cannot fail
-		}
-		_ = e.Emit(string(found[1]), value) // a command cannot be told of the limits
-	}
-	e.line = e.line[:0]
-}
-
-// Finish takes in a last line that has no end, and returns output without such lines.
-func (e *Emitter) Finish(output string) string {
-	e.flush()
-	return strings.TrimSpace(emitLine.ReplaceAllString(output, ""))
-}

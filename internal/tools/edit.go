@@ -71,13 +71,18 @@ func (e editArguments) applyLoosely(content string, scope Scope) (string, Result
 	if edited, line, ok := replaceIgnoringSpace(content, e.Old, e.New); ok && !e.ReplaceAll {
 		return edited, Result{Output: fmt.Sprintf("Edited %s at line %d, where only the white space differed from old.", e.Path, line)}
 	}
-	result := Failf("No match for old in %s. Copy the text exactly, with its indentation.", e.Path)
+	return "", Failf("No match for old in %s. Copy the text exactly, with its indentation.%s", e.Path, nearestText(" The nearest text is:\n", content, e.Old, scope))
+}
+
+// nearestText returns a heading and the numbered lines of content that are most like wanted, or "" if none are.
+func nearestText(heading, content, wanted string, scope Scope) string {
 	shown := shownText(content, scope)
-	if first, count := nearestLines(shown, e.Old); count > 0 {
-		lines, _ := numberLines(shown, first, min(count, maxNearest))
-		result.Output += " The nearest text is:\n" + strings.Join(lines, "")
+	first, count := nearestLines(shown, wanted)
+	if count == 0 {
+		return ""
 	}
-	return "", result
+	lines, _ := numberLines(shown, first, min(count, maxNearest))
+	return heading + strings.Join(lines, "")
 }
 
 // maxNearest is how many lines a failed edit shows.

@@ -38,14 +38,14 @@ func Function(t belay.Tool) (Tool, error) {
 			output, err := Contain(limited, scope.Scope, func(ctx context.Context, scope belay.Scope) (string, error) { return t.Run(ctx, scope, arguments) })
 			switch {
 			case err == nil:
-				return Result{Output: scope.Bound(output)}, nil
+				return Result{Output: scope.BoundAndKeep(ctx, output)}, nil
 			case ctx.Err() != nil, errors.Is(err, errBroken):
 				return Result{}, err
 			}
-			return Result{Output: scope.Bound(err.Error()), Failed: true}, nil
+			return Result{Output: scope.BoundAndKeep(ctx, err.Error()), Failed: true}, nil
 		}}, validate(arguments)
 	}
-	return Tool{Tool: model.Tool{Name: t.Name, Description: t.Description, Schema: Portable(t.Schema)}, Effect: Reaches, Idempotent: t.Idempotent, Bind: bind}, nil
+	return Tool{Tool: model.Tool{Name: t.Name, Description: t.Description, Schema: Portable(t.Schema)}, Effect: Reaches, Idempotent: t.Idempotent || t.Concurrent, Concurrent: t.Concurrent, Bind: bind}, nil
 }
 
 // Contain calls a user's function so that it cannot harm the step. A panic is an

@@ -78,6 +78,16 @@ func pairIndents(written, found []string) (indents, bool) {
 	return pairs, true
 }
 
+// differ reports whether the model has written any indentation other than the file's.
+func (pairs indents) differ() bool {
+	for written, found := range pairs {
+		if written != found {
+			return true
+		}
+	}
+	return false
+}
+
 // reindent indents a line as the file does. A level that is new stays as far below the nearest
 // known one, unless that would mix tabs with spaces.
 func (pairs indents) reindent(line string) (string, bool) {

@@ -20,6 +20,9 @@ type Server interface {
 	Close()
 }
 
+// ErrLogin matches the error of a server to which a person must log in first.
+var ErrLogin = errors.New("it needs a login")
+
 // A Place returns where a server's program is to run.
 type Place func(context.Context) (belay.Access, error)
 

@@ -17,7 +17,7 @@ import (
 // maxFile is the size of the largest file that the file tools will open.
 const maxFile = 32 << 20
 
-var errTilde = errors.New("only a shell knows what ~ stands for; give the absolute path, or write ./~ for a file of that name")
+var errTilde = errors.New("~ is not expanded here; give the absolute path, or write ./~ for a file of that name")
 
 // readFile returns the content of a file that the model names.
 func readFile(ctx context.Context, scope Scope, path string) ([]byte, error) {

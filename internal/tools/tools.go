@@ -34,6 +34,8 @@ const (
 type Scope struct {
 	// Scope's Progress and Emit do not block.
 	belay.Scope
+	// Temp, if set, is a directory of the workspace's for files that are no part of the run.
+	Temp string
 	// Offline says that commands have no network.
 	Offline bool
 	// Notes, if set, says what the environment has done to commands, each thing once.
@@ -72,6 +74,10 @@ type Tool struct {
 	Effect Effect
 	// Idempotent says that a call is safe to repeat, whatever its effect.
 	Idempotent bool
+	// Concurrent says that a call changes nothing, and may run at the same time as other such calls.
+	Concurrent bool
+	// Unlisted says that the model is not told of the tool, although it may call it.
+	Unlisted bool
 	// Changes says that a call may change something which no rollback is sure to reach.
 	Changes bool
 	// Instructions go into the system prompt, once for all the tools that have the same.
@@ -84,6 +90,8 @@ type Tool struct {
 type Call struct {
 	// Ask, if set, is what a person must answer before Run.
 	Ask *belay.InputRequested
+	// StandsFor, if set, holds the calls of other tools by whose rules this one is judged.
+	StandsFor []belay.ToolCall
 	// Delegation or ChildAction, if set, takes the place of Run.
 	Delegation  *Delegation
 	ChildAction *ChildAction
@@ -95,14 +103,16 @@ type Call struct {
 // Define makes a tool whose schema and validation follow from the type A.
 func Define[A any](name, description string, effect Effect, run func(context.Context, Scope, A) (Result, error)) Tool {
 	return defineCall(name, description, effect, func(args A) (Call, error) {
-		return Call{Run: func(ctx context.Context, scope Scope) (Result, error) {
-			result, err := run(ctx, scope, args)
-			if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-				return Failf("Could not %s %.200q: %v.", pathErr.Op, pathErr.Path, pathErr.Err), nil
-			}
-			return result, err
-		}}, nil
+		return Call{Run: func(ctx context.Context, scope Scope) (Result, error) { return reportPathError(run(ctx, scope, args)) }}, nil
 	})
+}
+
+// reportPathError turns an error that concerns only a path into a failed result.
+func reportPathError(result Result, err error) (Result, error) {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return Failf("Could not %s %.200q: %v.", pathErr.Op, pathErr.Path, pathErr.Err), nil
+	}
+	return result, err
 }
 
 // defineCall is Define for a tool whose calls need more than a function to run.
@@ -115,7 +125,7 @@ func defineCall[A any](name, description string, effect Effect, bind func(A) (Ca
 	if err != nil {
 		panic(err)
 	}
-	return Tool{Tool: model.Tool{Name: name, Description: description, Schema: schema, Essential: true}, Effect: effect, Bind: func(arguments json.RawMessage) (Call, error) {
+	return Tool{Tool: model.Tool{Name: name, Description: description, Schema: schema, Essential: true}, Effect: effect, Concurrent: effect == Reads, Bind: func(arguments json.RawMessage) (Call, error) {
 		var args A
 		if err := validate(arguments); err != nil {
 			return Call{}, err
@@ -182,9 +192,11 @@ func Builtin() Set {
 
 // Describe returns what the model is told of each tool.
 func (s Set) Describe() []model.Tool {
-	described := make([]model.Tool, len(s))
-	for i, tool := range s {
-		described[i] = tool.Tool
+	described := make([]model.Tool, 0, len(s))
+	for _, tool := range s {
+		if !tool.Unlisted {
+			described = append(described, tool.Tool)
+		}
 	}
 	return described
 }

@@ -2,12 +2,15 @@ package tools_test
 
 import (
 	"encoding/json"
+	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/hostenv"
+	"github.com/belay/belay/internal/base/secret"
 	"github.com/belay/belay/internal/files/snapshot"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/providers/local"
@@ -27,7 +30,7 @@ func scopeIn(t *testing.T, dir string) tools.Scope {
 
 func call(t *testing.T, scope tools.Scope, name, arguments string) tools.Result {
 	t.Helper()
-	_, bound, err := tools.Builtin().Bind(model.Call{Name: name, Arguments: arguments})
+	_, bound, err := append(tools.Builtin(), tools.Patch()).Bind(model.Call{Name: name, Arguments: arguments})
 	if err != nil {
 		return tools.Failf("%v", err)
 	}
@@ -45,6 +48,7 @@ func TestResultsSayWhetherTheyFailed(t *testing.T) {
 		{"bash", `{"command": "printf '\\e[31mred\\e[0m'", "timeout_s": null}`, "red", false},
 		{"bash", `{"command": "true"}`, "[no output]", false},
 		{"bash", `{"command": "echo out; exit 3"}`, "out\n[exit status 3]", true},
+		{"bash", `{"command": "printf a; echo b >&2; printf c; false"}`, "ac\n[stderr]\nb\n[exit status 1]", true},
 		{"bash", `{"command": "sleep 99", "timeout_s": 0.05}`, "[timed out after 50ms", true},
 		{"bash", `{"command": "echo Could not resolve host: x; false"}`, "[this environment has no network]", true},
 		{"bash", `{"command": "a\u0000b"}`, "NUL", true},
@@ -76,7 +80,8 @@ func TestResultsSayWhetherTheyFailed(t *testing.T) {
 func TestAnyOutputIsValidAndBounded(t *testing.T) {
 	scope := scopeIn(t, t.TempDir())
 	for _, body := range []string{"seq 1000000", "head -c 30000 /dev/zero", "head -c 9000000 /dev/urandom", "yes é | head -c 100001", "timeout 0.3 yes"} {
-		arguments, err := json.Marshal(map[string]string{"command": "echo first; " + body + "; echo; echo last"})
+		body = "(" + body + ") | tee /dev/stderr"
+		arguments, err := json.Marshal(map[string]string{"command": "echo first; " + body + "; (echo; echo last) >&2"})
 		testkit.Check(t, err)
 		output := call(t, scope, "bash", string(arguments)).Output
 		if !utf8.ValidString(output) || strings.ContainsAny(output, "\x00\x1b") || len(output) > 33<<10 ||
@@ -101,4 +106,42 @@ func TestProgressIsTheLastLine(t *testing.T) {
 	if len(lines) > 100 {
 		t.Errorf("got %d lines of progress, want them throttled", len(lines))
 	}
+}
+
+func TestProgressMarksStandardError(t *testing.T) {
+	dir := t.TempDir()
+	scope := scopeIn(t, dir)
+	var lines []string
+	scope.Progress = func(line string) {
+		lines = append(lines, line)
+		testkit.Tree{fmt.Sprint("seen", len(lines)): ""}.In(t, dir)
+	}
+	call(t, scope, "bash", `{"command": "w() { until [ -e $1 ]; do sleep 0.01; done; }; echo a >&2; w seen1; echo b; w seen2"}`)
+	testkit.Equal(t, "progress", lines, []string{"[stderr] a", "b"})
+}
+
+func TestCutOutputIsKeptInAFile(t *testing.T) {
+	t.Setenv("KEY", "sesame-key")
+	scope := scopeIn(t, t.TempDir())
+	scope.Temp, scope.Mask = t.TempDir(), secret.MaskFor(belay.Profile{Secrets: []string{"KEY"}})
+	kept := func(output, where string) string {
+		t.Helper()
+		testkit.Contains(t, output, where)
+		_, name, _ := strings.Cut(output, where)
+		name, _, _ = strings.Cut(name, "]")
+		content, err := os.ReadFile(name)
+		testkit.Check(t, err)
+		return string(content)
+	}
+	const command = `{"command": "{ seq 20000; echo sesame-key; seq 20000; } >&2"}`
+	output := call(t, scope, "bash", command).Output
+	testkit.Contains(t, kept(output, "search all of it in "), "20000\n***\n1\n")
+	testkit.Equal(t, "the result of the same call", call(t, scope, "bash", command).Output, output)
+	testkit.Equal(t, "size", len(kept(call(t, scope, "bash", `{"command": "yes | head -c 9000000"}`).Output, "search its first 8 MiB in ")), 8<<20)
+
+	for i := range 25 {
+		long := strings.Repeat(fmt.Sprint(i), 40_000)
+		testkit.Equal(t, "a tool's output", kept(scope.BoundAndKeep(t.Context(), long), "search all of it in "), long)
+	}
+	testkit.Equal(t, "files", len(testkit.Read(t, scope.Temp+"/belay-output")), 20)
 }

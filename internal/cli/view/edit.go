@@ -6,7 +6,10 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/patch"
 	"github.com/belay/belay/internal/base/text"
+	"github.com/belay/belay/internal/model"
 )
 
 const (
@@ -16,27 +19,15 @@ const (
 	maxEdit = 256 << 10
 )
 
-// edit shows the lines that a call of the edit tool has changed.
-func (s *Screen) edit(arguments json.RawMessage) {
-	var call struct{ Old, New string }
-	if len(arguments) > maxEdit || json.Unmarshal(arguments, &call) != nil {
-		return
-	}
-	whole := func(piece string) string {
-		if piece == "" {
-			return ""
-		}
-		return strings.TrimSuffix(piece, "\n") + "\n"
-	}
-	before := whole(call.Old)
+// edit shows the lines that a call has changed, if it is one of edit or apply_patch.
+func (s *Screen) edit(call belay.ToolCall) {
 	var changed []span
-	for _, edit := range udiff.Lines(before, whole(call.New)) {
-		for line := range strings.Lines(before[edit.Start:edit.End]) {
-			changed = append(changed, span{Red, "  - " + strings.TrimSuffix(line, "\n")})
-		}
-		for line := range strings.Lines(edit.New) {
-			changed = append(changed, span{Green, "  + " + strings.TrimSuffix(line, "\n")})
-		}
+	switch {
+	case len(call.Arguments) > maxEdit:
+	case call.Name == "edit":
+		changed = editedLines(call.Arguments)
+	default:
+		changed = patchedLines(model.PatchOf(call.Name, call.Arguments))
 	}
 	for i, line := range changed {
 		if i == editLines {
@@ -45,4 +36,47 @@ func (s *Screen) edit(arguments json.RawMessage) {
 		}
 		s.clipped(line)
 	}
+}
+
+func removedLine(line string) span { return span{Red, "  - " + strings.TrimSuffix(line, "\n")} }
+func addedLine(line string) span   { return span{Green, "  + " + strings.TrimSuffix(line, "\n")} }
+
+func editedLines(arguments json.RawMessage) (changed []span) {
+	var call struct{ Old, New string }
+	_ = json.Unmarshal(arguments, &call) // then nothing is shown
+	whole := func(piece string) string {
+		if piece == "" {
+			return ""
+		}
+		return strings.TrimSuffix(piece, "\n") + "\n"
+	}
+	before := whole(call.Old)
+	for _, edit := range udiff.Lines(before, whole(call.New)) {
+		for line := range strings.Lines(before[edit.Start:edit.End]) {
+			changed = append(changed, removedLine(line))
+		}
+		for line := range strings.Lines(edit.New) {
+			changed = append(changed, addedLine(line))
+		}
+	}
+	return changed
+}
+
+func patchedLines(files []patch.File) (changed []span) {
+	for _, f := range files {
+		if len(files) > 1 && len(f.Hunks) > 0 {
+			changed = append(changed, span{Dim, "  " + f.Path + ":"})
+		}
+		for _, hunk := range f.Hunks {
+			for _, line := range hunk.Lines {
+				switch line.Mark {
+				case '-':
+					changed = append(changed, removedLine(line.Text))
+				case '+':
+					changed = append(changed, addedLine(line.Text))
+				}
+			}
+		}
+	}
+	return changed
 }

@@ -34,7 +34,7 @@ type Log struct {
 	calls    []openCall // without a result yet; the first is running
 	lastType string
 	progress time.Time
-	// feedback is the last hook's, which the reason of a failed run need not repeat.
+	// feedback is the last hook's, which neither a message nor the reason of a failed run need repeat.
 	feedback string
 	// afterRequest says that the event before was a request, and inHook that a hook is running.
 	afterRequest, inHook bool
@@ -143,7 +143,7 @@ func (l *Log) Show(event belay.Event) {
 		l.clipped(span{Dim, "  • " + text.Line(data.Name+" "+string(data.Value), 1000)})
 	case belay.RunRewound:
 		l.calls = nil
-		l.Printf(Yellow, "\n↶ rewound to turn %d", data.Turn)
+		l.Printf(Yellow, "\n↶ %s", data)
 	case belay.RunFinished:
 		l.line()
 		l.line(span{Bold + ";" + styleOfRun(data.Status, data.Outcome), string(data.Status)}, span{Plain, reasonSuffix(strings.TrimSuffix(data.Reason, ": "+tools.End(l.feedback)))})
@@ -175,6 +175,9 @@ func agentAndModel(agent, model string) string {
 }
 
 func (l *Log) message(words string) {
+	if feedback := strings.TrimSpace(l.feedback); feedback != "" && !l.Whole {
+		words = strings.Replace(words, ":\n\n"+feedback, ".", 1) // it has just been shown
+	}
 	lines := strings.Split(strings.TrimSpace(words), "\n")
 	for i, line := range lines {
 		if i == messageLines && !l.Whole {
@@ -214,8 +217,8 @@ func (l *Log) result(data belay.ToolResult) {
 	l.output(data)
 	isAnswered := func(call openCall) bool { return call.ID == data.ID }
 	// A whole turn is shown with the diff of its files.
-	if i := slices.IndexFunc(l.calls, isAnswered); i >= 0 && data.Name == "edit" && !data.Failed && !l.Whole {
-		l.edit(l.calls[i].Arguments)
+	if i := slices.IndexFunc(l.calls, isAnswered); i >= 0 && !data.Failed && !l.Whole {
+		l.edit(l.calls[i].ToolCall)
 	}
 	l.calls = slices.DeleteFunc(l.calls, isAnswered)
 	l.showRunningCall()

@@ -31,7 +31,15 @@ func TestEditShowsItsDiff(t *testing.T) {
 	testkit.Contains(t, shown(call, belay.ToolResult{ID: "1", Name: "edit"}), "  - a\n  … 5 lines more\n")
 }
 
+func TestPatchShowsItsDiff(t *testing.T) {
+	patch := `*** Begin Patch\n*** Update File: f\n same\n-old\n+new\n*** Delete File: g\n*** End Patch`
+	testkit.Equal(t, "log",
+		shown(belay.ToolCall{ID: "1", Name: "apply_patch", Arguments: []byte(`{"input": "` + patch + `"}`)}, belay.ToolResult{ID: "1", Name: "apply_patch", Output: "Edited."}),
+		"▸ apply_patch: f, g\n  Edited.\n  f:\n  - old\n  + new\n")
+}
+
 func TestFailedCheckIsShownOnce(t *testing.T) {
+	testkit.Equal(t, "log", shown(belay.HookResult{Feedback: "FAIL"}, belay.Message{Text: "Not done, says make:\n\nFAIL"}), "  FAIL\n› Not done, says make.\n")
 	testkit.Equal(t, "log",
 		shown(belay.HookResult{Feedback: "FAIL\n[exit status 1]"}, belay.RunFinished{Status: belay.Failed, Reason: "make did not pass in 4 rounds: FAIL [exit status 1]"}),
 		"  FAIL\n  [exit status 1]\n\nfailed: make did not pass in 4 rounds\n")

@@ -99,6 +99,9 @@ func (d Dir) Config() string { return d.join("config.yaml") }
 // Profiles is the directory of the user's profiles.
 func (d Dir) Profiles() string { return d.join("profiles") }
 
+// MCPLogins is the directory of the user's tokens for MCP servers.
+func (d Dir) MCPLogins() string { return d.join("mcp-logins") }
+
 // QueueLock is held by the worker that serves a queue.
 func (d Dir) QueueLock(queue string) string { return d.join("queue-" + queue + ".lock") }
 

@@ -18,8 +18,8 @@ type Place struct {
 	Top, WorkDir string
 }
 
-// resolve returns a path relative to the top, or absolute if it lies outside.
-func (p Place) resolve(name string) string {
+// Resolve returns a path relative to the top, or absolute if it lies outside.
+func (p Place) Resolve(name string) string {
 	if !path.IsAbs(name) {
 		name = path.Join(p.Top, p.WorkDir, name)
 	}
@@ -53,7 +53,7 @@ func (r rule) matchesPath(name, top string) bool {
 }
 
 func (p Policy) judgePath(tool, name string, at Place) Verdict {
-	name = at.resolve(name)
+	name = at.Resolve(name)
 	verdict := p.decide(tool, func(r rule) bool { return r.matchesPath(name, at.Top) })
 	if tool == "read" {
 		return verdict
@@ -121,7 +121,7 @@ var literal = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]
 // askedByName decides on a word of a command line that may be a path which needs approval to be read.
 func (p Policy) askedByName(word string, at Place) (verdict Verdict) {
 	for _, r := range p {
-		if r.tool == "read" && r.guardsPath() && r.Decision == Ask && r.matchesPath(at.resolve(word), at.Top) {
+		if r.tool == "read" && r.guardsPath() && r.Decision == Ask && r.matchesPath(at.Resolve(word), at.Top) {
 			verdict = r.Verdict
 		}
 	}

@@ -2,6 +2,7 @@ package project
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/digest"
 	"github.com/belay/belay/internal/files/snapshot"
 )
 
@@ -37,12 +39,56 @@ func (p Project) Instructions(ctx context.Context) (Instructions, error) {
 			return Instructions{}, err
 		}
 	}
-	return Instructions{Text: strings.Join(r.sections, "\n\n"), Taken: r.taken, Left: r.left}, nil
+	var texts, taken []string
+	for _, section := range r.sections {
+		texts, taken = append(texts, section.String()), append(taken, section.Name)
+	}
+	return Instructions{Text: strings.Join(texts, "\n\n"), Taken: taken, Left: r.left}, nil
+}
+
+// A Section is one file of instructions.
+type Section struct{ Name, Text string }
+
+func (s Section) String() string {
+	return fmt.Sprintf("The project's instructions, from %s:\n\n%s", s.Name, s.Text)
+}
+
+// othersCode holds the folders of code that is not the project's, and so has no say in it.
+var othersCode = []string{".git", "node_modules", "vendor", "site-packages"}
+
+// InstructionsFor returns those of the directories that lead to some paths, but for the ones
+// that [Project.Instructions] has. Each path starts at the top, and need not exist.
+func (p Project) InstructionsFor(ctx context.Context, paths []string) ([]Section, error) {
+	p.listings = map[digest.Hash][]snapshot.Entry{}
+	r := &instructionReader{Project: p, seen: map[string]bool{}, room: maxText}
+	done := p.dirs()
+	for _, name := range paths {
+		dir := "."
+		for next := range strings.SplitSeq(name, "/") {
+			f, err := r.find(ctx, dir+"/"+next)
+			if err != nil {
+				return nil, err
+			}
+			if f.Kind != snapshot.Directory || slices.Contains(othersCode, next) {
+				break
+			}
+			dir = f.path
+			if slices.Contains(done, dir) {
+				continue
+			}
+			done = append(done, dir)
+			if err := r.addDir(ctx, dir); err != nil && !errors.Is(err, belay.ErrInvalid) { // a file that is too large is no reason to end a run
+				return nil, err
+			}
+		}
+	}
+	return r.sections, nil
 }
 
 type instructionReader struct {
 	Project
-	sections, taken, left []string
+	sections []Section
+	left     []string
 	// seen holds the real path of each file that was taken or left.
 	seen map[string]bool
 	// room is how many more bytes may be imported.
@@ -97,8 +143,7 @@ func (r *instructionReader) add(ctx context.Context, name string, f file, depth 
 		r.left = append(r.left, name)
 		return nil
 	}
-	r.sections = append(r.sections, fmt.Sprintf("The project's instructions, from %s:\n\n%s", name, content))
-	r.taken = append(r.taken, name)
+	r.sections = append(r.sections, Section{name, content})
 	for _, target := range imports(content) {
 		imported, err := r.find(ctx, path.Dir(f.path)+"/"+target)
 		if err == nil && imported.Kind == snapshot.File {

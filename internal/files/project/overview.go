@@ -23,3 +23,9 @@ func (p Project) Listing(ctx context.Context) (names []string, _ error) {
 	}
 	return names, err
 }
+
+// Has reports whether the model may know of a path.
+func (p Project) Has(ctx context.Context, name string) (bool, error) {
+	f, err := p.find(ctx, name)
+	return f.Kind != 0, err
+}

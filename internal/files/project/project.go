@@ -34,6 +34,9 @@ type Project struct {
 	WorkDir string
 	// Hidden reports whether the model may not read a path. It may be nil.
 	Hidden func(path string) bool
+
+	// listings, if it is not nil, holds the directories that have been read.
+	listings map[digest.Hash][]snapshot.Entry
 }
 
 // A file is an entry that is no link, with its path. The zero value is one that is absent.
@@ -85,8 +88,14 @@ func (p Project) find(ctx context.Context, name string) (file, error) {
 
 func (p Project) hides(name string) bool { return p.Hidden != nil && p.Hidden(name) }
 
-func (p Project) child(ctx context.Context, dir file, name string) (snapshot.Entry, error) {
-	entries, err := snapshot.List(ctx, p.Objects, dir.Hash)
+func (p Project) child(ctx context.Context, dir file, name string) (_ snapshot.Entry, err error) {
+	entries, known := p.listings[dir.Hash]
+	if !known {
+		entries, err = snapshot.List(ctx, p.Objects, dir.Hash)
+	}
+	if p.listings != nil && err == nil {
+		p.listings[dir.Hash] = entries
+	}
 	if i := slices.IndexFunc(entries, func(e snapshot.Entry) bool { return strings.EqualFold(e.Name, name) }); i >= 0 {
 		return cmp.Or(snapshot.Find(entries, name), entries[i]), nil
 	}
@@ -104,7 +113,7 @@ func (p Project) read(ctx context.Context, f file) (string, error) {
 
 // unsupported is the set-up of other agents that Belay does not read.
 var unsupported = []string{
-	".mcp.json", ".claude/settings.json", ".claude/agents", ".claude/rules", ".cursorrules", ".cursor/rules", ".github/copilot-instructions.md",
+	".claude/settings.json", ".claude/agents", ".claude/rules", ".cursorrules", ".cursor/rules", ".github/copilot-instructions.md",
 }
 
 // Unsupported returns what the repository has for other agents that Belay does not read.

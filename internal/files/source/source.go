@@ -123,6 +123,8 @@ type Taken struct {
 	Git      run.Git
 	// Withheld names the untracked files that it lacks because they are credentials.
 	Withheld []string
+	// Uncommitted is what git status says of the source.
+	Uncommitted []Uncommitted
 }
 
 // Snapshot stores the source, without its credentials or the secret files, whose
@@ -146,6 +148,7 @@ func (s Source) Snapshot(ctx context.Context, objects *objects.Store, maxBytes i
 	if err == nil && !s.uploaded {
 		t.Snapshot, t.Git, err = s.copyRepos(ctx, objects, dir, t.Snapshot, opts)
 		t.Git.Identity = git.Dir{Path: s.Top}.Identity(ctx)
+		t.Uncommitted = s.status(ctx)
 	}
 	if err == nil {
 		t.Snapshot, t.Withheld, err = credentials.reconcile(ctx, objects, s.Top, t.Snapshot)

@@ -123,3 +123,9 @@ func Names(maker string) (names []string) {
 	}
 	return names
 }
+
+// patchModels matches the models that OpenAI has trained on apply_patch.
+var patchModels = regexp.MustCompile(`^gpt-([5-9]|4-1|oss)|codex`)
+
+// KnowsPatches reports whether the model with a name or an id was trained to edit with apply_patch.
+func KnowsPatches(name string) bool { return patchModels.MatchString(plainName(name)) }

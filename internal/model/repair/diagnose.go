@@ -42,6 +42,7 @@ var workaroundPatterns = []struct {
 }{
 	{model.AllReasoning, regexp.MustCompile(`(?i)(reasoning_content|thinking).{0,80}(passed back|is missing)`)},
 	{model.NoEagerInput, regexp.MustCompile(`eager_input_streaming`)},
+	{model.NoStrict, regexp.MustCompile(`(?i)\bstrict\b|structured.outputs`)},
 	{model.NoSummary, regexp.MustCompile(`(?i)reasoning.summar|adaptive|thinking\.display|include_thoughts|thinking_config|does not support thinking|parameter: '(reasoning|thinking)'|^thinking:`)},
 	{model.NoEncryption, regexp.MustCompile(`(?i)encrypted content is not supported|\binclude'`)},
 	{model.NoCacheOptions, regexp.MustCompile(`(?i)cache_control|prompt.cach`)},

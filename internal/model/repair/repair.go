@@ -119,6 +119,7 @@ func repairTools(tools []model.Tool, has map[Repair]bool) (repaired []model.Tool
 var workaroundDescriptions = map[model.Workaround]string{
 	model.NoSummary:           "stopped asking for reasoning to be streamed",
 	model.NoEagerInput:        "stopped asking for arguments to be streamed",
+	model.NoStrict:            "stopped asking for strict schemas",
 	model.NoEncryption:        "stopped asking for encrypted reasoning",
 	model.NoCacheOptions:      "stopped asking for caching",
 	model.NoStreamOptions:     "stopped asking for usage",

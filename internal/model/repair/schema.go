@@ -45,6 +45,7 @@ func simplified(tool model.Tool) model.Tool {
 		schema.Properties = map[string]plainSchema{}
 	}
 	tool.Schema, _ = json.Marshal(schema) // strings cannot fail
+	tool.Strict = false
 	tool.Description = text.Clip(clean(tool.Description), maxDescription)
 	return tool
 }

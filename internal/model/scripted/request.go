@@ -83,6 +83,7 @@ type tool struct {
 	Name, Description           string
 	InputSchema                 json.RawMessage `json:"input_schema"`
 	Parameters                  json.RawMessage
+	Strict                      bool
 	Eager                       bool          `json:"eager_input_streaming"`
 	CacheControl                *cacheControl `json:"cache_control"`
 	Function                    *tool

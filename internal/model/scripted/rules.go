@@ -69,14 +69,19 @@ func (r Request) checkSchemas() error {
 	}
 	for i, t := range r.body.Tools {
 		var schema struct {
-			Type                json.RawMessage
-			OneOf, AnyOf, AllOf []json.RawMessage
+			Type                 json.RawMessage
+			OneOf, AnyOf, AllOf  []json.RawMessage
+			Properties           map[string]json.RawMessage
+			Required             []string
+			AdditionalProperties json.RawMessage
 		}
 		f := t.function()
 		if json.Unmarshal(slices.Concat(f.InputSchema, f.Parameters), &schema) != nil {
 			continue // it is one that the service runs itself
 		}
 		switch choice := schema.OneOf != nil || schema.AnyOf != nil || schema.AllOf != nil; {
+		case f.Strict && (string(schema.AdditionalProperties) != "false" || len(schema.Required) != len(schema.Properties)):
+			return fmt.Errorf("Invalid schema for function '%s': 'additionalProperties' must be false, and 'required' must include every key in properties.", f.Name)
 		case !choice && string(schema.Type) == `"object"`:
 		case r.Format != "messages":
 			return fmt.Errorf("Invalid schema for function '%s': schema must have type 'object' and not have 'oneOf'/'anyOf'/'allOf'/'enum'/'not' at the top level.", f.Name)

@@ -63,7 +63,7 @@ func (c *Client) Stream(ctx context.Context, req model.Request, emit func(model.
 
 // Workarounds implements [model.Client].
 func (*Client) Workarounds() []model.Workaround {
-	return []model.Workaround{model.NoEagerInput, model.NoSummary, model.NoCacheOptions, model.AllReasoning}
+	return []model.Workaround{model.NoEagerInput, model.NoStrict, model.NoSummary, model.NoCacheOptions, model.AllReasoning}
 }
 
 // A capability is nil in a list that does not mention it.

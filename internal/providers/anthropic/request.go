@@ -30,17 +30,15 @@ func params(req model.Request) sdk.MessageNewParams {
 	if !req.Has(model.NoSummary) {
 		p.Thinking.OfAdaptive = &sdk.ThinkingConfigAdaptiveParam{Display: sdk.ThinkingConfigAdaptiveDisplaySummarized}
 	}
-	var eager param.Opt[bool]
-	if !req.Has(model.NoEagerInput) {
-		eager = sdk.Bool(true)
-	}
 	for _, tool := range req.Tools {
-		p.Tools = append(p.Tools, sdk.ToolUnionParam{OfTool: &sdk.ToolParam{
-			Name:                tool.Name,
-			Description:         sdk.String(tool.Description),
-			InputSchema:         param.Override[sdk.ToolInputSchemaParam](tool.Schema),
-			EagerInputStreaming: eager,
-		}})
+		described := &sdk.ToolParam{Name: tool.Name, Description: sdk.String(tool.Description), InputSchema: param.Override[sdk.ToolInputSchemaParam](tool.Schema)}
+		switch {
+		case req.Enforces(tool):
+			described.Strict = sdk.Bool(true)
+		case !req.Has(model.NoEagerInput):
+			described.EagerInputStreaming = sdk.Bool(true)
+		}
+		p.Tools = append(p.Tools, sdk.ToolUnionParam{OfTool: described})
 	}
 	// Consecutive messages of one role share a message, as a turn's results must.
 	type group struct {

@@ -1,21 +1,20 @@
 package mcp
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	"github.com/belay/belay/internal/base/secret"
+	"github.com/belay/belay/internal/providers/mcp/oauth"
 )
 
 const maxRedirects = 10
 
-// httpClient sends headers, with their secrets, to one host, and copies its answers to received.
-func httpClient(headers map[string]string, received io.Writer) *http.Client {
-	return &http.Client{Transport: transport{headers, received}, CheckRedirect: stayOnHost}
-}
-
+// stayOnHost keeps a server's headers and tokens from going to another.
 func stayOnHost(req *http.Request, via []*http.Request) error {
 	switch first := via[0].URL; {
 	case !strings.EqualFold(req.URL.Host, first.Host):
@@ -28,23 +27,37 @@ func stayOnHost(req *http.Request, via []*http.Request) error {
 	return nil
 }
 
+// A transport gives requests their headers, with their secrets, or else the user's login.
 type transport struct {
-	headers  map[string]string
-	received io.Writer
+	url     string
+	headers map[string]string
+	logins  oauth.Logins
+	// needsLogin says that the last request was refused for want of one.
+	needsLogin atomic.Bool
 }
 
-func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
+func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error) {
 	req = req.Clone(req.Context())
 	for name, value := range t.headers {
 		req.Header.Set(name, secret.Expand(value))
 	}
-	resp, err := http.DefaultTransport.RoundTrip(req)
+	if req.Header.Get("Authorization") == "" {
+		resp, err = t.logins.Send(t.url, req)
+		t.needsLogin.Store(errors.Is(err, oauth.ErrNoLogin))
+	} else {
+		resp, err = http.DefaultTransport.RoundTrip(req)
+	}
 	if err != nil {
 		return nil, err
 	}
 	if resp.StatusCode == http.StatusMovedPermanently || resp.StatusCode == http.StatusFound {
 		resp.StatusCode = http.StatusTemporaryRedirect // or the POST would become a GET
 	}
-	resp.Body = tee(resp.Body, t.received)
+	if r := recordingIn(req.Context()); r != nil {
+		resp.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.TeeReader(resp.Body, r), resp.Body}
+	}
 	return resp, nil
 }

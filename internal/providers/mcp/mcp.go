@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,6 +18,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/providers/mcp/oauth"
 	"github.com/belay/belay/internal/tools"
 )
 
@@ -30,24 +30,29 @@ const (
 )
 
 // A Server is a connection to an MCP server, made when it is needed and again
-// whenever it has been lost. It serves one call at a time.
+// whenever it has been lost. Only its calls may be made from many goroutines.
 type Server struct {
-	name  string
-	spec  belay.MCPServer
-	place tools.Place
+	name   string
+	spec   belay.MCPServer
+	place  tools.Place
+	logins oauth.Logins
 
+	// mu guards the session among calls.
+	mu      sync.Mutex
 	session *session
 	tools   tools.Set
-	calls   int
 	// stale says that the server's tools may have changed since they were listed.
 	stale atomic.Bool
-	// progress holds a func(string) for the token of the call in flight.
+	// progress holds a func(string) for the token of each call in flight.
 	progress sync.Map
 }
 
+// A Client uses servers for one user.
+type Client struct{ Logins oauth.Logins }
+
 // Open returns a server. A program runs where place says.
-func Open(name string, spec belay.MCPServer, place tools.Place) tools.Server {
-	return &Server{name: name, spec: spec, place: place}
+func (c Client) Open(name string, spec belay.MCPServer, place tools.Place) tools.Server {
+	return &Server{name: name, spec: spec, place: place, logins: c.Logins}
 }
 
 // Tools implements [tools.Server].
@@ -75,16 +80,18 @@ func (s *Server) list(ctx context.Context) (tools.Set, error) {
 	}
 	s.stale.Store(false)
 	listed := tools.Set{}
-	if offers := s.session.InitializeResult().Capabilities; offers != nil && offers.Tools != nil {
-		for tool, err := range s.session.Tools(ctx, nil) {
-			if err == nil && len(listed) == maxTools {
-				err = fmt.Errorf("there are more than %d", maxTools)
-			}
-			if err != nil {
-				return nil, fmt.Errorf("list the tools of the MCP server %s: %w", s.name, s.disconnect(err))
-			}
-			listed = append(listed, s.toTool(tool))
+	// Some servers have tools and do not say so.
+	for tool, err := range s.session.Tools(ctx, nil) {
+		if err == nil && len(listed) == maxTools {
+			err = fmt.Errorf("there are more than %d", maxTools)
 		}
+		if answered(err) && s.session.toolCapabilities() == nil {
+			break
+		}
+		if err != nil {
+			return nil, fmt.Errorf("list the tools of the MCP server %s: %w", s.name, s.disconnect(err))
+		}
+		listed = append(listed, s.toTool(tool))
 	}
 	return listed, nil
 }
@@ -94,7 +101,7 @@ func (s *Server) toTool(remote *sdk.Tool) tools.Tool {
 	hints := cmp.Or(remote.Annotations, &sdk.ToolAnnotations{})
 	tool := tools.Tool{
 		Tool:   model.Tool{Name: tools.RemoteName(s.name, remote.Name), Description: remote.Description, Schema: tools.Portable(schema)},
-		Effect: tools.Reaches, Idempotent: hints.ReadOnlyHint || hints.IdempotentHint, Changes: !hints.ReadOnlyHint,
+		Effect: tools.Reaches, Idempotent: hints.ReadOnlyHint || hints.IdempotentHint, Changes: !hints.ReadOnlyHint, Concurrent: hints.ReadOnlyHint,
 		Instructions: s.instructions(),
 		// The server checks the arguments.
 		Bind: func(arguments json.RawMessage) (tools.Call, error) {
@@ -119,35 +126,57 @@ func (s *Server) instructions() string {
 }
 
 func (s *Server) call(ctx context.Context, scope tools.Scope, params *sdk.CallToolParams) (tools.Result, error) {
-	if err := s.connect(ctx); err != nil {
-		return tools.Failf("Not run: %v.", err), ctx.Err()
+	session, err := s.beginCall(ctx)
+	if err != nil {
+		return tools.Failf("Not run: %s.", scope.Bound(err.Error())), ctx.Err()
 	}
-	s.calls++
-	token := strconv.Itoa(s.calls)
+	token := text.NewID()
 	params.SetProgressToken(token)
 	s.progress.Store(token, scope.Progress)
 	defer s.progress.Delete(token)
 
 	timeout := cmp.Or(s.spec.Timeout, tools.DefaultTimeout)
-	limited, cancel := context.WithTimeout(ctx, timeout)
+	limited, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it timed out after %s", timeout))
 	defer cancel()
-	s.session.received.take()
-	answer, err := s.session.CallTool(limited, params)
-	// Word of a change may come after the answer, or on a stream that is not open.
-	if offers := s.session.InitializeResult().Capabilities; offers != nil && offers.Tools != nil && offers.Tools.ListChanged {
-		s.stale.Store(true)
+	limited, received := withRecording(limited)
+	answer, err := session.CallTool(limited, params)
+	if err == nil || answered(err) {
+		_ = s.endCall(session, nil)
 	}
 	switch {
 	case err == nil:
-		return resultOf(answer, s.session.received.take(), scope), nil
-	case ctx.Err() != nil:
-		return tools.Result{}, s.disconnect(ctx.Err())
-	case limited.Err() != nil:
-		err = fmt.Errorf("it timed out after %s", timeout)
+		return resultOf(ctx, answer, received, scope), nil
 	case answered(err):
-		return tools.Failf("%s", scope.Bound(err.Error())), nil
+		refusal, _ := errors.AsType[*jsonrpc.Error](err)
+		return tools.Failf("The server answered with the error %d: %s", refusal.Code, scope.Bound(strings.TrimSpace(refusal.Message+" "+string(refusal.Data)))), nil
 	}
-	return tools.Failf("The call to the MCP server %s broke off: %v. Whether it had any effect is unknown: check before you repeat it.", s.name, s.disconnect(err)), nil
+	err = s.endCall(session, cmp.Or(context.Cause(limited), err))
+	return tools.Failf("The call to the MCP server %s broke off: %s. Whether it had any effect is unknown: check before you repeat it.", s.name, scope.Bound(err.Error())), ctx.Err()
+}
+
+func (s *Server) beginCall(ctx context.Context) (*session, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.connect(ctx); err != nil {
+		return nil, err
+	}
+	s.session.calls++
+	return s.session, nil
+}
+
+// endCall also ends the session if the call has broken off with an error, to which it adds the program's error output.
+func (s *Server) endCall(used *session, broke error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	used.calls--
+	// Word of a change may come after the answer, or on a stream that is not open.
+	if offers := used.toolCapabilities(); offers != nil && offers.ListChanged {
+		s.stale.Store(true)
+	}
+	if broke != nil && s.session == used {
+		return s.disconnect(broke)
+	}
+	return broke
 }
 
 // connect makes sure that there is a live session. It pings an existing one, because a call
@@ -169,7 +198,7 @@ func (s *Server) connect(ctx context.Context) (err error) {
 	})
 	client.AddReceivingMiddleware(s.noticeChanges)
 	client.AddSendingMiddleware(withoutCache)
-	s.session, err = dial(ctx, client, s.spec, s.place)
+	s.session, err = dial(ctx, client, s)
 	if err != nil {
 		return fmt.Errorf("connect to the MCP server %s: %w", s.name, err)
 	}
@@ -199,8 +228,9 @@ func withoutCache(next sdk.MethodHandler) sdk.MethodHandler {
 
 // answered reports whether an error is the server's own answer to a request.
 func answered(err error) bool {
+	const firstOfSDK, lastOfSDK = -32005, -32003 // the codes with which it reports a broken connection
 	refusal, ok := errors.AsType[*jsonrpc.Error](err)
-	return ok && refusal.Code >= jsonrpc.CodeInternalError && refusal.Code <= jsonrpc.CodeInvalidRequest
+	return ok && (refusal.Code < firstOfSDK || refusal.Code > lastOfSDK)
 }
 
 // disconnect ends the session after err, and adds the program's error output.

@@ -4,13 +4,16 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/belay/belay"
@@ -52,6 +55,7 @@ func (p *peer) add(name string) {
 		var args struct {
 			Text, Add  string
 			Structured json.RawMessage
+			Error      int64
 		}
 		result, err := &sdk.CallToolResult{}, json.Unmarshal(req.Params.Arguments, &args)
 		if args.Text != "" {
@@ -59,6 +63,9 @@ func (p *peer) add(name string) {
 		}
 		if args.Structured != nil {
 			result.StructuredContent = args.Structured
+		}
+		if args.Error != 0 {
+			return nil, &jsonrpc.Error{Code: args.Error, Message: "no such row"}
 		}
 		if args.Add != "" {
 			p.add(args.Add)
@@ -71,7 +78,7 @@ func (p *peer) handler(opts sdk.StreamableHTTPOptions) http.Handler {
 	return sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return p.Server }, &opts)
 }
 
-// program runs the peer on the streams of any command.
+// program runs the peer on the streams of any command, after the noise that many servers print.
 type program struct {
 	belay.Access
 	peer *peer
@@ -82,6 +89,7 @@ type nopCloser struct{ io.Writer }
 func (nopCloser) Close() error { return nil }
 
 func (p program) Run(ctx context.Context, cmd belay.Command) (belay.Exit, error) {
+	_, _ = io.WriteString(cmd.Output, "Listening on stdio\n\n{\"level\": 30}\r\n\ufeff")
 	return belay.Exit{}, p.peer.Run(ctx, &sdk.IOTransport{Reader: cmd.Stdin.(io.ReadCloser), Writer: nopCloser{cmd.Output}})
 }
 
@@ -94,7 +102,7 @@ func serve(t *testing.T, handler http.Handler) string {
 
 func open(t *testing.T, spec belay.MCPServer, p *peer) tools.Server {
 	t.Helper()
-	server := mcp.Open("s", spec, func(context.Context) (belay.Access, error) { return program{peer: p}, nil })
+	server := mcp.Client{}.Open("s", spec, func(context.Context) (belay.Access, error) { return program{peer: p}, nil })
 	t.Cleanup(server.Close)
 	return server
 }
@@ -151,7 +159,27 @@ func TestOneConnectionServesEveryCall(t *testing.T) {
 		for range 3 {
 			testkit.Equal(t, "output", echo(t, server, `{"text": "a"}`), "a")
 		}
+		for _, code := range []string{"-32602", "-32000", "404"} {
+			testkit.Equal(t, "an error", echo(t, server, `{"error": `+code+`}`), "The server answered with the error "+code+": no such row")
+		}
 		testkit.Equal(t, "connections", p.connections.Load(), 1)
+	})
+}
+
+func TestCallsAtOneTimeKeepTheirOwnDigits(t *testing.T) {
+	eachServer(t, func(t *testing.T, _ *peer, server tools.Server) {
+		listed := list(t, server)
+		var calls sync.WaitGroup
+		for i := range 10 {
+			id := fmt.Sprintf(`{"id":123456789012345678%d}`, i) // as float64 they are all the same
+			_, call, err := listed.Bind(model.Call{Name: "s__echo", Arguments: `{"structured": ` + id + `}`})
+			testkit.Check(t, err)
+			calls.Go(func() {
+				result, _ := call.Run(t.Context(), tools.Scope{})
+				testkit.Equal(t, "output", result.Output, id)
+			})
+		}
+		calls.Wait()
 	})
 }
 

@@ -2,8 +2,8 @@ package mcp
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
-	"io"
 	"reflect"
 	"sync"
 )
@@ -11,11 +11,25 @@ import (
 // maxRecording bounds the memory that a server's notifications can take.
 const maxRecording = 32 << 20
 
-// A recording holds what a server has sent during a call. The SDK reads every
+// A recording holds what a server has sent in answer to one call. The SDK reads every
 // number as a float64, and so only these bytes have all the digits of a long id.
 type recording struct {
 	mu   sync.Mutex
 	data []byte
+}
+
+type recordingKey struct{}
+
+// withRecording returns the context for a call, in which the transports find its recording.
+func withRecording(ctx context.Context) (context.Context, *recording) {
+	r := &recording{}
+	return context.WithValue(ctx, recordingKey{}, r), r
+}
+
+// recordingIn returns the recording of a call's context, or nil.
+func recordingIn(ctx context.Context) *recording {
+	r, _ := ctx.Value(recordingKey{}).(*recording)
+	return r
 }
 
 func (r *recording) Write(p []byte) (int, error) {
@@ -28,25 +42,11 @@ func (r *recording) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// take returns what has been recorded, and forgets it.
-func (r *recording) take() []byte {
+// asSent returns a result's structured content as JSON, with its numbers as they were received.
+func (r *recording) asSent(structured any) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	data := r.data
-	r.data = nil
-	return data
-}
-
-func tee(from io.ReadCloser, to io.Writer) io.ReadCloser {
-	return struct {
-		io.Reader
-		io.Closer
-	}{io.TeeReader(from, to), from}
-}
-
-// asSent returns a result's structured content as JSON, with its numbers as they are in received.
-func asSent(structured any, received []byte) string {
-	_, rest, _ := bytes.Cut(received, []byte(`"structuredContent"`))
+	_, rest, _ := bytes.Cut(r.data, []byte(`"structuredContent"`))
 	var sent json.RawMessage
 	_ = json.NewDecoder(bytes.NewReader(bytes.TrimLeft(rest, ": \t\r\n"))).Decode(&sent) // then it is not the same
 	var compact bytes.Buffer

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,7 +15,7 @@ import (
 const maxImages = 10
 
 // resultOf turns a server's answer into text and images. Received is the answer as it was sent.
-func resultOf(answer *sdk.CallToolResult, received []byte, scope tools.Scope) tools.Result {
+func resultOf(ctx context.Context, answer *sdk.CallToolResult, received *recording, scope tools.Scope) tools.Result {
 	result := tools.Result{Failed: answer.IsError}
 	var parts []string
 	addImage := func(data []byte) string {
@@ -47,9 +48,9 @@ func resultOf(answer *sdk.CallToolResult, received []byte, scope tools.Scope) to
 		parts = append(parts, part)
 	}
 	if structured := answer.StructuredContent; structured != nil && !slices.ContainsFunc(parts, func(part string) bool { return repeats(part, structured) }) {
-		parts = append(parts, asSent(structured, received))
+		parts = append(parts, received.asSent(structured))
 	}
-	result.Output = scope.Bound(strings.Join(parts, "\n"))
+	result.Output = scope.BoundAndKeep(ctx, strings.Join(parts, "\n"))
 	return result
 }
 

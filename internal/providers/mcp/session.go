@@ -1,14 +1,16 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/hostenv"
 	"github.com/belay/belay/internal/base/secret"
 	"github.com/belay/belay/internal/tools"
@@ -23,29 +25,40 @@ const (
 // A session is one connection.
 type session struct {
 	*sdk.ClientSession
-	program  *tools.Program // nil over HTTP
-	received recording
+	program *tools.Program // nil over HTTP
+	// calls counts those in flight.
+	calls int
 }
 
-func dial(ctx context.Context, client *sdk.Client, spec belay.MCPServer, place tools.Place) (_ *session, err error) {
-	s := &session{}
-	var transport sdk.Transport = &sdk.StreamableClientTransport{
-		Endpoint: secret.Expand(spec.URL), DisableStandaloneSSE: true, HTTPClient: httpClient(spec.Headers, &s.received),
+func dial(ctx context.Context, client *sdk.Client, server *Server) (_ *session, err error) {
+	s, spec := &session{}, server.spec
+	web := &transport{url: secret.Expand(spec.URL), headers: spec.Headers, logins: server.logins}
+	var through sdk.Transport = &sdk.StreamableClientTransport{
+		Endpoint: web.url, DisableStandaloneSSE: true, HTTPClient: &http.Client{Transport: web, CheckRedirect: stayOnHost},
 	}
 	if spec.Command != "" {
-		where, err := place(ctx)
+		where, err := server.place(ctx)
 		if err != nil {
 			return nil, err
 		}
 		s.program = tools.Spawn(ctx, where, append([]string{spec.Command}, spec.Args...), append(hostenv.Named(spec.InheritEnv), hostenv.Of(spec.Env)...))
-		transport = &sdk.IOTransport{Reader: tee(s.program.Output, &s.received), Writer: s.program.Input}
+		through = newStdio(s.program)
 	}
 	// Connect can outlast its context while it waits for a program that is stuck.
 	defer context.AfterFunc(ctx, func() { _ = s.program.Stop(nil) })()
-	if s.ClientSession, err = client.Connect(ctx, transport, nil); err != nil {
-		return nil, s.end(err)
+	s.ClientSession, err = client.Connect(ctx, through, nil)
+	switch {
+	case err == nil:
+		return s, nil
+	case web.needsLogin.Load():
+		err = fmt.Errorf("%w; run `belay mcp login %s`", tools.ErrLogin, server.name)
 	}
-	return s, nil
+	return nil, s.end(err)
+}
+
+// toolCapabilities returns what the server has said of its tools, or nil.
+func (s *session) toolCapabilities() *sdk.ToolCapabilities {
+	return cmp.Or(s.InitializeResult().Capabilities, &sdk.ServerCapabilities{}).Tools
 }
 
 // withoutPing is the first revision of the protocol that has no ping, and no state that a server could forget.
@@ -53,6 +66,9 @@ const withoutPing = "2026-07-28"
 
 // alive reports whether the server is there, and still knows the session.
 func (s *session) alive(ctx context.Context) bool {
+	if s.calls > 0 {
+		return true // one that does a thing at a time would not answer now
+	}
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
 	err := s.Ping(ctx, nil)

@@ -25,7 +25,7 @@ func (c *Chat) Stream(ctx context.Context, req model.Request, emit func(model.De
 
 // Workarounds implements [model.Client].
 func (c *Chat) Workarounds() []model.Workaround {
-	all := []model.Workaround{model.ShortCallIDs, model.AlternateRoles, model.AllReasoning, model.MaxCompletionTokens, model.NoStreamOptions}
+	all := []model.Workaround{model.ShortCallIDs, model.AlternateRoles, model.AllReasoning, model.MaxCompletionTokens, model.NoStreamOptions, model.NoStrict}
 	switch c.Platform {
 	case model.Gemini:
 		return append(all, model.NoSummary)
@@ -49,6 +49,9 @@ func (c *Chat) params(req model.Request) sdk.ChatCompletionNewParams {
 	}
 	for _, tool := range req.Tools {
 		function := shared.FunctionDefinitionParam{Name: tool.Name, Description: sdk.String(tool.Description)}
+		if req.Enforces(tool) {
+			function.Strict = sdk.Bool(true)
+		}
 		function.SetExtraFields(map[string]any{"parameters": tool.Schema})
 		p.Tools = append(p.Tools, sdk.ChatCompletionFunctionTool(function))
 	}

@@ -26,7 +26,7 @@ func (r *Responses) Stream(ctx context.Context, req model.Request, emit func(mod
 
 // Workarounds implements [model.Client].
 func (*Responses) Workarounds() []model.Workaround {
-	return []model.Workaround{model.NoSummary, model.NoCacheOptions, model.NoEncryption, model.ShortCallIDs}
+	return []model.Workaround{model.NoSummary, model.NoCacheOptions, model.NoEncryption, model.NoStrict, model.ShortCallIDs}
 }
 
 func responseParams(req model.Request) responses.ResponseNewParams {
@@ -50,8 +50,7 @@ func responseParams(req model.Request) responses.ResponseNewParams {
 		p.MaxOutputTokens = sdk.Int(req.MaxOutput)
 	}
 	for _, tool := range req.Tools {
-		// Strict schemas cannot have optional arguments.
-		function := &responses.FunctionToolParam{Name: tool.Name, Description: sdk.String(tool.Description), Strict: sdk.Bool(false)}
+		function := &responses.FunctionToolParam{Name: tool.Name, Description: sdk.String(tool.Description), Strict: sdk.Bool(req.Enforces(tool))}
 		function.SetExtraFields(map[string]any{"parameters": tool.Schema})
 		p.Tools = append(p.Tools, responses.ToolUnionParam{OfFunction: function})
 	}

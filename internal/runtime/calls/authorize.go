@@ -5,6 +5,7 @@ package calls
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/text"
@@ -19,6 +20,8 @@ type Request struct {
 	Call belay.ToolCall
 	// Equivalents holds further calls whose rules apply to it too.
 	Equivalents []belay.ToolCall
+	// StandsFor, if set, holds the calls whose rules apply in place of its own.
+	StandsFor []belay.ToolCall
 	// Writes says that it changes files, or something beyond them.
 	Writes bool
 	// Ask is set for a call whose purpose is to ask a person.
@@ -30,15 +33,22 @@ type Request struct {
 // Authorize returns why a call may not run, or what a person must answer first, or neither.
 // It applies the rules of the run, and of every run above it.
 func Authorize(a *attempt.Attempt, r Request) (refusal string, ask *belay.InputRequested) {
+	judged := r.StandsFor
+	if judged == nil {
+		judged = []belay.ToolCall{r.Call}
+	}
+	lacking := slices.IndexFunc(judged, func(c belay.ToolCall) bool {
+		return !offers(a.Spec, c.Name) && (c.Name != "edit" || !offers(a.Spec, "write"))
+	})
 	var verdict permit.Verdict
-	for _, call := range append([]belay.ToolCall{r.Call}, r.Equivalents...) {
+	for _, call := range slices.Concat(judged, r.Equivalents) {
 		for _, policy := range a.Session.Policies {
 			verdict = verdict.Stricter(policy.Judge(call.Name, call.Arguments, a.Session.Place()))
 		}
 	}
 	switch name, mask := r.Call.Name, a.Session.Mask; {
-	case !offers(a.Spec, name) && (name != "edit" || !offers(a.Spec, "write")):
-		return "Not run: the profile does not have the tool " + name + ".", nil
+	case lacking >= 0:
+		return "Not run: the profile does not have the tool " + judged[lacking].Name + ".", nil
 	case verdict.Decision == permit.Deny:
 		return fmt.Sprintf("Not run: the rule %q denies it. Do not look for a way around that.", verdict.Rule), nil
 	case r.Writes && a.Files.Frozen() != "":

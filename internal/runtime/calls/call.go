@@ -7,7 +7,6 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/text"
-	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/runtime/attempt"
 	"github.com/belay/belay/internal/tools"
@@ -27,7 +26,12 @@ const (
 )
 
 // Run runs a call that has been authorized, between its hooks, and reports its result.
-func Run(ctx context.Context, a *attempt.Attempt, call model.Call, tool tools.Tool, bound tools.Call) error {
+// With it run those of the next calls to the offered tools that can.
+func Run(ctx context.Context, a *attempt.Attempt, bound Bound, offered tools.Set) error {
+	call, tool := bound.Call, bound.Tool
+	if result, ran := takeEarlyResult(a, call); ran {
+		return Report(ctx, a, call, result)
+	}
 	if tool.Effect != tools.Talks {
 		if err := a.Files.Prepare(ctx); err != nil {
 			return err
@@ -44,7 +48,12 @@ func Run(ctx context.Context, a *attempt.Attempt, call model.Call, tool tools.To
 
 	inTime, cancel := a.WithTimeLimit(ctx)
 	defer cancel()
-	result, err := WithHooks(inTime, a, call.Event(), func() (tools.Result, error) { return execute(inTime, a, call, tool, bound) })
+	result, err := WithHooks(inTime, a, call.Event(), func() (tools.Result, error) {
+		if group := concurrentCalls(a, bound, offered); len(group) > 1 {
+			return executeTogether(inTime, a, group)
+		}
+		return execute(inTime, a, bound)
+	})
 	if err == nil {
 		return Report(ctx, a, call, result)
 	}
@@ -58,17 +67,17 @@ func Run(ctx context.Context, a *attempt.Attempt, call model.Call, tool tools.To
 	return nil
 }
 
-func execute(ctx context.Context, a *attempt.Attempt, call model.Call, tool tools.Tool, bound tools.Call) (tools.Result, error) {
-	if tool.Effect > tools.Reads {
+func execute(ctx context.Context, a *attempt.Attempt, call Bound) (tools.Result, error) {
+	if call.Tool.Effect > tools.Reads {
 		if err := a.Files.StartChange(ctx); err != nil {
 			return tools.Result{}, err
 		}
 	}
-	if tool.Name != "bash" && tool.Name != tools.WaitName {
-		return bound.Run(ctx, Scope(a, call.ID))
+	if call.Name != "bash" && call.Name != tools.WaitName {
+		return call.Action.Run(ctx, Scope(a, call.ID))
 	}
 	a.Files.RefreshGit(ctx)
-	result, err := bound.Run(ctx, Scope(a, call.ID))
+	result, err := call.Action.Run(ctx, Scope(a, call.ID))
 	a.Out.State.Background = result.Background
 	return result, err
 }

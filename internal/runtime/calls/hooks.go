@@ -60,7 +60,7 @@ func runCommandHook(ctx context.Context, a *attempt.Attempt, h run.Hook, scope t
 		if scope.Workspace, err = a.Session.OnHost(ctx); err != nil {
 			return "", err
 		}
-		scope.Offline, scope.Notes = false, nil
+		scope.Temp, scope.Offline, scope.Notes = "", false, nil
 	}
 	result, err := shell.Run(ctx, scope)
 	output, passed := emitter.Finish(result.Output), !result.Failed

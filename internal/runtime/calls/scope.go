@@ -23,7 +23,7 @@ func Scope(a *attempt.Attempt, id string) tools.Scope {
 	s, mask, modelID := a.Session, a.Session.Mask, a.Spec.Profile.Model
 	var emitted atomic.Int64
 	notes := func() []string { return Notes(a) }
-	return tools.Scope{Offline: s.Offline() && !s.Access.Network, Notes: notes, Mask: mask, Answer: a.Record.Answer, Scope: belay.Scope{
+	return tools.Scope{Temp: s.Paths().Temp, Offline: s.Offline() && !s.Access.Network, Notes: notes, Mask: mask, Answer: a.Record.Answer, Scope: belay.Scope{
 		Run: a.Record.ID, Turn: a.Out.State.Turn, Model: modelID, Metadata: a.Spec.Profile.Metadata, Workspace: s.Workspace, Top: s.Paths().Top,
 		Progress: func(line string) {
 			a.Stream.Emit(belay.ToolProgress{ID: id, Line: text.Line(mask.Hide(line), tools.MaxProgress)})

@@ -9,20 +9,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/hosts"
 	"github.com/belay/belay/internal/base/text"
+	"github.com/belay/belay/internal/model/catalog"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/runtime/attempt"
 	"github.com/belay/belay/internal/tools"
 )
-
-// firstStartFailures bounds the tries at an MCP server that has never worked, since
-// that is more likely a mistake than an outage.
-const firstStartFailures = 3
-
-// browserServer stands among the names of MCP servers, none of which it can be.
-const browserServer = ""
 
 // Toolset returns the tools that the run's agent is offered.
 func Toolset(ctx context.Context, a *attempt.Attempt) (tools.Set, error) {
@@ -32,7 +25,7 @@ func Toolset(ctx context.Context, a *attempt.Attempt) (tools.Set, error) {
 		profiles[name] = a.Spec.Delegates[name].Profile.Description
 	}
 	profiles[strings.ToLower(p.Name)] = "an agent like you"
-	all := slices.Concat(a.Deps.Tools, tools.Family(profiles))
+	all := slices.Concat(withPatches(a, a.Deps.Tools), tools.Family(profiles))
 	if a.Session.Capabilities.Proxy {
 		all = append(all, tools.Access(hosts.Allowed(p), a.Record.IsChild()))
 	}
@@ -64,41 +57,28 @@ func Toolset(ctx context.Context, a *attempt.Attempt) (tools.Set, error) {
 	}), nil
 }
 
-// offers reports whether a run, and every run above it, has a tool.
-func offers(spec run.Spec, name string) bool {
-	if name == tools.ChildName {
-		name = run.DelegateTool // the one comes with the other
+// withPatches puts apply_patch in the place of edit, for a model that was trained on it. A hook on
+// edit or write would not know its arguments, so a run with one goes without.
+func withPatches(a *attempt.Attempt, all tools.Set) tools.Set {
+	p := a.Spec.Profile
+	if p.Agent != "" || !catalog.KnowsPatches(p.Model) || hasHooks(a, "edit") || hasHooks(a, "write") || slices.Contains(all.Names(), tools.PatchName) {
+		return all
 	}
-	return name == tools.SkillName || !slices.ContainsFunc(spec.AllBounds(), func(b run.Bound) bool { return !text.MatchAny(b.Tools, name) })
+	i := slices.Index(all.Names(), "edit")
+	all = slices.Insert(slices.Clone(all), i+1, tools.Patch())
+	all[i].Unlisted = true // the conversation may have calls of it, by another model
+	return all
 }
 
-func serverTools(ctx context.Context, a *attempt.Attempt, name string) (tools.Set, error) {
-	spec, s := a.Spec.Profile.MCPServers[name], a.Session
-	server, started := s.Servers[name]
-	switch {
-	case started:
-	case name == browserServer:
-		server = a.Deps.Browse()
-	case spec.Workspace:
-		if err := a.Files.Prepare(ctx); err != nil {
-			return nil, err
-		}
-		// It gets the placeholder of a secret that is bound to hosts, as every command does.
-		spec.InheritEnv = slices.DeleteFunc(slices.Clone(spec.InheritEnv), func(name string) bool { return a.Spec.Profile.SecretHosts[name] != nil })
-		server = a.Deps.Connect(name, spec, func(context.Context) (belay.Access, error) { return s.Workspace, nil })
-	default:
-		server = a.Deps.Connect(name, spec, s.OnHost)
+// offers reports whether a run, and every run above it, has a tool.
+func offers(spec run.Spec, name string) bool {
+	switch name { // the one comes with the other
+	case tools.ChildName:
+		name = run.DelegateTool
+	case tools.PatchName:
+		name = "edit"
 	}
-	listed, err := server.Tools(ctx)
-	if err == nil {
-		s.Servers[name] = server
-		return listed, nil
-	}
-	server.Close()
-	if a.Record.PaidTurns == 0 {
-		return nil, run.Retry(firstStartFailures, err.Error())
-	}
-	return nil, run.Retry(run.MaxFailures, err.Error())
+	return name == tools.SkillName || !slices.ContainsFunc(spec.AllBounds(), func(b run.Bound) bool { return !text.MatchAny(b.Tools, name) })
 }
 
 func openSkills(ctx context.Context, a *attempt.Attempt) (_ fs.FS, seenAt string, _ error) {

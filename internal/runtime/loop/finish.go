@@ -30,7 +30,7 @@ const maxFinishReason = 400
 var finishAnswer = regexp.MustCompile(`(?im)^[ \t*_>#` + "`" + `-]*(done|continue|partial|blocked)[*_` + "`" + `]*[ \t]*(?:[:.,;!—–-]((?s).*)|$)`)
 
 // CheckFinish is the step that asks a model which has answered whether its task is done. It is no turn,
-// and adds to the conversation only if the model goes on, so that the answer stays the run's output.
+// and adds to the conversation only if the run goes on, so that the answer stays the run's output.
 func CheckFinish(ctx context.Context, a *attempt.Attempt, hook run.Hook) error {
 	out, check := a.Out, &a.Out.State.Finish
 	q, err := newQuestion(ctx, a)
@@ -54,14 +54,14 @@ func CheckFinish(ctx context.Context, a *attempt.Attempt, hook run.Hook) error {
 	}
 
 	word, reason := readFinishAnswer(reply.Message)
+	check.Answer = cmp.Or(word, "something else")
 	reason = cmp.Or(text.Line(a.Session.Mask.Hide(reason), maxFinishReason), "the model did not say what is left")
 	switch word {
 	case "continue":
 		if check.Continue(reason) {
 			id := fmt.Sprint("hook_", a.Record.Step.Number)
 			out.Log(belay.HookCall{ID: id, Moment: hook.Moment, Name: hook.Name}, belay.HookResult{ID: id, Feedback: reason})
-			out.State.Queued = append(out.State.Queued, q.Messages[len(q.Messages)-1])
-			out.Tell("You answered that work is left. Use the tools again to do it, and end with a report on the whole task.\n\ncontinue: " + reason)
+			out.Tell("Do what is left, and end with a report on the whole task:\n\n" + reason)
 		}
 	case "", string(belay.Done):
 		check.Record(belay.Outcome(word), "")
@@ -69,6 +69,15 @@ func CheckFinish(ctx context.Context, a *attempt.Attempt, hook run.Hook) error {
 		check.Record(belay.Outcome(word), reason)
 	}
 	return nil
+}
+
+// finishExchange returns what a conversation gains from the finish check when it goes on. With that,
+// the next request begins as the check's did.
+func finishExchange(check run.FinishCheck) []model.Message {
+	if check.Answer == "" {
+		return nil
+	}
+	return []model.Message{model.Aside(finishQuestion), model.Aside("You answered " + check.Answer + ". The run goes on, and you may call tools again.")}
 }
 
 // readFinishAnswer returns the first word of an answer to finishQuestion, or "", and the rest.

@@ -42,7 +42,7 @@ func CallModel(ctx context.Context, a *attempt.Attempt) error {
 	}
 	run.WarnOfLimits(a.Input, out)
 	cache := state.Cache.At(time.Now())
-	q.System, q.Messages, q.Tools, q.LongCache, q.shown = systemPrompt(a, offered), slices.Concat(out.Messages, state.Queued), offered.Describe(), cache.Long(), true
+	q.System, q.Messages, q.Tools, q.LongCache, q.shown = systemPrompt(a, offered), slices.Concat(out.Messages, finishExchange(state.Finish), state.Queued), offered.Describe(), cache.Long(), true
 
 	reply, err := q.ask(ctx)
 	if run.HasFault(err, model.TooLong) && state.Context.Overflows < maxOverflows {

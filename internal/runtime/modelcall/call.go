@@ -61,6 +61,9 @@ func (call Call) request() model.Request {
 	if m.NoSummary {
 		req.Workarounds = []model.Workaround{model.NoSummary}
 	}
+	if platform := m.Platform(); platform != "" && platform != model.Azure { // the others have it for some models at most
+		req.Workarounds = append(slices.Clip(req.Workarounds), model.NoStrict)
+	}
 	return req
 }
 

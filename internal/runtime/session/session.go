@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay/internal/base/hostenv"
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/files/snapshot"
+	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/runtime/egress"
 	"github.com/belay/belay/internal/runtime/services"
 	"github.com/belay/belay/internal/runtime/supervisor"
@@ -25,6 +26,8 @@ type Session struct {
 	Dir       home.Workspace
 	Settings
 	Transcript state.Transcript
+	// Early holds, in order, the results of the calls that have run before their steps.
+	Early []EarlyResult
 	// Traffic hears of what the run's commands do on the network.
 	Traffic egress.Journal
 
@@ -55,6 +58,13 @@ type Session struct {
 	release func()
 }
 
+// An EarlyResult is that of a call which ran together with one before it.
+type EarlyResult struct {
+	tools.Result
+	Call string
+	Step step.ID
+}
+
 // UnlockFiles lets others use the workspace, until the attempt calls relock.
 func (s *Session) UnlockFiles() (relock func()) {
 	s.filesMu.Unlock()
@@ -76,7 +86,7 @@ func (s *Session) OnHost(ctx context.Context) (_ belay.Access, err error) {
 // Close ends the run's processes and forgets the run.
 func (s *Session) Close() {
 	s.EndProcesses()
-	s.Settings, s.Transcript = Settings{}, state.Transcript{}
+	s.Settings, s.Transcript, s.Early = Settings{}, state.Transcript{}, nil
 }
 
 // EndProcesses ends those in the workspace and those on the host.

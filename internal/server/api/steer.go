@@ -53,21 +53,23 @@ type Changes struct {
 	Limits      Limits          `json:"limits,omitzero"`
 }
 
-func (c Changes) changes() starter.Changes {
-	return starter.Changes{Prompt: c.Prompt, Model: c.Model, Effort: c.Effort, Profile: c.Profile, Environment: c.Environment, Network: c.Network, Allow: c.Allow, Resources: c.Resources, Limits: c.Limits.limits()}
+func (c Changes) changes(only belay.Half) starter.Changes {
+	return starter.Changes{Only: only, Prompt: c.Prompt, Model: c.Model, Effort: c.Effort, Profile: c.Profile, Environment: c.Environment, Network: c.Network, Allow: c.Allow, Resources: c.Resources, Limits: c.Limits.limits()}
 }
 
 // A Fork says where a new run starts from, and what is to differ.
 type Fork struct {
-	Turn turnName `json:"turn,omitempty"`
-	ID   string   `json:"id,omitempty" doc:"The fork's id"`
+	Turn turnName   `json:"turn,omitempty"`
+	ID   string     `json:"id,omitempty" doc:"The fork's id"`
+	Only belay.Half `json:"only,omitempty" enum:"files,conversation" doc:"Go back with this half, and keep the other as it is now"`
 	Changes
 }
 
 // A Rewind says where a run goes back to, and what is to differ.
 type Rewind struct {
-	Turn turnName `json:"turn"`
-	Stop bool     `json:"stop,omitempty" doc:"Stop there, and do not go on"`
+	Turn turnName   `json:"turn"`
+	Stop bool       `json:"stop,omitempty" doc:"Stop there, and do not go on"`
+	Only belay.Half `json:"only,omitempty" enum:"files,conversation" doc:"Go back with this half, and keep the other as it is now"`
 	Changes
 }
 
@@ -122,7 +124,7 @@ func (s *server) steeringRoutes() {
 		return c.Pause(ctx, in.ID)
 	})
 	handle(s, steering("resume", "Have a run go on that is paused, or that ended short"), func(ctx context.Context, in *steerInput[*Changes]) (belay.Run, error) {
-		return c.Resume(ctx, in.ID, orZero(in.Body).changes())
+		return c.Resume(ctx, in.ID, orZero(in.Body).changes(""))
 	})
 	handle(s, steering("cancel", "Ask a run to end"), func(ctx context.Context, in *Target) (belay.Run, error) {
 		return c.Cancel(ctx, in.ID)
@@ -138,9 +140,9 @@ func (s *server) steeringRoutes() {
 	})
 	handle(s, creating(steering("fork", "Start a new run from a turn, by default the latest")), func(ctx context.Context, in *keyedSteerInput[*Fork]) (belay.Run, error) {
 		f := orZero(in.Body)
-		return c.Fork(ctx, starter.Point{Run: in.ID, Turn: string(f.Turn)}, in.runID(f.ID), f.changes())
+		return c.Fork(ctx, starter.Point{Run: in.ID, Turn: string(f.Turn)}, in.runID(f.ID), f.changes(f.Only))
 	})
 	handle(s, steering("rewind", "Take a run back to a turn"), func(ctx context.Context, in *steerInput[Rewind]) (belay.Run, error) {
-		return c.Rewind(ctx, starter.Point{Run: in.ID, Turn: string(in.Body.Turn)}, starter.RewindOptions{Changes: in.Body.changes(), Stop: in.Body.Stop})
+		return c.Rewind(ctx, starter.Point{Run: in.ID, Turn: string(in.Body.Turn)}, starter.RewindOptions{Changes: in.Body.changes(in.Body.Only), Stop: in.Body.Stop})
 	})
 }

@@ -171,7 +171,7 @@ func note(data belay.EventData) (words, link string) {
 	case belay.StepDiscarded:
 		return with("A step was rolled back", data.Reason), ""
 	case belay.RunRewound:
-		return fmt.Sprint("Rewound to turn ", data.Turn), ""
+		return "Rewound" + strings.TrimPrefix(data.String(), "rewound"), ""
 	case belay.ContextCompacted:
 		return "The context was compacted", ""
 	case belay.RequestRepaired:

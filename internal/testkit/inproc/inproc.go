@@ -26,6 +26,7 @@ import (
 	"github.com/belay/belay/internal/model/scripted"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/providers/mcp"
+	"github.com/belay/belay/internal/providers/mcp/oauth"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/runtime"
@@ -134,7 +135,7 @@ func (o Options) newRuntime(tb testing.TB, dir home.Dir, s *store.Store) *runtim
 	testkit.Check(tb, err)
 	r, err := runtime.New(attempt.Deps{
 		Opener: session.NewOpener(dir, s, environments),
-		Models: modelcall.New(providers.Dial), Connect: mcp.Open, StartAgent: providers.StartAgent, Telemetry: traces, Log: zap.NewNop(),
+		Models: modelcall.New(providers.Dial), Connect: mcp.Client{Logins: oauth.Logins(dir.MCPLogins())}.Open, StartAgent: providers.StartAgent, Telemetry: traces, Log: zap.NewNop(),
 	}, nil, func(context.Context, run.Record) error { return nil })
 	testkit.Check(tb, err)
 	tb.Cleanup(r.Close)
