@@ -55,12 +55,12 @@ func TestDoctor(t *testing.T) {
 		}
 		return findings
 	}
-	testkit.Equal(t, "at first", examine(w, 0), "store=ok server=inconclusive local=ok model=ok ")
+	testkit.Equal(t, "at first", examine(w, 0), "store=ok server=inconclusive local=ok remote=ok model=ok ")
 	testkit.Contains(t, examine(w.with("ANTHROPIC_API_KEY=", "PATH=/absent"), 1, "--environment", "sandbox"), "sandbox=failed model=failed")
 
 	w.belay("server", "start")
 	testkit.Equal(t, "a working fallback hides nothing", examine(w, 1, "--model", "anthropic/typo", "--fallback", "openai/test"),
-		"store=ok server=ok local=ok model=failed fallback=ok ")
+		"store=ok server=ok local=ok remote=ok model=failed fallback=ok ")
 	testkit.Contains(t, examine(w, 0, "--fallback", "responses/busy"), "model=ok fallback=inconclusive")
 	testkit.Contains(t, examine(w.with("ANTHROPIC_API_KEY=new"), 0), "model=ok")
 }

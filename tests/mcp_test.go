@@ -1,7 +1,9 @@
 package tests
 
 import (
+	"bufio"
 	"bytes"
+	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -14,9 +16,12 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/model/scripted"
 	"github.com/belay/belay/internal/testkit"
+	"github.com/belay/belay/internal/testkit/authserver"
 )
 
 const everything = "mcp-server-everything"
@@ -162,4 +167,52 @@ func TestMCPServerInTheWorkspace(t *testing.T) {
 
 	w.profile("p", "mcp_servers: {n: {command: no-such-program}}")
 	testkit.Contains(t, w.exits(1, "run", "work", "--profile", "p").stderr, "no-such-program", "no such file")
+}
+
+func TestMCPLoginOutlastsACrash(t *testing.T) {
+	t.Parallel()
+	server := mcp.NewServer(&mcp.Implementation{Name: "guarded"}, nil)
+	mcp.AddTool(server, &mcp.Tool{Name: "greet"}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "hello"}}}, nil, nil
+	})
+	guarded := authserver.New(t, 3600, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	g, greet := testkit.NewGate(t), scripted.Use("s__greet")
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(greet, scripted.Bash(g.Wait()), greet, scripted.Say("Done.")))
+	w.profile("p", "on_interrupt: rerun\nmcp_servers: {s: {url: '"+guarded.URL+"'}}")
+	login := func() {
+		t.Helper()
+		p := w.command("mcp", "login", "s")
+		p.Stderr = nil
+		printed, err := p.StderrPipe()
+		testkit.Check(t, err)
+		p.start()
+		for lines := bufio.NewScanner(printed); lines.Scan(); {
+			if strings.HasPrefix(lines.Text(), "http") {
+				authserver.Browse(t, lines.Text())
+			}
+		}
+		testkit.Equal(t, "output", p.finish().stdout, "logged in to s\n")
+	}
+
+	testkit.Contains(t, w.exits(1, "run", "work", "--profile", "p").stderr, "run `belay mcp login s`")
+	login()
+	w.belay("run", "work", "--detach", "--id", "r", "--profile", "p")
+	await(w, "r", 1, progress("at the gate"))
+	guarded.Expire()
+	w.crash()
+	await(w, "r", 2, progress("at the gate"))
+	testkit.Equal(t, "refreshes", guarded.Refreshes(), 1)
+
+	guarded.Revoke()
+	w.crash()
+	await(w, "r", 1, func(waiting belay.RunWaiting) bool { return strings.Contains(waiting.Reason, "belay mcp login s") })
+	login()
+	g.Open(w)
+	w.belay("resume", "r")
+	w.belay("wait", "r")
+	testkit.Equal(t, "last result", outputs(w.events("r"))[2], "hello")
+
+	w.belay("mcp", "logout", "s")
+	w.refuses("not logged in", "mcp", "logout", "s")
+	w.refuses("give its URL", "mcp", "login", "absent")
 }

@@ -136,3 +136,10 @@ func TestProfilesAreListed(t *testing.T) {
 	w.profile("mine", "tools: [bash, edit]")
 	testkit.Contains(t, w.belay("profiles"), "read-only", "mine")
 }
+
+func TestCommandTakesTheWordsAfterIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{".claude/commands/review.md": "Review $ARGUMENTS."}, func(r scripted.Request) scripted.Reply { return scripted.Say(r.Prompt) })
+	testkit.Equal(t, "answer", w.belay("run", "/review", "a.go", "--id", "r", "and b.go"), "Review a.go and b.go.\n")
+	testkit.Contains(t, w.exits(2, "run", "review", "a.go").stderr, "put quotes around it")
+}

@@ -54,7 +54,7 @@ func TestRunFromASubdirectory(t *testing.T) {
 	testkit.Equal(t, "an ignored file was copied", copied, false)
 
 	again := w.exits(0, "run", "again", "--json")
-	testkit.Equal(t, "notes on a second run", again.stderr, "note: left out, as they hold credentials: .env; `secret_files` in a profile gives commands one\n")
+	testkit.Equal(t, "notes on a second run", again.stderr, "note: left out, as they hold credentials: .env; `secret_files` in a profile gives commands one\nnote: the agent gets AGENTS.md, sub/agents.md\n")
 	testkit.Equal(t, "cost at an unknown price", w.show(w.parseLog(again.stdout)[0].Run).Usage.CostUSD, nil)
 	w.belay("server", "stop")
 	for path, content := range testkit.Read(t, w.home.String()) {
@@ -150,7 +150,7 @@ func TestBadInput(t *testing.T) {
 	testkit.Equal(t, "the home in JSON", decode[struct{ Home string }](w, w.exits(1, "server", "status", "--json").stdout).Home, w.home.String())
 
 	w.with("PATH=/absent").belay("server", "start")
-	w.refuses("the known ones are local, sandbox", "run", "work", "--environment", "docker")
+	w.refuses("the known ones are docker, local, podman, remote, sandbox", "run", "work", "--environment", "absent")
 	testkit.Contains(t, w.exits(2, "run", "work", "--environment", "sandbox").stderr, "bubblewrap", "--environment local")
 	testkit.Equal(t, "runs left behind", w.belay("ls", "--json"), "[]\n")
 }

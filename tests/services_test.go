@@ -81,7 +81,7 @@ func TestThoroughDoctorSaysWhatFailed(t *testing.T) {
 			testkit.Equal(t, "what failed for "+model+suffix, strings.Join(byStatus[doctor.Failed], ", "), want)
 			testkit.Equal(t, "exit code", o.code, min(len(want), 1))
 			if suffix == "" {
-				testkit.Equal(t, "what passed", byStatus[doctor.OK], []string{"store", "local", "model", "tool call", "thinking", "compaction", "image", "cache", "cost"})
+				testkit.Equal(t, "what passed", byStatus[doctor.OK], []string{"store", "local", "remote", "model", "tool call", "thinking", "compaction", "image", "cache", "cost"})
 			}
 		}
 		testkit.Equal(t, "refusals", w.model.TakeRefusals(), []string{"this model does not support image input"})

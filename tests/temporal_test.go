@@ -52,7 +52,7 @@ func TestQueryAndSearchAttributes(t *testing.T) {
 	var got step.Progress
 	testkit.Check(t, answer.Get(&got))
 	testkit.Equal(t, "progress", got, step.Progress{
-		Status: belay.Running, Turn: 2, Step: "turn 2 · bash: " + sleep, Checkpoint: 1, State: got.State,
+		Status: belay.Running, Turn: 2, Step: "turn 2 · bash: " + sleep, Checkpoint: 1, State: got.State, Environment: "local",
 		Spend: belay.Usage{InputTokens: 200, OutputTokens: 20},
 	})
 

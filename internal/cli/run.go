@@ -14,6 +14,7 @@ import (
 	"github.com/belay/belay/internal/cli/view"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/config/profile"
+	"github.com/belay/belay/internal/files/project"
 	"github.com/belay/belay/starter"
 )
 
@@ -25,9 +26,11 @@ func runCommand(a *app) *cobra.Command {
 		Short: "Start a task on a copy of a directory, and follow it",
 		Long: `Start a task on a copy of a directory, and follow it to its end.
 
-A PROMPT of - is read from standard input. Ctrl-C detaches, and the run goes on.`,
-		Args: onePrompt(0),
+A PROMPT of - is read from standard input. One like /review WORDS names a command
+of the profile or the repository. Ctrl-C detaches, and the run goes on.`,
+		Args: func(cmd *cobra.Command, args []string) error { return onePrompt(0)(cmd, joinCommand(args)) },
 		RunE: a.withClient(func(ctx context.Context, args []string) (err error) {
+			args = joinCommand(args)
 			if err := checkNotAFile(strings.Join(args, "")); err != nil {
 				return err
 			}
@@ -128,4 +131,13 @@ func checkNotAFile(prompt string) error {
 		return belay.Invalid("the prompt is only the name of a file; to send what is in it, write in its place: - < %s", prompt)
 	}
 	return nil
+}
+
+// joinCommand makes one prompt of a command's name and the words after it.
+func joinCommand(args []string) []string {
+	prompt := strings.Join(args, " ")
+	if _, isCommand := project.ParseCall(prompt); isCommand {
+		return []string{prompt}
+	}
+	return args
 }

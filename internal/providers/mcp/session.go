@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
@@ -81,6 +82,9 @@ func (s *session) alive(ctx context.Context) bool {
 
 // end closes the session, and returns err with the program's error output.
 func (s *session) end(err error) error {
+	if s.program != nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe) || errors.Is(err, sdk.ErrConnectionClosed)) {
+		err = errors.New("its program has ended")
+	}
 	err = s.program.Stop(err)
 	if s.ClientSession != nil {
 		closed := make(chan struct{})
