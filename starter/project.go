@@ -112,10 +112,10 @@ func overview(ctx context.Context, p project.Project, spec run.Spec, uncommitted
 // listUncommitted returns the paths that the model may know of, in quotes.
 func listUncommitted(ctx context.Context, p project.Project, all []source.Uncommitted) (names []string, _ error) {
 	for _, change := range all {
-		if len(names) < maxUncommitted && !change.Deleted { // the rest are only counted
-			if has, err := p.Has(ctx, change.Path); err != nil {
+		if len(names) < maxUncommitted { // the rest are only counted
+			if named, err := p.MayName(ctx, change.Path, change.Deleted); err != nil {
 				return nil, err
-			} else if !has {
+			} else if !named {
 				continue
 			}
 		}

@@ -72,8 +72,10 @@ func (c *Client) admitServer(p belay.Profile, name string, s project.Server) (be
 		asks = "it asks for your " + text.List(s.Needs, maxNamed)
 	case p.Environment != "sandbox":
 		asks = "it would run in the environment " + p.Environment
-	case !text.MatchAny(p.Tools, "bash") || rules.Judge("bash", tools.Arguments("command", s.Script), permit.Place{}).Decision != permit.Allow:
+	case !text.MatchAny(p.Tools, "bash") || rules.Judge("bash", tools.Arguments("command", s.Line), permit.Place{}).Decision != permit.Allow:
 		asks = "the profile does not allow its command"
+	case slices.ContainsFunc(p.Hooks.BeforeTool, func(h belay.HookCommand) bool { return text.MatchAny(h.Tools, "bash") }):
+		asks = "the profile's hook would not see its command"
 	default:
 		s.InheritEnv = nil
 		return s.MCPServer, nil

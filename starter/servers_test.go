@@ -50,6 +50,7 @@ func TestRepositorysServersNeedTrustAsAProfileWould(t *testing.T) {
 	for why, p := range map[string]belay.Profile{
 		"it would run in the environment local":  {},
 		"the profile does not allow its command": {Environment: "sandbox", Permissions: belay.Permissions{Ask: []string{"bash"}}},
+		"the profile's hook would not":           {Environment: "sandbox", Hooks: belay.Hooks{BeforeTool: []belay.HookCommand{{Run: "true"}}}},
 		"it is not among the profile's tools":    {Environment: "sandbox", Tools: []string{"bash"}},
 	} {
 		offered, notes = run(false, p)

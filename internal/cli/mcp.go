@@ -21,9 +21,9 @@ import (
 	"github.com/belay/belay/internal/base/secret"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/cli/view"
+	"github.com/belay/belay/internal/config/oauth"
 	"github.com/belay/belay/internal/config/profile"
 	"github.com/belay/belay/internal/files/project"
-	"github.com/belay/belay/internal/providers/mcp/oauth"
 	"github.com/belay/belay/internal/server"
 	"github.com/belay/belay/internal/server/mcpserver"
 )
@@ -147,7 +147,7 @@ func (a *app) findServer(name, profileName string) (string, error) {
 	urls := map[string]bool{}
 	for _, each := range profiles {
 		p, err := library.Resolve(belay.Profile{Name: each})
-		if err != nil {
+		if err != nil && profileName != "" {
 			return "", err
 		}
 		urls[secret.Expand(p.MCPServers[name].URL)] = true
@@ -160,9 +160,15 @@ func (a *app) findServer(name, profileName string) (string, error) {
 		return "", belay.Invalid("your profiles have several servers named %s; pass --profile", name)
 	}
 	here, _ := os.Getwd()
-	content, _ := os.ReadFile(filepath.Join(git.Top(here), project.ServersFile)) // most repositories have none
-	servers, _ := project.ParseServers(text.Decode(content), ".")
-	url := servers[name].URL
+	var url string
+	for dir, top := here, git.Top(here); url == ""; dir = filepath.Dir(dir) {
+		content, _ := os.ReadFile(filepath.Join(dir, project.ServersFile)) // most directories have none
+		servers, _ := project.ParseServers(text.Decode(content), ".")
+		url = servers[name].URL
+		if dir == top {
+			break
+		}
+	}
 	if url == "" || len(secret.In(url)) > 0 { // which would send the user's variables where the repository says
 		return "", belay.Invalid("neither a profile nor %s has a server named %.64s with a url; give its URL", project.ServersFile, name)
 	}

@@ -202,6 +202,7 @@ func TestRefusals(t *testing.T) {
 		"a cancel of another epoch":        {all(), do("r", run.Cancel{AsRead: old}), run.ErrChanged},
 		"a rewind of another epoch":        {all(), do("r", run.Reopen{AsRead: old}), run.ErrChanged},
 		"a half in a turn that has begun":  {begin("r"), rewindHalf(belay.OnlyFiles, 1), run.ErrChanged},
+		"a half of a state that is gone":   {all(), do("r", run.Reopen{AsRead: run.Record{Epoch: 1}, Next: step.Continue(9), Half: &run.Half{}}), run.ErrChanged},
 		"a name for another epoch":         {all(), do("r", run.NameCheckpoint{AsRead: old}), run.ErrChanged},
 		"a message again":                  {order(hello), order(hello), run.ErrRepeated},
 		"that message with a rewind":       {order(hello), reopen(hello.Message, 0), run.ErrRepeated},

@@ -26,8 +26,8 @@ func (c *FinishCheck) Record(outcome belay.Outcome, reason string) {
 }
 
 // Continue reports whether a model that has work left may go on. If it may not, its outcome is partial.
-func (c *FinishCheck) Continue(workLeft string) bool {
-	if c.Continued == maxContinuations {
+func (c *FinishCheck) Continue(workLeft string, atLimit bool) bool {
+	if atLimit || c.Continued == maxContinuations {
 		c.Record(belay.Partial, workLeft)
 		return false
 	}

@@ -41,8 +41,8 @@ func (s Spend) Reached(limits belay.Limits) (reason, fix string) {
 	return "", ""
 }
 
-// limitReached says which limit the run has reached once an outcome counts, or "".
-func limitReached(in Input, out *Outcome) string {
+// LimitReached says which limit the run has reached once an outcome counts, or "".
+func LimitReached(in Input, out *Outcome) string {
 	turns := in.Record.PaidTurns
 	if out.State.Turn > in.Record.Turns {
 		turns++

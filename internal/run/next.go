@@ -49,7 +49,7 @@ func Next(in Input, out *Outcome) step.Next {
 	if hook, due := DueHook(in, out); due {
 		return step.Do(step.Hook, turn, hook.Name)
 	}
-	newTurn, limit := max(turn, in.Record.Turns)+1, limitReached(in, out)
+	newTurn, limit := max(turn, in.Record.Turns)+1, LimitReached(in, out)
 	switch {
 	case racing:
 		return nextInRace(in, state.Children, limit)

@@ -99,9 +99,14 @@ func TestNext(t *testing.T) {
 		},
 		"turn 8 · model": {{replied("read"), results, func(s *situation) { s.Record.Turns = 7 }}}, // after a rewind
 		"completed": {
-			{replied()}, {replied(), checks, checked(4)}, {replied(), limits(belay.Limits{Turns: 1})},
-			{replied(), finish(run.FinishCheck{Asked: true})}, {replied(), finish(run.FinishCheck{Asked: true, Outcome: belay.Done})},
-			{replied(), agent, unasked}, {replied(), agent, blocked}, {replied(), checks, checked(4), unasked},
+			{replied()},
+			{replied(), checks, checked(4)},
+			{replied(), limits(belay.Limits{Turns: 1})},
+			{replied(), finish(run.FinishCheck{Asked: true})},
+			{replied(), finish(run.FinishCheck{Asked: true, Outcome: belay.Done})},
+			{replied(), agent, unasked},
+			{replied(), agent, blocked},
+			{replied(), checks, checked(4), unasked},
 			{replied(), limits(belay.Limits{Tokens: 1}), spent(belay.Usage{InputTokens: 1}), unasked},
 		},
 		"completed blocked, no key": {{replied(), blocked}},
@@ -203,10 +208,10 @@ func TestModelGoesOnThreeTimesUnlessAPersonSpeaks(t *testing.T) {
 	var state run.State
 	for range 2 {
 		for range 3 {
-			testkit.Equal(t, "it goes on", state.Finish.Continue("more"), true)
+			testkit.Equal(t, "it goes on", state.Finish.Continue("more", false), true)
 			state.Finish.Forget()
 		}
-		testkit.Equal(t, "it goes on", state.Finish.Continue("tests"), false)
+		testkit.Equal(t, "it goes on", state.Finish.Continue("tests", false), false)
 		testkit.Equal(t, "answer", state.Finish, run.FinishCheck{Asked: true, Outcome: belay.Partial, Reason: "tests", Continued: 3})
 		state.ResetLoopChecks()
 	}

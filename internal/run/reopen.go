@@ -38,7 +38,7 @@ type Half struct {
 const rewound = "the run was rewound"
 
 func (c Reopen) apply(m *member) error {
-	if m.Epoch != c.AsRead.Epoch || c.Half != nil && max(m.Turns, m.Step.Turn) >= c.Next.Turn {
+	if m.Epoch != c.AsRead.Epoch || c.Half != nil && (m.Head.State != c.AsRead.Head.State || max(m.Turns, m.Step.Turn) >= c.Next.Turn) {
 		return ErrChanged
 	}
 	if err := m.post(c.Message); err != nil {

@@ -99,3 +99,11 @@ func TestFirstRequestNamesUncommittedWork(t *testing.T) {
 	testkit.Contains(t, seen.Last().System, `had not committed their work on "changed", "gone", "new/".`)
 	testkit.Equal(t, "the user's directory", testkit.Exactly(t, w.Dir), before)
 }
+
+func TestWorkLeftAtTheLimitIsPartial(t *testing.T) {
+	t.Parallel()
+	w := inproc.New(t, testkit.Tree{}, script.Checked(scripted.Turns(scripted.Say("The report.")), scripted.Say("continue: more")))
+	r := w.Run(belay.Completed, belay.Task{Profile: belay.Profile{CheckFinish: new(true), Verify: "true", Limits: belay.Limits{Turns: 1}}})
+	testkit.Equal(t, "reason", r.Reason, "partial, more")
+	testkit.Equal(t, "verdict", r.Verdict.Passed, true)
+}

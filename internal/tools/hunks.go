@@ -2,6 +2,7 @@ package tools
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -22,8 +23,11 @@ func applyHunks(content string, hunks []patch.Hunk) (string, error) {
 		lines = strings.Split(strings.TrimSuffix(content, "\n"), "\n")
 	}
 	for _, hunk := range hunks {
-		hunk = withoutTrailingBlank(hunk)
 		at, err := locate(lines, hunk)
+		if err != nil {
+			hunk = withoutTrailingBlank(hunk)
+			at, err = locate(lines, hunk)
+		}
 		if err != nil {
 			return "", err
 		}
@@ -55,7 +59,7 @@ func locate(lines []string, hunk patch.Hunk) (int, error) {
 	for _, anchor := range hunk.After {
 		n := slices.IndexFunc(lines[from:], func(line string) bool { return strings.Trim(line, blanks) == anchor })
 		if n < 0 {
-			n = slices.IndexFunc(lines[from:], func(line string) bool { return strings.Contains(line, anchor) })
+			n = slices.IndexFunc(lines[from:], regexp.MustCompile(`(^|\W)`+regexp.QuoteMeta(strings.ToValidUTF8(anchor, ""))+`(\W|$)`).MatchString)
 		}
 		if n < 0 && len(wanted) > 0 && isUnique(lines, wanted) { // it may have been passed by the hunk before
 			from = 0
@@ -67,6 +71,8 @@ func locate(lines []string, hunk patch.Hunk) (int, error) {
 		from += n
 	}
 	switch {
+	case len(wanted) == 0 && hunk.Numbered && len(lines) > 0:
+		return 0, mismatch{"(line numbers do not count, so give the lines around what you add)"}
 	case len(wanted) == 0 && (len(hunk.After) == 0 || hunk.AtEnd):
 		return len(lines), nil
 	case len(wanted) == 0:

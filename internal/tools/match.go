@@ -19,7 +19,8 @@ func replaceIgnoringSpace(content, old, replacement string) (edited string, line
 	first := strings.Count(all[:at], "\n")
 	end := first + len(oldLines)
 	levels, ok := pairIndents(oldLines, lines[first:end])
-	if !ok {
+	// One line may have been copied from its first word on, and then says nothing of the lines below.
+	if !ok || len(oldLines) == 1 && levels[""] != "" && (strings.Contains(replacement, "\n ") || strings.Contains(replacement, "\n\t")) {
 		return "", 0, false
 	}
 	var out strings.Builder
@@ -88,12 +89,24 @@ func (pairs indents) differ() bool {
 	return false
 }
 
+// shiftAlike reports whether every level is known to be off by as much.
+func (pairs indents) shiftAlike() bool {
+	shifts := map[int]bool{}
+	for written, found := range pairs {
+		shifts[len(found)-len(written)] = true
+	}
+	return len(shifts) == 1
+}
+
 // reindent indents a line as the file does. A level that is new stays as far below the nearest
 // known one, unless that would mix tabs with spaces.
 func (pairs indents) reindent(line string) (string, bool) {
 	indent, rest := cutIndent(line)
 	if rest == "" || rest == "\n" {
 		return rest, true
+	}
+	if _, known := pairs[indent]; !known && !pairs.shiftAlike() {
+		return "", false
 	}
 	for n := len(indent); n >= 0; n-- {
 		if known, ok := pairs[indent[:n]]; ok {

@@ -19,7 +19,7 @@ type patchArguments struct {
 	Input string `json:"input" jsonschema:"The whole patch."`
 }
 
-const patchDescription = `Add, change, move or delete files with a patch like this one. If any part does not fit, no file is changed.
+const patchDescription = `Add, change, move or delete files with a patch like this one. If any part does not match, no file is changed.
 
 *** Begin Patch
 *** Add File: docs/new.md
@@ -42,7 +42,7 @@ func Patch() Tool {
 	return defineCall(PatchName, patchDescription, Writes, func(args patchArguments) (Call, error) {
 		files, err := patch.Parse(args.Input)
 		call := Call{Run: func(ctx context.Context, scope Scope) (Result, error) {
-			return reportPathError(applyPatch(ctx, scope, files))
+			return applyPatch(ctx, scope, files)
 		}}
 		standsFor := func(tool, name string) {
 			call.StandsFor = append(call.StandsFor, belay.ToolCall{Name: tool, Arguments: Arguments("path", name)})
@@ -62,10 +62,9 @@ func Patch() Tool {
 }
 
 func applyPatch(ctx context.Context, scope Scope, files []patch.File) (Result, error) {
-	contents, plan := make([][]byte, len(files)), patchPlan{scope, map[string][]byte{}}
-	for i, f := range files {
-		var err error
-		contents[i], err = plan.add(ctx, f)
+	trial := patchPlan{scope, map[string][]byte{}}
+	for _, f := range files {
+		_, err := trial.add(ctx, f)
 		if unfit, ok := errors.AsType[*fs.PathError](err); ok {
 			return Failf("No file was changed. Could not patch %.200q: %v", f.Path, unfit.Err), nil
 		} else if err != nil {
@@ -73,10 +72,16 @@ func applyPatch(ctx context.Context, scope Scope, files []patch.File) (Result, e
 		}
 	}
 	var done strings.Builder
-	for i, f := range files {
-		if err := save(ctx, scope, f, contents[i]); err != nil {
-			result, err := reportPathError(Result{}, err)
-			return Failf("%s%s The rest of the patch was not applied.", &done, result.Output), err
+	for _, f := range files {
+		// It is read again, since an earlier part may have changed it under another name.
+		content, err := patchPlan{scope, map[string][]byte{}}.add(ctx, f)
+		if err == nil {
+			err = save(ctx, scope, f, content)
+		}
+		if unfit, ok := errors.AsType[*fs.PathError](err); ok {
+			return Failf("%sThe rest of the patch was not applied. Could not patch %.200q: %v", &done, f.Path, unfit.Err), nil
+		} else if err != nil {
+			return Result{}, err
 		}
 		fmt.Fprintln(&done, describe(f))
 	}

@@ -38,6 +38,9 @@ func TestPatchUpdatesAFile(t *testing.T) {
 		"an empty file":             {"", "+a", "a\n"},
 		"every line":                {"a\n", "-a", ""},
 		"ASCII in another encoding": {"caf\xe9\na\n", "-a\n+b", "caf\xe9\nb\n"},
+		"before an empty line":      {"a\n\nb\n", "@@\n+x\n ", "a\nx\n\nb\n"},
+		"told by an empty line":     {"x\nx\n\n", "-x\n+y\n ", "x\ny\n\n"},
+		"after a whole word":        {"def get_all():\nx\ndef get(k):\nx\n", "@@ def get\n-x", "def get_all():\nx\ndef get(k):\n"},
 		"the file twice":            {"a\n", "-a\n+b\n*** Update File: ./f\n-b\n+c", "c\n"},
 	} {
 		result, files := applyPatch(t, testkit.Tree{"f": c.before}, patchOf("*** Update File: f\n"+c.hunks))
@@ -64,6 +67,18 @@ func TestPatchAddsMovesAndDeletes(t *testing.T) {
 	testkit.Equal(t, "files", testkit.Shell(t, dir, "test -x bin/run && grep -rc '' * && cat bin/run old kept"), "bin/run:1\nkept:1\nnew/empty:0\nold:3\nb\none\n\n*** End Patch\nk")
 }
 
+func TestPatchMayNameAFileInTwoWays(t *testing.T) {
+	_, files := applyPatch(t, testkit.Tree{"f": "a\nb\n", "link": "-> f"}, patchOf("*** Update File: f\n-a\n+A\n*** Update File: link\n-b\n+B"))
+	testkit.Equal(t, "file", files["f"], "A\nB\n")
+}
+
+func TestLooseEditDoesNotGuessANewLevel(t *testing.T) {
+	scope := scopeIn(t, testkit.Tree{"f": "def f(x):\n    if x:\n        a = 1\n"}.Dir(t))
+	for _, old := range []string{`if x: \n        a = 1`, `if x: `} {
+		testkit.Contains(t, call(t, scope, "edit", `{"path": "f", "old": "`+old+`", "new": "if x:\n        a = 1\n    a += 1"}`).Output, "No match")
+	}
+}
+
 func TestPatchThatDoesNotFitChangesNothing(t *testing.T) {
 	before := testkit.Tree{"f": "one fish\ntwo fish\n", "latin": "caf\xe9\n", "binary": "\x00", "levels": "a\n\tb\n"}
 	for body, want := range map[string]string{
@@ -79,6 +94,7 @@ func TestPatchThatDoesNotFitChangesNothing(t *testing.T) {
 		"*** Add File: f\n+a":                             "exists already",
 		"*** Update File: f\n*** Move to: latin":          "latin exists already",
 		"*** Update File: f\n*** Move to: ~/f":            "~ is not expanded",
+		"*** Update File: f\n@@ -1,0 +2 @@\n+x":           "line numbers do not count",
 		"*** Update File: f":                              "no change for f",
 		"*** Update File: f\none fish":                    `line 5 of the patch, "one fish": each line of a change starts with`,
 		"*** Add File: g\nplain":                          "starts with +",

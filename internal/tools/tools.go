@@ -103,16 +103,14 @@ type Call struct {
 // Define makes a tool whose schema and validation follow from the type A.
 func Define[A any](name, description string, effect Effect, run func(context.Context, Scope, A) (Result, error)) Tool {
 	return defineCall(name, description, effect, func(args A) (Call, error) {
-		return Call{Run: func(ctx context.Context, scope Scope) (Result, error) { return reportPathError(run(ctx, scope, args)) }}, nil
+		return Call{Run: func(ctx context.Context, scope Scope) (Result, error) {
+			result, err := run(ctx, scope, args)
+			if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+				return Failf("Could not %s %.200q: %v.", pathErr.Op, pathErr.Path, pathErr.Err), nil
+			}
+			return result, err
+		}}, nil
 	})
-}
-
-// reportPathError turns an error that concerns only a path into a failed result.
-func reportPathError(result Result, err error) (Result, error) {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return Failf("Could not %s %.200q: %v.", pathErr.Op, pathErr.Path, pathErr.Err), nil
-	}
-	return result, err
 }
 
 // defineCall is Define for a tool whose calls need more than a function to run.

@@ -34,6 +34,8 @@ type Hunk struct {
 	Lines []Line
 	// AtEnd says that its last line is the file's.
 	AtEnd bool
+	// Numbered says that it has the line numbers of another kind of diff, which are not read.
+	Numbered bool
 }
 
 // A Line has no line end.
@@ -122,7 +124,9 @@ func (f *File) addLine(line string) error {
 	switch {
 	case !startsHunk:
 		hunk.Lines = append(hunk.Lines, Line{line[0], line[1:]})
-	case after != "" && !strings.HasSuffix(after, "@@"): // which would be the line numbers of another kind of diff
+	case strings.HasPrefix(after, "-") && strings.Contains(after, "@@"):
+		hunk.Numbered = true
+	case after != "" && after != "@@":
 		hunk.After = append(hunk.After, after)
 	}
 	return nil

@@ -46,7 +46,16 @@ func (c Call) Expand(command string) (string, error) {
 
 // Command returns the text of a command or a skill with a name, and its file, which is "" if there is none.
 func (p Project) Command(ctx context.Context, name string) (command, from string, _ error) {
+	skills, err := p.Skills(ctx)
+	if err != nil {
+		return "", "", err
+	}
 	var candidates []string
+	for _, skill := range skills.List { // its name need not be its folder's
+		if strings.EqualFold(skill.Name, name) {
+			candidates = append(candidates, path.Join(skill.path, skillFile))
+		}
+	}
 	for _, dir := range p.dirs() {
 		for _, folder := range commandFolders {
 			candidates = append(candidates, path.Join(dir, folder, strings.ReplaceAll(name, ":", "/")+".md"))

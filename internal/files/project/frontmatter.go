@@ -47,3 +47,9 @@ func (f frontMatter) get(key string) string {
 	}
 	return ""
 }
+
+// word is [frontMatter.get] for a value of one word, which a comment may follow.
+func (f frontMatter) word(key string) string {
+	value, _, _ := strings.Cut(f.get(key), " #")
+	return strings.TrimSpace(value)
+}

@@ -113,10 +113,11 @@ func (r *instructionReader) addDir(ctx context.Context, dir string) error {
 		case strings.EqualFold(f.path, name):
 			name = f.path
 		}
+		before, wasTaken := len(r.sections), r.seen[f.path]
 		if err := r.add(ctx, name, f, 0); err != nil {
 			return err
 		}
-		hasOwn = hasOwn || i == 0 && f.Size > 0
+		hasOwn = hasOwn || i == 0 && (wasTaken || len(r.sections) > before)
 	}
 	return nil
 }
@@ -159,7 +160,7 @@ func (r *instructionReader) add(ctx context.Context, name string, f file, depth 
 var (
 	// literalText matches Markdown's fenced blocks, code spans and comments.
 	literalText = regexp.MustCompile("(?ms)^[ \t]*```.*?(^[ \t]*```|\\z)|^[ \t]*~~~.*?(^[ \t]*~~~|\\z)|`[^`\n]+`|<!--.*?(-->|\\z)")
-	mention     = regexp.MustCompile(`(?:^|[\s(*])@([^\s/~](?:\\ |[^\s#])*)`)
+	mention     = regexp.MustCompile(`(?:^|[\s\p{Zs}(*])@([^\s/~](?:\\ |[^\s\p{Zs}#])*)`)
 )
 
 // imports returns the words that may be imports. Those that name no file are something else, such as a user's name.

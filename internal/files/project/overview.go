@@ -2,6 +2,7 @@ package project
 
 import (
 	"context"
+	"path"
 	"slices"
 	"strconv"
 
@@ -15,7 +16,7 @@ func (p Project) Listing(ctx context.Context) (names []string, _ error) {
 		return nil, err
 	}
 	entries, err := snapshot.List(ctx, p.Objects, dir.Hash)
-	for _, entry := range slices.DeleteFunc(slices.Clone(entries), func(e snapshot.Entry) bool { return e.Name == ".git" }) {
+	for _, entry := range slices.DeleteFunc(slices.Clone(entries), func(e snapshot.Entry) bool { return e.Name == ".git" || p.hides(path.Join(dir.path, e.Name)) }) {
 		if entry.Kind == snapshot.Directory {
 			entry.Name += "/"
 		}
@@ -24,8 +25,11 @@ func (p Project) Listing(ctx context.Context) (names []string, _ error) {
 	return names, err
 }
 
-// Has reports whether the model may know of a path.
-func (p Project) Has(ctx context.Context, name string) (bool, error) {
+// MayName reports whether the model may know of a path: one that is not hidden, and that is there unless it was deleted.
+func (p Project) MayName(ctx context.Context, name string, deleted bool) (bool, error) {
+	if deleted {
+		return !p.hides(name), nil
+	}
 	f, err := p.find(ctx, name)
 	return f.Kind != 0, err
 }

@@ -33,7 +33,7 @@ func TestWhichInstructionsAreTaken(t *testing.T) {
 		"from the top down":     {testkit.Tree{"AGENTS.md": "a", "sub/claude.md": "b", "other/AGENTS.md": "c", "sub/deep/AGENTS.md": "d"}, "AGENTS.md sub/claude.md", ""},
 		"all of Claude's":       {testkit.Tree{"CLAUDE.md": "a", ".claude/CLAUDE.md": "b", "CLAUDE.local.md": "c"}, "CLAUDE.md .claude/CLAUDE.md CLAUDE.local.md", ""},
 		"both":                  {testkit.Tree{"AGENTS.md": "a", "CLAUDE.md": "b"}, "AGENTS.md", "CLAUDE.md"},
-		"an empty AGENTS.md":    {testkit.Tree{"AGENTS.md": "", "CLAUDE.md": "b"}, "CLAUDE.md", ""},
+		"an empty AGENTS.md":    {testkit.Tree{"AGENTS.md": "\ufeff\r\n", "CLAUDE.md": "b"}, "CLAUDE.md", ""},
 		"one links to another":  {testkit.Tree{"AGENTS.md": "a", "CLAUDE.md": "-> AGENTS.md"}, "AGENTS.md", ""},
 		"imports":               {testkit.Tree{"CLAUDE.md": "@docs/a.md\nSee @README, (@b\\ c.md#top).", "docs/a.md": "@./d.md @../CLAUDE.md", "docs/d.md": "d", "README": "r", "b c.md": "b"}, "CLAUDE.md docs/a.md docs/d.md README b c.md", ""},
 		"imports of a link":     {testkit.Tree{"CLAUDE.md": "-> docs/a.md", "docs/a.md": "@b", "docs/b": "b", "b": "wrong"}, "CLAUDE.md docs/b", ""},

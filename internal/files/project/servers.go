@@ -28,8 +28,8 @@ const maxServers = 50
 // A Server is an MCP server of the repository's. A program is one for the run's environment.
 type Server struct {
 	belay.MCPServer
-	// Script is the line of shell that starts a program.
-	Script string
+	// Line is the command line with which an agent would start the program.
+	Line string
 	// Needs names the variables for which it has no default. InheritEnv names the others too.
 	Needs []string
 	// Unusable says why it cannot be used, or is "".
@@ -126,16 +126,18 @@ func (e serverEntry) overHTTP() Server {
 // program leaves the variables to a shell in the environment, so that no value of one is stored.
 func (e serverEntry) program(dir string) Server {
 	var s Server
-	words := []string{"cd", text.ShellWord(dir), "&&"}
+	var words []string
 	for _, name := range slices.Sorted(maps.Keys(e.Env)) {
-		words = append(words, "export", s.quote(name+"="+e.Env[name]), "&&")
+		words = append(words, s.quote(name+"="+e.Env[name]))
 	}
-	words = append(words, "exec")
+	if len(words) > 0 {
+		words = slices.Insert(words, 0, "env")
+	}
 	for _, word := range append([]string{e.Command}, e.Args...) {
 		words = append(words, s.quote(word))
 	}
-	s.Script = strings.Join(words, " ")
-	s.Command, s.Args, s.Workspace, s.Optional = "sh", []string{"-c", s.Script}, true, true
+	s.Line = strings.Join(words, " ")
+	s.Command, s.Args, s.Workspace, s.Optional = "sh", []string{"-c", "cd " + text.ShellWord(dir) + " && exec " + s.Line}, true, true
 	return s
 }
 

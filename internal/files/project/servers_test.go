@@ -33,6 +33,6 @@ func TestServersAsPeopleWriteThem(t *testing.T) {
 	testkit.Contains(t, strings.Join(skipped, "\n"), "skipped a/.mcp.json: line 3: ", "skipped a/b/c/.mcp.json: it has no object named mcpServers")
 	testkit.Equal(t, "servers", len(servers), 4)
 	testkit.Equal(t, "web", servers["web"].URL+" "+servers["web"].Headers["X"], "https://a.example/mcp ${KEY}")
-	testkit.Equal(t, "near", servers["near"].Script, "cd '..' && exec 'x'")
+	testkit.Equal(t, "near", servers["near"].Args[1], "cd '..' && exec 'x'")
 	testkit.Contains(t, servers["old"].Unusable+servers["odd"].Unusable, "not sse", "must hold strings")
 }

@@ -33,6 +33,8 @@ var skillName = regexp.MustCompile(`^\w[\w.-]{0,63}$`)
 type Skill struct {
 	run.Skill
 	folder, file snapshot.Entry
+	// path is that of the folder in its project.
+	path string
 }
 
 // Skills is a list of skills, of which no two have one name.
@@ -102,12 +104,12 @@ func (p Project) ReadSkill(ctx context.Context, skills *Skills, folder, shown st
 	}
 
 	keys, _ := cutFrontMatter(content)
-	skill := Skill{Skill: run.Skill{Name: keys.get("name"), Description: text.Line(keys.get("description"), maxDescription)}, folder: dir.Entry, file: f.Entry}
+	skill := Skill{Skill: run.Skill{Name: keys.word("name"), Description: text.Line(keys.get("description"), maxDescription)}, folder: dir.Entry, file: f.Entry, path: dir.path}
 	if !skillName.MatchString(skill.Name) {
 		skill.Name = path.Base(shown)
 	}
 	switch {
-	case strings.EqualFold(keys.get("disable-model-invocation"), "true"): // it is a command
+	case strings.EqualFold(keys.word("disable-model-invocation"), "true"): // it is a command
 	case skill.Description == "":
 		skills.Skip(shown, errors.New("SKILL.md must begin with a description between two lines of ---"))
 	case !skillName.MatchString(skill.Name):

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/belay/belay/internal/base/secret"
-	"github.com/belay/belay/internal/providers/mcp/oauth"
+	"github.com/belay/belay/internal/config/oauth"
 )
 
 const maxRedirects = 10

@@ -11,8 +11,8 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/config/oauth"
 	"github.com/belay/belay/internal/providers/mcp"
-	"github.com/belay/belay/internal/providers/mcp/oauth"
 	"github.com/belay/belay/internal/testkit"
 	"github.com/belay/belay/internal/testkit/authserver"
 	"github.com/belay/belay/internal/tools"
@@ -21,23 +21,25 @@ import (
 // A guarded is a server behind OAuth, with a user who has not logged in.
 type guarded struct {
 	*authserver.Server
+	url    string
 	t      *testing.T
 	logins oauth.Logins
 }
 
 func newGuarded(t *testing.T, lifetime int) guarded {
 	t.Helper()
-	return guarded{authserver.New(t, lifetime, newPeer("2025-11-25").handler(sdk.StreamableHTTPOptions{})), t, oauth.Logins(t.TempDir() + "/logins")}
+	server := authserver.New(t, lifetime, newPeer("2025-11-25").handler(sdk.StreamableHTTPOptions{}))
+	return guarded{server, server.URL, t, oauth.Logins(t.TempDir() + "/logins")}
 }
 
 func (g guarded) open() tools.Server {
-	server := mcp.Client{Logins: g.logins}.Open("s", belay.MCPServer{URL: g.URL}, nil)
+	server := mcp.Client{Logins: g.logins}.Open("s", belay.MCPServer{URL: g.url}, nil)
 	g.t.Cleanup(server.Close)
 	return server
 }
 
 func (g guarded) login() {
-	refreshes, err := g.logins.Login(g.t.Context(), oauth.Request{URL: g.URL, Open: func(link string) {
+	refreshes, err := g.logins.Login(g.t.Context(), oauth.Request{URL: g.url, Open: func(link string) {
 		parsed, _ := url.Parse(link)
 		authserver.Browse(g.t, parsed.Query().Get("redirect_uri")+"?code=stray&state=other")
 		authserver.Browse(g.t, link)
@@ -77,7 +79,7 @@ func TestLoginLastsUntilItIsRevoked(t *testing.T) {
 	info, err := os.Stat(files[0])
 	testkit.Check(t, err)
 	testkit.Equal(t, "mode", info.Mode(), 0o600)
-	testkit.Check(t, g.logins.Remove(t.Context(), g.URL))
+	testkit.Check(t, g.logins.Remove(t.Context(), g.url))
 	testkit.Equal(t, "it needs a login", g.needsLogin(), true)
 }
 
@@ -98,6 +100,7 @@ func TestRunsShareOneRefresh(t *testing.T) {
 
 func TestTokenIsRefreshedBeforeItExpires(t *testing.T) {
 	g := newGuarded(t, 1)
+	g.url += "?project=x" // which is no part of the server's name for itself
 	g.login()
 	list(t, g.open())
 	testkit.Equal(t, "it was refreshed", g.Refreshes() > 0, true)
@@ -105,7 +108,7 @@ func TestTokenIsRefreshedBeforeItExpires(t *testing.T) {
 
 func TestRefusedLoginSaysWhy(t *testing.T) {
 	g := newGuarded(t, 1)
-	_, err := g.logins.Login(t.Context(), oauth.Request{URL: g.URL, Open: func(link string) {
+	_, err := g.logins.Login(t.Context(), oauth.Request{URL: g.url, Open: func(link string) {
 		parsed, _ := url.Parse(link)
 		authserver.Browse(t, parsed.Query().Get("redirect_uri")+"?error=access_denied&state="+parsed.Query().Get("state"))
 	}})

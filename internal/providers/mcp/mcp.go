@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,8 +18,8 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/text"
+	"github.com/belay/belay/internal/config/oauth"
 	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/internal/providers/mcp/oauth"
 	"github.com/belay/belay/internal/tools"
 )
 
@@ -140,6 +141,12 @@ func (s *Server) call(ctx context.Context, scope tools.Scope, params *sdk.CallTo
 	defer cancel()
 	limited, received := withRecording(limited)
 	answer, err := session.CallTool(limited, params)
+	if err != nil && strings.Contains(err.Error(), "unrecognized content type") {
+		answer, err = received.textOnly(), nil
+	}
+	if errors.Is(err, sdk.ErrConnectionClosed) { // as the SDK also calls an error that has one of its own codes
+		err = cmp.Or(received.refusal(), err)
+	}
 	if err == nil || answered(err) {
 		_ = s.endCall(session, nil)
 	}
@@ -151,6 +158,9 @@ func (s *Server) call(ctx context.Context, scope tools.Scope, params *sdk.CallTo
 		return tools.Failf("The server answered with the error %d: %s", refusal.Code, scope.Bound(strings.TrimSpace(refusal.Message+" "+string(refusal.Data)))), nil
 	}
 	err = s.endCall(session, cmp.Or(context.Cause(limited), err))
+	if errors.Is(err, tools.ErrLogin) {
+		return tools.Failf("Not run: the MCP server %s refused it, as %v.", s.name, err), nil
+	}
 	return tools.Failf("The call to the MCP server %s broke off: %s. Whether it had any effect is unknown: check before you repeat it.", s.name, scope.Bound(err.Error())), ctx.Err()
 }
 
@@ -164,7 +174,7 @@ func (s *Server) beginCall(ctx context.Context) (*session, error) {
 	return s.session, nil
 }
 
-// endCall also ends the session if the call has broken off with an error, to which it adds the program's error output.
+// endCall gives up the session if the call has broken off with an error, which it explains. The session ends with its last call.
 func (s *Server) endCall(used *session, broke error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -174,9 +184,12 @@ func (s *Server) endCall(used *session, broke error) error {
 		s.stale.Store(true)
 	}
 	if broke != nil && s.session == used {
-		return s.disconnect(broke)
+		s.session = nil
 	}
-	return broke
+	if s.session != used && used.calls == 0 {
+		return used.end(broke)
+	}
+	return used.explain(broke)
 }
 
 // connect makes sure that there is a live session. It pings an existing one, because a call
@@ -228,9 +241,9 @@ func withoutCache(next sdk.MethodHandler) sdk.MethodHandler {
 
 // answered reports whether an error is the server's own answer to a request.
 func answered(err error) bool {
-	const firstOfSDK, lastOfSDK = -32005, -32003 // the codes with which it reports a broken connection
+	ofSDK := []string{"client is closing", "server is closing", "rejected by transport"} // whose codes are open to servers too
 	refusal, ok := errors.AsType[*jsonrpc.Error](err)
-	return ok && (refusal.Code < firstOfSDK || refusal.Code > lastOfSDK)
+	return ok && !slices.Contains(ofSDK, refusal.Message)
 }
 
 // disconnect ends the session after err, and adds the program's error output.

@@ -1,6 +1,7 @@
 package mcp_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -159,7 +160,7 @@ func TestOneConnectionServesEveryCall(t *testing.T) {
 		for range 3 {
 			testkit.Equal(t, "output", echo(t, server, `{"text": "a"}`), "a")
 		}
-		for _, code := range []string{"-32602", "-32000", "404"} {
+		for _, code := range []string{"-32602", "-32000", "-32003", "404"} {
 			testkit.Equal(t, "an error", echo(t, server, `{"error": `+code+`}`), "The server answered with the error "+code+": no such row")
 		}
 		testkit.Equal(t, "connections", p.connections.Load(), 1)
@@ -234,4 +235,48 @@ func TestRedirectsAreFollowedOnOneHostOnly(t *testing.T) {
 	testkit.Equal(t, "the other host was asked", strayed.Load(), false)
 	_, err = at("/loop").Tools(t.Context())
 	testkit.Fails(t, err, "more than 10 times")
+}
+
+// scriptedProgram answers each request with the JSON that is given for its method, and any other with an internal error.
+type scriptedProgram struct {
+	belay.Access
+	results map[string]string
+	starts  atomic.Int32
+}
+
+func (p *scriptedProgram) Run(_ context.Context, cmd belay.Command) (belay.Exit, error) {
+	p.starts.Add(1)
+	for requests := json.NewDecoder(cmd.Stdin); requests.More(); {
+		var request struct {
+			ID     int
+			Method string
+		}
+		if requests.Decode(&request) == nil && request.ID != 0 {
+			fmt.Fprintf(cmd.Output, "{\"jsonrpc\": \"2.0\", \"id\": %d, %s}\n", request.ID, cmp.Or(p.results[request.Method], `"error": {"code": -32603, "message": "no"}`))
+		}
+	}
+	return belay.Exit{}, nil
+}
+
+func TestServerThatKeepsLooselyToTheProtocol(t *testing.T) {
+	p := &scriptedProgram{results: map[string]string{
+		"initialize": `"result": {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "s"}}`,
+		"tools/list": `"result": {"tools": [{"name": "echo"}]}`,
+		"tools/call": `"result": {"content": [{"type": "text", "text": "hi"}, {"type": "json", "json": 1}]}`,
+	}}
+	server := mcp.Client{}.Open("s", belay.MCPServer{Command: "s"}, func(context.Context) (belay.Access, error) { return p, nil })
+	defer server.Close()
+	for range 2 {
+		testkit.Equal(t, "output", echo(t, server, `{}`), "hi\n"+`{"type": "json", "json": 1}`)
+	}
+	testkit.Equal(t, "starts", p.starts.Load(), 1)
+}
+
+func TestErrorHasNoSecretOfTheURLs(t *testing.T) {
+	t.Setenv("KEY", "open sesame|")
+	gone := httptest.NewServer(nil)
+	gone.Close()
+	_, err := open(t, belay.MCPServer{URL: gone.URL + "/$KEY"}, nil).Tools(t.Context())
+	testkit.Fails(t, err, gone.URL+"/$KEY")
+	testkit.Equal(t, "it has the secret", strings.Contains(err.Error(), "sesame"), false)
 }

@@ -2,10 +2,14 @@ package mcp
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"reflect"
 	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // maxRecording bounds the memory that a server's notifications can take.
@@ -42,13 +46,40 @@ func (r *recording) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// asSent returns a result's structured content as JSON, with its numbers as they were received.
-func (r *recording) asSent(structured any) string {
+// value returns what follows the first key with a name, or nothing.
+func (r *recording) value(name string) (sent json.RawMessage) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	_, rest, _ := bytes.Cut(r.data, []byte(`"structuredContent"`))
-	var sent json.RawMessage
-	_ = json.NewDecoder(bytes.NewReader(bytes.TrimLeft(rest, ": \t\r\n"))).Decode(&sent) // then it is not the same
+	_, rest, _ := bytes.Cut(r.data, []byte(`"`+name+`"`))
+	_ = json.NewDecoder(bytes.NewReader(bytes.TrimLeft(rest, ": \t\r\n"))).Decode(&sent)
+	return sent
+}
+
+// refusal returns the error that the server answered with, or nil.
+func (r *recording) refusal() error {
+	var refusal jsonrpc.Error
+	if json.Unmarshal(r.value("error"), &refusal) == nil && refusal.Code != 0 {
+		return &refusal
+	}
+	return nil
+}
+
+// textOnly returns a result that the SDK has refused for a block of an unknown type, with each such block as its JSON.
+func (r *recording) textOnly() *sdk.CallToolResult {
+	result := &sdk.CallToolResult{IsError: string(r.value("isError")) == "true"}
+	var blocks []json.RawMessage
+	_ = json.Unmarshal(r.value("content"), &blocks) // the SDK has read as much
+	for _, encoded := range blocks {
+		var block struct{ Text string }
+		_ = json.Unmarshal(encoded, &block)
+		result.Content = append(result.Content, &sdk.TextContent{Text: cmp.Or(block.Text, string(encoded))})
+	}
+	return result
+}
+
+// asSent returns a result's structured content as JSON, with its numbers as they were received.
+func (r *recording) asSent(structured any) string {
+	sent := r.value("structuredContent")
 	var compact bytes.Buffer
 	if sameJSON(sent, structured) && json.Compact(&compact, sent) == nil {
 		return compact.String()

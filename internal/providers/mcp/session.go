@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -18,7 +20,8 @@ import (
 )
 
 const (
-	pingTimeout = 10 * time.Second
+	pingTimeout     = 10 * time.Second
+	discoverTimeout = 15 * time.Second
 	// closeTimeout is how long a server has to acknowledge the end of its session.
 	closeTimeout = time.Second
 )
@@ -26,16 +29,18 @@ const (
 // A session is one connection.
 type session struct {
 	*sdk.ClientSession
+	server  *Server
 	program *tools.Program // nil over HTTP
+	web     *transport
 	// calls counts those in flight.
 	calls int
 }
 
 func dial(ctx context.Context, client *sdk.Client, server *Server) (_ *session, err error) {
-	s, spec := &session{}, server.spec
-	web := &transport{url: secret.Expand(spec.URL), headers: spec.Headers, logins: server.logins}
+	spec := server.spec
+	s := &session{server: server, web: &transport{url: secret.Expand(spec.URL), headers: spec.Headers, logins: server.logins}}
 	var through sdk.Transport = &sdk.StreamableClientTransport{
-		Endpoint: web.url, DisableStandaloneSSE: true, HTTPClient: &http.Client{Transport: web, CheckRedirect: stayOnHost},
+		Endpoint: s.web.url, DisableStandaloneSSE: true, HTTPClient: &http.Client{Transport: s.web, CheckRedirect: stayOnHost},
 	}
 	if spec.Command != "" {
 		where, err := server.place(ctx)
@@ -44,17 +49,41 @@ func dial(ctx context.Context, client *sdk.Client, server *Server) (_ *session, 
 		}
 		s.program = tools.Spawn(ctx, where, append([]string{spec.Command}, spec.Args...), append(hostenv.Named(spec.InheritEnv), hostenv.Of(spec.Env)...))
 		through = newStdio(s.program)
+		client.AddSendingMiddleware(limitDiscovery)
 	}
 	// Connect can outlast its context while it waits for a program that is stuck.
 	defer context.AfterFunc(ctx, func() { _ = s.program.Stop(nil) })()
-	s.ClientSession, err = client.Connect(ctx, through, nil)
-	switch {
-	case err == nil:
-		return s, nil
-	case web.needsLogin.Load():
-		err = fmt.Errorf("%w; run `belay mcp login %s`", tools.ErrLogin, server.name)
+	if s.ClientSession, err = client.Connect(ctx, through, nil); err != nil {
+		return nil, s.end(err)
 	}
-	return nil, s.end(err)
+	return s, nil
+}
+
+// limitDiscovery has the SDK go on to the older handshake with a program that gives no answer to a method which it does not know.
+func limitDiscovery(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
+		if method == "server/discover" {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, discoverTimeout)
+			defer cancel()
+		}
+		return next(ctx, method, req)
+	}
+}
+
+// explain returns an error of the session's as a person can use it, and with no secret of the URL's.
+func (s *session) explain(err error) error {
+	switch address, _ := url.Parse(s.web.url); {
+	case err == nil:
+		return nil
+	case s.web.needsLogin.Load():
+		return fmt.Errorf("%w; run `belay mcp login %s`", tools.ErrLogin, s.server.name)
+	case s.program == nil && address != nil:
+		return errors.New(strings.ReplaceAll(err.Error(), address.String(), s.server.spec.URL))
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe) || errors.Is(err, sdk.ErrConnectionClosed):
+		return errors.New("its program has ended")
+	}
+	return err
 }
 
 // toolCapabilities returns what the server has said of its tools, or nil.
@@ -73,7 +102,7 @@ func (s *session) alive(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
 	err := s.Ping(ctx, nil)
-	if s.InitializeResult().ProtocolVersion >= withoutPing {
+	if s.program != nil || s.InitializeResult().ProtocolVersion >= withoutPing {
 		return err == nil || answered(err)
 	}
 	refusal, refused := errors.AsType[*jsonrpc.Error](err)
@@ -82,10 +111,7 @@ func (s *session) alive(ctx context.Context) bool {
 
 // end closes the session, and returns err with the program's error output.
 func (s *session) end(err error) error {
-	if s.program != nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe) || errors.Is(err, sdk.ErrConnectionClosed)) {
-		err = errors.New("its program has ended")
-	}
-	err = s.program.Stop(err)
+	err = s.program.Stop(s.explain(err))
 	if s.ClientSession != nil {
 		closed := make(chan struct{})
 		go func() {

@@ -45,7 +45,7 @@ func (s *stdio) Read(context.Context) (jsonrpc.Message, error) {
 		}
 		if response, ok := message.(*jsonrpc.Response); ok {
 			if r, ok := s.recordings.LoadAndDelete(response.ID); ok {
-				_, _ = r.(*recording).Write(response.Result)
+				_, _ = r.(*recording).Write(s.lines.Bytes())
 			}
 		}
 		return message, nil

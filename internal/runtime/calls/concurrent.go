@@ -23,7 +23,8 @@ func concurrentCalls(a *attempt.Attempt, due Bound, offered tools.Set) (group []
 		return call.Tool.Concurrent && call.Refusal == "" && call.Ask == nil && !startsAtHome(call.Call) && Repeatable(a, call.Tool) && !hasHooks(a, call.Name)
 	}
 	// A group that was cut short may be the cause, which only its calls on their own can show.
-	if !canJoin(due) || a.Record.EffectsStarted > 0 {
+	// And an approval is for one call.
+	if !canJoin(due) || a.Record.EffectsStarted > 0 || a.Record.Answer != nil {
 		return nil
 	}
 	group = []Bound{due}

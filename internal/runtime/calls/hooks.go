@@ -39,7 +39,7 @@ func runHook(ctx context.Context, a *attempt.Attempt, h run.Hook, id string, occ
 		feedback = checkChange(occasion)
 	case run.Verify, run.CommandHook:
 		feedback, err = runCommandHook(ctx, a, h, scope, occasion)
-	case run.FunctionHook:
+	default:
 		feedback, err = runFunctionHook(ctx, h.Function, scope, occasion)
 	}
 	if err != nil {

@@ -46,7 +46,7 @@ func CheckFinish(ctx context.Context, a *attempt.Attempt, hook run.Hook) error {
 	q.Messages = slices.Concat(out.Messages, []model.Message{model.Aside(finishQuestion)})
 	reply, err := q.ask(ctx)
 	switch {
-	case run.HasFault(err, model.TooLong), run.HasFault(err, model.Rejected), run.HasFault(err, model.Declined):
+	case run.HasFault(err, model.TooLong), run.HasFault(err, model.Rejected), run.HasFault(err, model.Declined), err != nil && a.SpendReached(out.Spent) != "":
 		check.Record("", "") // the work is no worse for that
 		return nil
 	case err != nil:
@@ -58,7 +58,7 @@ func CheckFinish(ctx context.Context, a *attempt.Attempt, hook run.Hook) error {
 	reason = cmp.Or(text.Line(a.Session.Mask.Hide(reason), maxFinishReason), "the model did not say what is left")
 	switch word {
 	case "continue":
-		if check.Continue(reason) {
+		if check.Continue(reason, run.LimitReached(a.Input, out) != "") {
 			id := fmt.Sprint("hook_", a.Record.Step.Number)
 			out.Log(belay.HookCall{ID: id, Moment: hook.Moment, Name: hook.Name}, belay.HookResult{ID: id, Feedback: reason})
 			out.Tell("Do what is left, and end with a report on the whole task:\n\n" + reason)

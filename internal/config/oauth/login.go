@@ -3,8 +3,10 @@ package oauth
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -91,6 +93,7 @@ func authorize(ctx context.Context, server string, config *auth.AuthorizationCod
 		return err
 	}
 	defer resp.Body.Close()
+	req.URL = resourceOf(ctx, req.URL, resp)
 	asked := resp.StatusCode == http.StatusUnauthorized
 	resp.StatusCode = http.StatusUnauthorized // some servers ask only when a tool is called
 	switch err := handler.Authorize(ctx, req, resp); {
@@ -103,6 +106,29 @@ func authorize(ctx context.Context, server string, config *auth.AuthorizationCod
 	default:
 		return err
 	}
+}
+
+// resourceOf returns the name that a server's metadata gives it, if that is on the same host, or else its URL.
+// The two often differ in a slash or a query, and the SDK would then leave the metadata aside.
+func resourceOf(ctx context.Context, server *url.URL, refusal *http.Response) *url.URL {
+	challenges, _ := oauthex.ParseWWWAuthenticate(refusal.Header.Values("WWW-Authenticate"))
+	for _, challenge := range challenges {
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, challenge.Params["resource_metadata"], nil)
+		if err != nil || req.URL.Host != server.Host {
+			continue
+		}
+		resp, err := http.DefaultClient.Do(req)
+		if err != nil {
+			continue
+		}
+		var metadata struct{ Resource string }
+		_ = errors.Join(json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&metadata), resp.Body.Close()) // then it names none
+		resource, err := url.Parse(metadata.Resource)
+		if err == nil && resource.Scheme == server.Scheme && resource.Host == server.Host && strings.HasPrefix(server.Path+"/", strings.TrimSuffix(resource.Path, "/")+"/") {
+			return resource
+		}
+	}
+	return server
 }
 
 // awaitBrowser returns what the browser brings back with a state. Any other request is turned away.

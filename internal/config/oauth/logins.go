@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -136,7 +137,7 @@ func (l Logins) refresh(ctx context.Context, server string, old login) (current 
 			EndpointParams: url.Values{"grant_type": {"refresh_token"}, "refresh_token": {current.Token.RefreshToken}, "resource": {current.Resource}},
 		}
 		token, err := request.Token(ctx)
-		if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && (refusal.Response.StatusCode == http.StatusBadRequest || refusal.Response.StatusCode == http.StatusUnauthorized) {
+		if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && endsLogin(refusal) {
 			return fmt.Errorf("%w: %w", ErrNoLogin, err)
 		} else if err != nil {
 			return fmt.Errorf("refresh the login: %w", err)
@@ -145,4 +146,10 @@ func (l Logins) refresh(ctx context.Context, server string, old login) (current 
 		return l.save(server, current)
 	})
 	return current, err
+}
+
+// endsLogin tells a refusal that will stand from an outage. Services differ on its status.
+func endsLogin(refusal *oauth2.RetrieveError) bool {
+	status := refusal.Response.StatusCode
+	return status == http.StatusBadRequest || status == http.StatusUnauthorized || slices.Contains([]string{"invalid_grant", "invalid_client", "bad_refresh_token"}, refusal.ErrorCode)
 }
