@@ -73,6 +73,11 @@ linters:
           list-mode: lax
           allow: [*base, *model, *agent, *run, *step, &store github.com/belay/belay/internal/store]
           deny: *above
+        forge:
+          files: ["**/internal/forge/**", "!$test"]
+          list-mode: lax
+          allow: [*base, &forge github.com/belay/belay/internal/forge]
+          deny: *above
         tools:
           files: ["**/internal/tools/**", "!$test"]
           list-mode: lax
@@ -81,7 +86,7 @@ linters:
         config:
           files: ["**/internal/config/**", "!$test"]
           list-mode: lax
-          allow: [*base, *model, *agent, *run, *step, *store, *tools, &config github.com/belay/belay/internal/config]
+          allow: [*base, *model, *agent, *run, *step, *store, *forge, *tools, &config github.com/belay/belay/internal/config]
           deny: *above
         files:
           files: ["**/internal/files/**", "!$test"]
@@ -138,6 +143,7 @@ linters:
             - go.temporal.io/sdk
             - github.com/belay/belay$
             - github.com/belay/belay/internal/base/text
+            - github.com/belay/belay/internal/temporal/job
             - *step
   exclusions:
     presets: [std-error-handling]

@@ -1,6 +1,9 @@
 package belay
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // A FileChange is one file or link that differs between two checkpoints.
 type FileChange struct {
@@ -41,4 +44,23 @@ type Apply struct {
 	// Done is false if it was interrupted, or has been undone only in part.
 	Done bool      `json:"done"`
 	Time time.Time `json:"time,omitzero"`
+}
+
+// A DiffSize is how much a run has changed.
+type DiffSize struct {
+	Files int `json:"files"`
+	// Added and Removed count the lines in the first thousand files.
+	Added   int `json:"added"`
+	Removed int `json:"removed"`
+}
+
+// String describes the size to a person, like "2 files +10 -3".
+func (d DiffSize) String() string {
+	switch d.Files {
+	case 0:
+		return "no changes"
+	case 1:
+		return fmt.Sprintf("1 file +%d -%d", d.Added, d.Removed)
+	}
+	return fmt.Sprintf("%d files +%d -%d", d.Files, d.Added, d.Removed)
 }

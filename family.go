@@ -16,14 +16,6 @@ const (
 // IsChild reports whether the run works for its parent.
 func (r Run) IsChild() bool { return r.Relation == Delegate || r.Relation == Attempt }
 
-// A Verdict is what a run's verify command made of its work.
-type Verdict struct {
-	Passed bool `json:"passed"`
-	// Score is set if the command gave one. Higher is better.
-	Score *float64 `json:"score,omitempty"`
-	Notes string   `json:"notes,omitempty"`
-}
-
 // Feedback is what whoever asked for a run made of it.
 type Feedback struct {
 	// On is "delegation", "artifact" or "outcome". Ref says which artifact or outcome.
@@ -48,9 +40,6 @@ type ChildFinished struct {
 	// Merged says that the child's changes are now the run's.
 	Merged bool `json:"merged"`
 }
-
-// EventType returns "verdict".
-func (Verdict) EventType() string { return "verdict" }
 
 // EventType returns "child.started".
 func (ChildStarted) EventType() string { return "child.started" }

@@ -106,6 +106,9 @@ type Profile struct {
 	RequireChange bool `json:"require_change,omitempty"`
 	// Verify is a command that must succeed before the run completes.
 	Verify string `json:"verify,omitempty"`
+	// Protect holds paths or patterns, from where commands start, that Verify sees as they were
+	// at the start. So does any script that it names, unless that is here with a ! before it.
+	Protect []string `json:"protect,omitempty"`
 	// Hooks are commands that run at set moments.
 	Hooks Hooks `json:"hooks,omitzero"`
 	// MaxSendBacks is how often an agent that has stopped is sent back before the

@@ -28,6 +28,10 @@ type Run struct {
 	Usage Usage `json:"usage"`
 	// Verdict is the latest, for a run that has a verify command.
 	Verdict *Verdict `json:"verdict,omitempty"`
+	// Changes is set once the run has ended.
+	Changes *DiffSize `json:"changes,omitempty"`
+	// PullRequest is set for a run that has one, or is to get one.
+	PullRequest *PullRequest `json:"pull_request,omitempty"`
 	// Winner is the attempt whose work the run has taken.
 	Winner string `json:"winner,omitempty"`
 	// Commits holds the latest 100 commits that the run has made, oldest first.
@@ -57,8 +61,10 @@ type Run struct {
 	// Worker names the worker of a cluster that has the run, or had it last.
 	Worker   string            `json:"worker,omitempty"`
 	Metadata map[string]string `json:"metadata,omitempty"`
-	Created  time.Time         `json:"created"`
-	Updated  time.Time         `json:"updated"`
+	// Labels holds the task's, and those that say what started it: batch, schedule and issue.
+	Labels  map[string]string `json:"labels,omitempty"`
+	Created time.Time         `json:"created"`
+	Updated time.Time         `json:"updated"`
 }
 
 // A Status says how far a run has come.

@@ -32,6 +32,23 @@ type Task struct {
 	// Upload names files that were uploaded, in place of Dir.
 	Upload string `json:"upload,omitempty"`
 
+	// Repos and Dirs make the task a batch, with one run for each.
+	Repos []string `json:"repos,omitempty"`
+	Dirs  []string `json:"dirs,omitempty"`
+	// Parallel is how many runs of a batch are open at once. The default is 4.
+	Parallel int `json:"parallel,omitempty"`
+	// Budget, in US dollars, is shared out among the runs of a batch as their limits on cost.
+	Budget float64 `json:"budget,omitempty"`
+
+	// Issue is the URL of an issue at a forge. Its text follows the prompt, which
+	// may then be empty, and its repository is the default.
+	Issue string `json:"issue,omitempty"`
+	// PullRequest has the run's work pushed and opened as a draft once it completes, and has the run follow that.
+	PullRequest bool `json:"pr,omitempty"`
+
+	// Labels are kept with the run, to find it by.
+	Labels map[string]string `json:"labels,omitempty"`
+
 	// Attempts is how many tries to make at once, up to 32. The profile's Verify
 	// picks the one whose work becomes the run's. AttemptModels and AttemptAgents,
 	// if set, hold those that the attempts take in turn.

@@ -48,6 +48,7 @@ func register(queues []worker.Worker, config step.WorkerConfig, r *runtime.Runti
 		w.RegisterActivityWithOptions(func(ctx context.Context, signal step.Signal) error {
 			return e.execute(ctx, func(ctx context.Context) error { return signals.Do(ctx, signal) })
 		}, activity.RegisterOptions{Name: step.RelayActivity})
+		registerJobs(w, signals.Client.Jobs())
 	}
 }
 

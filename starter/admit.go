@@ -12,12 +12,15 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/agent"
+	"github.com/belay/belay/internal/base/digest"
 	"github.com/belay/belay/internal/base/disk"
 	"github.com/belay/belay/internal/base/secret"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/config/permit"
+	"github.com/belay/belay/internal/files/protect"
+	"github.com/belay/belay/internal/files/snapshot"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
@@ -179,12 +182,30 @@ func checkSecretFiles(spec run.Spec) error {
 	return nil
 }
 
+// checkProtected refuses a path that is not there, since a typing error would leave the real one open.
+func (c *Client) checkProtected(ctx context.Context, spec run.Spec) error {
+	tree, err := digest.Parse(spec.Base)
+	for _, written := range spec.Profile.Protect {
+		name := protect.FromTop(spec, written)
+		if err != nil || name == "." || strings.ContainsAny(written, "!*?[{") || len(spec.Profile.Setup) > 0 {
+			continue
+		}
+		var entry snapshot.Entry
+		if entry, err = snapshot.Lookup(ctx, c.store.Objects, tree, name); err == nil && entry.Kind == 0 {
+			return belay.Invalid("there is no %.200q to protect; a path starts where commands do", written)
+		}
+	}
+	return err
+}
+
 // MaxPrompt is the size limit of a prompt, in bytes.
 const MaxPrompt = 16 << 20
 
 const (
 	maxImages   = 20
 	maxAttempts = 32
+	maxLabels   = 32
+	maxLabel    = 500
 )
 
 // validate checks what can be checked of a task on its own.
@@ -193,7 +214,7 @@ func validate(task belay.Task) error {
 		return err
 	}
 	switch varied := max(len(task.AttemptModels), len(task.AttemptAgents)); {
-	case strings.TrimSpace(task.Prompt) == "":
+	case strings.TrimSpace(task.Prompt+task.Issue) == "":
 		return belay.Invalid(`the prompt is empty; say what to do, as in: belay run "make the tests pass"`)
 	case task.Repo != "" && task.Dir != "":
 		return belay.Invalid("a task has a directory or a repository, not both")
@@ -205,7 +226,13 @@ func validate(task belay.Task) error {
 		return belay.Invalid("there are more models or agents than attempts")
 	case (task.Attempts > 1 || varied > 0) && task.Profile.Verify == "":
 		return belay.Invalid("attempts need --verify, to pick the winner")
-	case task.Ref != "" && task.Repo == "":
+	case len(task.Labels) > maxLabels || slices.ContainsFunc(slices.Collect(maps.Keys(task.Labels)), func(key string) bool { return !step.ValidName(key) || len(task.Labels[key]) > maxLabel }):
+		return belay.Invalid("a task can have %d labels, each with a value of up to %d bytes; for a key, %s", maxLabels, maxLabel, step.NameRule)
+	case task.Parallel < 0 || !(task.Budget >= 0):
+		return belay.Invalid("neither the budget nor the number of runs at once can be negative")
+	case task.PullRequest && (task.Upload != "" || task.Profile.ReadOnly):
+		return belay.Invalid("a pull request needs a git repository, and a run that may change it")
+	case task.Ref != "" && task.Repo+task.Issue == "" && len(task.Repos) == 0:
 		return belay.Invalid("a ref needs a repository; pass --repo too")
 	}
 	return nil

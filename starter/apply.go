@@ -14,6 +14,7 @@ import (
 	"github.com/belay/belay/internal/files/apply"
 	"github.com/belay/belay/internal/files/source"
 	"github.com/belay/belay/internal/run"
+	"github.com/belay/belay/internal/store/state"
 )
 
 // ErrConflict means that the result names conflicts. Its changes say what was done all the same.
@@ -51,6 +52,9 @@ type Applied struct {
 	// HeldBack holds the changes that would have thrown away uncommitted work,
 	// or opened a file to other users.
 	HeldBack []Conflict `json:"held_back,omitempty"`
+
+	// Unverified says that the run has a verify command, which these files have not passed.
+	Unverified bool `json:"unverified,omitempty"`
 
 	// Ignored names the git-ignored paths that were left out, and Nested the
 	// uncommitted paths in submodules that were left out of a branch.
@@ -99,6 +103,7 @@ func (c *Client) Apply(ctx context.Context, point Point, opts ApplyOptions) (App
 			return run.WrongState("run %s is still %s; wait for it, or pass --turn %d to take its work so far", at.run.ID, at.run.Status, at.Turn)
 		}
 		result.Commits, result.OtherRefs, result.Unstored = at.state.History.Commits, at.state.History.OtherRefs, at.state.Unstored
+		result.Unverified = c.noteUnverified(ctx, at)
 		if opts.toBranch() {
 			return c.applyToBranch(ctx, req, opts, text.Line(at.run.Task, 72), result)
 		}
@@ -107,6 +112,25 @@ func (c *Client) Apply(ctx context.Context, point Point, opts ApplyOptions) (App
 		done, err := apply.ToDir(ctx, req, result.Dir)
 		return cmp.Or(err, result.add(done))
 	})
+}
+
+// noteUnverified says so, and reports it, if the files of a point have not passed the run's verify command.
+func (c *Client) noteUnverified(ctx context.Context, at loadedPoint) bool {
+	if at.run.Verify == "" || c.hasPassed(ctx, at) {
+		return false
+	}
+	c.opts.Note(fmt.Sprintf("the files of turn %d have not passed %q", at.Turn, text.Line(at.run.Verify, 100)))
+	return true
+}
+
+// hasPassed reports whether the files of a point are those on which the run has a verdict, and that is a pass.
+func (c *Client) hasPassed(ctx context.Context, at loadedPoint) bool {
+	if at.run.Verdict == nil || !at.run.Verdict.Passed {
+		return false
+	}
+	judged, stateErr := state.Named(ctx, c.store.Objects, at.run.Head.State)
+	since, err := c.diff(ctx, at, judged.Workspace, at.state.Workspace)
+	return cmp.Or(stateErr, err) == nil && len(since.set.Changes) == 0
 }
 
 // UndoApply takes back a run's latest apply to a directory, and keeps the edits

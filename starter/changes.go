@@ -30,6 +30,8 @@ type Changes struct {
 	Fallback string   `json:"fallback,omitempty"`
 	// Effort is as in [belay.Profile].
 	Effort string `json:"effort,omitempty"`
+	// Verify replaces the command that must succeed. A run that has completed is checked with it.
+	Verify string `json:"verify,omitempty"`
 	// Profile is the name or the path of a profile to take the place of the
 	// run's. The run keeps its environment, image and files, and any model,
 	// effort, agent, verify command and limits that the new one leaves unset.
@@ -64,7 +66,7 @@ func (ch Changes) validate() error {
 }
 
 func (ch Changes) changesSpec() bool {
-	return ch.Model+ch.Fallback+ch.Effort+ch.Profile+ch.Environment != "" || ch.Network || len(ch.Allow) > 0 || ch.Resources != belay.Resources{} || ch.Limits != belay.Limits{}
+	return ch.Model+ch.Fallback+ch.Effort+ch.Verify+ch.Profile+ch.Environment != "" || ch.Network || len(ch.Allow) > 0 || ch.Resources != belay.Resources{} || ch.Limits != belay.Limits{}
 }
 
 // amend returns the spec of a run in a state with the changes made, if the queue's worker can run
@@ -87,7 +89,7 @@ func (c *Client) amend(ctx context.Context, queue string, spec run.Spec, state r
 		}
 		p.Model = m.ID
 	}
-	p.Effort = cmp.Or(strings.ToLower(changes.Effort), p.Effort)
+	p.Effort, p.Verify = cmp.Or(strings.ToLower(changes.Effort), p.Effort), cmp.Or(changes.Verify, p.Verify)
 	p.Fallback, p.Network, p.Limits = cmp.Or(changes.Fallback, p.Fallback), p.Network || changes.Network, changes.Limits.Or(p.Limits)
 	p.Allow, p.Resources = slices.Concat(p.Allow, hosts.Of(changes.Allow...).Beyond(hosts.Of(p.Allow...))), changes.Resources.Or(p.Resources)
 	err = cmp.Or(checkMountPoints(spec), checkSecretFiles(spec), c.admit(ctx, settings, queue, *p))
@@ -118,6 +120,9 @@ func (c *Client) replaceProfile(ctx context.Context, settings config.Config, que
 	p.Environment, p.Image, p.Files, p.Setup, p.Hooks.Start = old.Environment, old.Image, old.Files, old.Setup, old.Hooks.Start
 	p.Model, p.Fallback, p.Limits = cmp.Or(p.Model, old.Model), cmp.Or(p.Fallback, old.Fallback), p.Limits.Or(old.Limits)
 	p.Effort, p.Verify, p.Resources = cmp.Or(p.Effort, old.Effort), cmp.Or(p.Verify, old.Verify), p.Resources.Or(old.Resources)
+	if p.Protect == nil {
+		p.Protect = old.Protect
+	}
 	if p.Agent == "" {
 		p.Agent, p.Agents, p.OwnLogin = old.Agent, old.Agents, old.OwnLogin
 	}

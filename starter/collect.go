@@ -109,6 +109,9 @@ func (c *Client) removeOld(ctx context.Context, endedBefore time.Time, opts []Co
 
 // reasonToKeep says what would be lost with a run and its children, or "". The run's own files count only if ownWork is set.
 func (c *Client) reasonToKeep(ctx context.Context, rec run.Record, ownWork bool) string {
+	if rec.PullRequest != nil && rec.PullRequest.Following {
+		return "it follows its pull request"
+	}
 	checkpoints, listErr := c.store.Checkpoints(ctx, rec.ID)
 	if i := slices.IndexFunc(checkpoints, func(c run.Checkpoint) bool { return c.Name != "" }); i >= 0 {
 		return "it has the checkpoint " + checkpoints[i].Name

@@ -58,7 +58,7 @@ func (c *Client) Fork(ctx context.Context, from Point, id string, changes Change
 	if err != nil {
 		return belay.Run{}, err
 	}
-	if parent.Status == belay.Completed && at.State.String() == parent.Head.State && len(at.state.Queued) == 0 {
+	if parent.Status == belay.Completed && at.State.String() == parent.Head.State && len(at.state.Queued) == 0 && changes.Verify == "" {
 		c.opts.Note("the run had completed there, so the fork has nothing to do; give it a prompt, or an earlier --turn")
 	}
 	rec.Head = step.Result{
@@ -136,6 +136,9 @@ func (c *Client) reopen(ctx context.Context, at loadedPoint, changes Changes, r 
 		return at.run, err
 	}
 	r.Settings.Granted = hosts.Widened(before, at.spec.Profile, c.opts.User)
+	if err := c.wakeFollower(ctx, at.run); err != nil {
+		return at.run, err
+	}
 	rec, err := c.store.Apply(ctx, at.run.ID, r, batch)
 	if err == nil {
 		c.launch(ctx, rec)
@@ -145,11 +148,17 @@ func (c *Client) reopen(ctx context.Context, at loadedPoint, changes Changes, r 
 
 // applyChanges makes the changes to a point, and returns the state to go on from in a new batch.
 func (c *Client) applyChanges(ctx context.Context, at *loadedPoint, changes Changes) (batch *objects.Batch, first digest.Hash, err error) {
+	if at.spec.NotStarted {
+		return nil, first, run.WrongState("run %s never started, and has no files to go on with; start its task again", at.run.ID)
+	}
 	if at.spec, err = c.amend(ctx, at.run.Queue, at.spec, at.state, changes); err != nil {
 		return nil, first, err
 	}
 	at.state.ResetLoopChecks()
 	at.state.Context.Overflows = 0
+	if changes.Verify != "" {
+		at.state.Checked = 0
+	}
 	batch = c.store.Objects.NewBatch()
 	first, err = state.Save(ctx, batch, at.state)
 	return batch, first, err

@@ -20,6 +20,10 @@ type Query struct {
 	Parent string
 	// Words is a part of the id or of the task in brief, in any case.
 	Words string
+	// Since selects the runs that are open, or have changed since then.
+	Since time.Time
+	// Labels holds those that a run must all have.
+	Labels map[string]string
 	// Limit is the length of a page, and After the Next of the page before.
 	Limit int
 	After string
@@ -48,7 +52,7 @@ func (c *Client) List(ctx context.Context, q Query) (Page, error) {
 	if err := validateID(cmp.Or(query.ID, q.Parent)); err != nil {
 		return Page{}, err
 	}
-	stored, err := c.store.Runs(ctx, query)
+	stored, err := c.selectRuns(ctx, query, q.matches)
 	page := Page{Runs: []belay.Run{}}
 	if q.Limit > 0 && len(stored) > q.Limit {
 		last := stored[q.Limit-1]
@@ -59,3 +63,31 @@ func (c *Client) List(ctx context.Context, q Query) (Page, error) {
 	}
 	return page, err
 }
+
+func (q Query) matches(rec run.Record) bool {
+	for key, wanted := range q.Labels {
+		if value, has := rec.Labels[key]; !has || value != wanted {
+			return false
+		}
+	}
+	return !rec.Status.Ended() || !rec.Updated.Before(q.Since)
+}
+
+// selectRuns is [store.Store.Runs] with a further condition.
+func (c *Client) selectRuns(ctx context.Context, query store.Query, matches func(run.Record) bool) (found []run.Record, _ error) {
+	for wanted := query.Limit; ; query.Limit = max(query.Limit, scanPage) {
+		page, err := c.store.Runs(ctx, query)
+		for _, rec := range page {
+			query.Created, query.ID = rec.Created, rec.ID
+			if matches(rec) && (wanted == 0 || len(found) < wanted) {
+				found = append(found, rec)
+			}
+		}
+		if err != nil || wanted == 0 || len(found) == wanted || len(page) < query.Limit {
+			return found, err
+		}
+	}
+}
+
+// scanPage is how many runs are read at a time, in a search for the few that match.
+const scanPage = 500

@@ -131,6 +131,15 @@ func (c *Client) resolve(ctx context.Context, point Point) (at loadedPoint, err 
 	return at, wrapRun(at.run.ID, err)
 }
 
+// head returns the latest state of a run, which need not be a checkpoint.
+func (c *Client) head(ctx context.Context, rec run.Record) (at loadedPoint, err error) {
+	at.run, at.Turn = rec, rec.Head.Checkpoint
+	if at.spec, err = state.Load[run.Spec](ctx, c.store.Objects, rec.Spec); err == nil {
+		at.state, err = state.Named(ctx, c.store.Objects, rec.Head.State)
+	}
+	return at, wrapRun(rec.ID, err)
+}
+
 func pick(rec run.Record, all []run.Checkpoint, turn string) (run.Checkpoint, error) {
 	number, notNumber := strconv.Atoi(turn)
 	matches := func(c run.Checkpoint) bool { return c.Name == "" && c.Turn == number }

@@ -15,10 +15,13 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/crash"
+	"github.com/belay/belay/internal/base/git"
 	"github.com/belay/belay/internal/base/hostenv"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/files/source"
+	"github.com/belay/belay/internal/forge"
+	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/store/database"
@@ -43,6 +46,11 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 	if err != nil {
 		return belay.Run{}, err
 	}
+	return c.start(ctx, task, nil)
+}
+
+// withDefaults fills in what follows from the rest of a task.
+func withDefaults(task belay.Task) belay.Task {
 	task.Queue = cmp.Or(task.Queue, step.Queue)
 	if task.Profile.Agent == "" && len(task.AttemptAgents) > 0 {
 		task.Profile.Agent = strings.ToLower(task.AttemptAgents[0])
@@ -50,11 +58,28 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 	if len(task.AttemptModels) > 0 {
 		task.Profile.Model = cmp.Or(task.Profile.Model, task.AttemptModels[0])
 	}
+	if cost := &task.Profile.Limits.CostUSD; task.Budget > 0 {
+		*cost = min(task.Budget, cmp.Or(*cost, task.Budget))
+	}
+	return task
+}
+
+// start is [Client.Start] for a task whose profile is resolved. Vouched, if set, is its issue as someone has seen it.
+func (c *Client) start(ctx context.Context, task belay.Task, vouched *forge.Issue) (belay.Run, error) {
+	if len(task.Repos)+len(task.Dirs) > 0 {
+		return belay.Run{}, belay.Invalid("%w, and not one run", ErrBatch)
+	}
+	task = withDefaults(task)
 	prompt, err := promptOf(task.Prompt, task.Images)
 	if err := cmp.Or(validate(task), err); err != nil {
 		return belay.Run{}, err
 	}
 	settings, err := config.Load(c.home.Config())
+	var issue issueRef
+	if err == nil && task.Issue != "" {
+		issue, err = c.findIssue(settings, &task)
+		issue.vouched = vouched
+	}
 	if err != nil {
 		return belay.Run{}, err
 	}
@@ -65,7 +90,7 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 		}
 		task.Dir = src.Dir()
 	}
-	rec := run.Record{Run: belay.Run{ID: task.ID, Queue: task.Queue, Task: text.Line(task.Prompt, run.MaxSummary)}, Key: keyOf(task, settings)}
+	rec := run.Record{Run: belay.Run{ID: task.ID, Queue: task.Queue, Task: text.Line(task.Prompt, run.MaxSummary), Labels: task.Labels}, Key: keyOf(task, settings)}
 	// A task that leaves the model to Belay is still the same after Belay's choice has moved.
 	if earlier, err := c.store.Run(ctx, rec.ID); err == nil && earlier.Key != rec.Key && task.Profile.Model+settings.Chosen() == "" {
 		task.Profile.Model = earlier.Model
@@ -82,6 +107,9 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 	if err == nil {
 		attempts, err = c.admitAttempts(ctx, settings, task, profile)
 	}
+	if err == nil {
+		err = c.prepareForge(ctx, settings, &task, issue, &rec)
+	}
 	if err != nil {
 		return belay.Run{}, err
 	}
@@ -91,7 +119,7 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 		return belay.Run{}, err
 	}
 	defer release()
-	spec := run.Spec{ResolvedProfile: run.ResolvedProfile{Profile: profile}, Attempts: attempts, MaxBytes: int64(settings.MaxWorkspace)}
+	spec := run.Spec{ResolvedProfile: run.ResolvedProfile{Profile: profile}, Attempts: attempts, VerifiesFirst: true, MaxBytes: int64(settings.MaxWorkspace)}
 	if !c.home.InCluster() { // where this machine's toolchains mean nothing
 		spec.Env = hostenv.Capture()
 	}
@@ -103,6 +131,17 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 		return belay.Run{}, err
 	}
 	prompt.Parts[0].Text = task.Prompt
+	if pull := rec.PullRequest; pull != nil && spec.Git.Dirty && task.Dir != "" {
+		return belay.Run{}, belay.Invalid("%s has uncommitted work, which --pr would publish or leave out unseen; commit or stash it, or pass --repo %s", task.Dir, pull.Repo)
+	} else if pull != nil {
+		pull.Base = spec.Git.Branch
+	}
+	rec.Dir, rec.Head.Next = cmp.Or(spec.Repo, task.Dir), run.First(spec, run.State{}, 0, task.Queue != step.Queue)
+	return c.createFromPrompt(ctx, rec, spec, prompt)
+}
+
+// createFromPrompt records a run whose conversation is only its prompt, and starts it. The caller holds the store.
+func (c *Client) createFromPrompt(ctx context.Context, rec run.Record, spec run.Spec, prompt model.Message) (belay.Run, error) {
 	batch := c.store.Objects.NewBatch()
 	transcript, err := state.Transcript{}.Append(ctx, batch, prompt)
 	if err != nil {
@@ -112,8 +151,8 @@ func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) 
 	if err != nil {
 		return belay.Run{}, err
 	}
-	rec.Dir, rec.Head = cmp.Or(spec.Repo, task.Dir), step.Result{State: first.String(), Next: run.First(spec, run.State{}, 0, task.Queue != step.Queue)}
-	return c.create(ctx, rec, spec, batch, belay.Message{Text: task.Prompt}, belay.Checkpoint{State: first.String()})
+	rec.Head.State = first.String()
+	return c.create(ctx, rec, spec, batch, belay.Message{Text: prompt.Text()}, belay.Checkpoint{State: first.String()})
 }
 
 // storeInputs stores a task's files and image, and describes them in the spec.
@@ -128,7 +167,7 @@ func (c *Client) storeInputs(ctx context.Context, settings config.Config, task b
 		spec.Path = source.ClonePath
 		if task.Repo != "" {
 			spec.Repo = source.Name(task.Repo)
-			src, err = source.Clone(ctx, task.Repo, task.Ref, temp, c.home)
+			src, err = source.Clone(ctx, git.Dir{Path: temp, Env: settings.GitEnv(task.Repo)}, task.Repo, task.Ref, c.home)
 		} else {
 			spec.Repo = fmt.Sprintf("%s%.12s", source.UploadPrefix, task.Upload)
 			src, err = source.Upload(ctx, c.store.Objects, task.Upload, temp, c.home)
@@ -160,7 +199,7 @@ func (c *Client) storeInputs(ctx context.Context, settings config.Config, task b
 	if err == nil {
 		err = c.readProject(ctx, spec, taken.Uncommitted, servers)
 	}
-	if err := cmp.Or(err, checkMountPoints(*spec)); err != nil {
+	if err := cmp.Or(err, checkMountPoints(*spec), c.checkProtected(ctx, *spec)); err != nil {
 		return err
 	}
 	return c.storeImage(ctx, settings, task.Queue, src.Top, spec)
@@ -182,6 +221,9 @@ func (c *Client) create(ctx context.Context, rec run.Record, spec run.Spec, batc
 		opening.Origin = belay.Origin{Run: rec.Parent, Turn: rec.ForkedAt}
 	}
 	crash.Point(ctx, "gathered")
+	if err := c.wakeFollower(ctx, rec); err != nil {
+		return belay.Run{}, err
+	}
 	recorded, err := c.store.Create(ctx, rec, append([]belay.EventData{opening}, events...), batch)
 	if database.IsDown(err) { // perhaps just after its commit
 		switch found, lookErr := c.store.Run(ctx, rec.ID); {
@@ -222,7 +264,7 @@ func (c *Client) launch(ctx context.Context, rec run.Record) {
 	defer crash.Point(ctx, "launched")
 	t, err := c.connect(ctx)
 	if err == nil {
-		err = dispatch.Start(ctx, t, rec)
+		err = cmp.Or(dispatch.Start(ctx, t, rec), c.wakeFollower(ctx, rec))
 	}
 	if err != nil && ctx.Err() == nil {
 		c.opts.Note(fmt.Sprintf("run %s is recorded, and starts when the server is back (%v)", rec.ID, err))

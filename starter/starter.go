@@ -22,6 +22,7 @@ import (
 
 	"github.com/belay/belay/internal/base/clock"
 	"github.com/belay/belay/internal/config/home"
+	"github.com/belay/belay/internal/forge"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/database"
@@ -69,6 +70,11 @@ type Client struct {
 	opts  Options
 	home  home.Dir
 	store *store.Store
+
+	// forges remembers their answers and their limits.
+	forges forge.Client
+	// seenIssues holds, by URL, when each issue that asks for nothing was last changed.
+	seenIssues sync.Map
 
 	mu       sync.Mutex
 	temporal client.Client // nil until it is needed

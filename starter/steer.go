@@ -42,9 +42,9 @@ type Message struct {
 	// Interrupt cuts the step in flight short. A call is rolled back, and
 	// neither it nor the rest of its turn's calls run again.
 	Interrupt bool
-	// Model, Effort, Profile and Limits are as in [Changes].
-	Model, Effort, Profile string
-	Limits                 belay.Limits
+	// Model, Effort, Profile, Verify and Limits are as in [Changes].
+	Model, Effort, Profile, Verify string
+	Limits                         belay.Limits
 }
 
 // Send queues a message for a run's next model call. A run that has ended goes
@@ -58,7 +58,7 @@ func (c *Client) Send(ctx context.Context, id string, m Message) (belay.Run, err
 	if len(m.Key) > maxKey {
 		return belay.Run{}, belay.Invalid("the key is longer than %d bytes", maxKey)
 	}
-	changes := Changes{Prompt: m.Text, Images: m.Images, Model: m.Model, Effort: m.Effort, Profile: m.Profile, Limits: m.Limits}
+	changes := Changes{Prompt: m.Text, Images: m.Images, Model: m.Model, Effort: m.Effort, Profile: m.Profile, Verify: m.Verify, Limits: m.Limits}
 	message, err := changes.message()
 	if err != nil {
 		return belay.Run{}, err
@@ -93,14 +93,14 @@ func (c *Client) Pause(ctx context.Context, id string) (belay.Run, error) {
 }
 
 // Resume has a run go on that is paused, or that stopped, failed or was
-// cancelled. One that completed needs a prompt. A live run takes the changes.
+// cancelled. One that completed needs a prompt or a verify command. A live run takes the changes.
 func (c *Client) Resume(ctx context.Context, id string, changes Changes) (belay.Run, error) {
 	message, err := changes.message()
 	if err != nil {
 		return belay.Run{}, err
 	}
 	return c.steer(ctx, id, changes, run.Order{Resume: true, Message: message}, func(rec run.Record) error {
-		if rec.Status == belay.Completed && message == nil {
+		if rec.Status == belay.Completed && message == nil && changes.Verify == "" {
 			return run.WrongState(`run %s has completed; say what more to do, as in: belay send %[1]s "now add tests"`, rec.ID)
 		}
 		return nil
@@ -108,11 +108,14 @@ func (c *Client) Resume(ctx context.Context, id string, changes Changes) (belay.
 }
 
 // Cancel asks a run to end. The step in flight is discarded and its processes
-// are killed. Cancelling a run that has ended does nothing.
+// are killed. One that has ended only stops following its pull request.
 func (c *Client) Cancel(ctx context.Context, id string) (belay.Run, error) {
 	rec, err := c.store.Find(ctx, id)
-	if err != nil || rec.Status.Ended() {
+	if err != nil {
 		return rec.Run, err
+	}
+	if rec.Status.Ended() {
+		return c.stopFollowing(ctx, rec)
 	}
 	t, err := c.connect(ctx)
 	if err == nil {
@@ -247,12 +250,9 @@ func (c *Client) continueEnded(ctx context.Context, rec run.Record, changes Chan
 		return rec, err
 	}
 	defer release()
-	at := loadedPoint{run: rec}
-	if at.spec, err = state.Load[run.Spec](ctx, c.store.Objects, rec.Spec); err == nil {
-		at.state, err = state.Named(ctx, c.store.Objects, rec.Head.State)
-	}
+	at, err := c.head(ctx, rec)
 	if err != nil {
-		return rec, wrapRun(rec.ID, err)
+		return rec, err
 	}
 	return c.reopen(ctx, at, changes, run.Reopen{Message: message, Next: step.Continue(at.state.Turn)})
 }

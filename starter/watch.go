@@ -32,13 +32,14 @@ func (c *Client) describe(rec run.Record) belay.Run {
 const maxQuotaWait = 12 * time.Hour
 
 // Wait returns a run once it has ended, or is waiting for a person. It also
-// returns one that waits for a quota whose reset is over 12 hours away.
+// returns one that waits for a quota whose reset is over 12 hours away. One that
+// is to get a pull request has ended only once its work has been pushed, or could not be.
 func (c *Client) Wait(ctx context.Context, id string) (belay.Run, error) {
 	rec, err := c.store.Find(ctx, id)
 	if err == nil {
 		rec, err = c.store.Until(ctx, rec, func(rec run.Record) bool {
 			soonOver := rec.WaitsFor() != "" && !rec.Step.Until.IsZero() && time.Until(rec.Step.Until) <= maxQuotaWait
-			return rec.Status.Ended() || rec.Status == belay.Waiting && !soonOver
+			return rec.Status.Ended() && !rec.AwaitsPublishing() || rec.Status == belay.Waiting && !soonOver
 		})
 	}
 	return rec.Run, err

@@ -153,7 +153,7 @@ func TestAttemptsRace(t *testing.T) {
 	table := w.belay("wait", "r")
 
 	attempts := w.children("r")
-	testkit.Contains(t, table, attempts[2].ID+" (won)", "passed", "No such file", "another attempt won")
+	testkit.Contains(t, table, attempts[2].ID+" (won)", "failed before, passes now", "No such file", "another attempt won")
 	testkit.Equal(t, "files", w.files("r"), testkit.Tree{"ok": ""})
 	testkit.Equal(t, "a loser's files", w.files(attempts[1].ID), testkit.Tree{"wrong": ""})
 	testkit.Equal(t, "the slow one", attempts[0].Status, belay.Cancelled)

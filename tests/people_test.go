@@ -142,11 +142,15 @@ func TestTerminalAsksInPlace(t *testing.T) {
 
 func TestNotify(t *testing.T) {
 	t.Parallel()
-	posts, told := make(chan belay.Run), t.TempDir()+"/told"
+	type notice struct {
+		belay.Run
+		Text string
+	}
+	posts, told := make(chan notice), t.TempDir()+"/told"
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		select {
-		case posts <- decode[belay.Run](t, string(body)):
+		case posts <- decode[notice](t, string(body)):
 		case <-r.Context().Done():
 		}
 	}))
@@ -166,5 +170,7 @@ func TestNotify(t *testing.T) {
 	testkit.Equal(t, "what the command was told", lines(), "r waiting asks: $(touch x)?\nr completed \n")
 	w.crash()
 	w.server()
-	testkit.Equal(t, "status posted", (<-posts).Status, belay.Completed)
+	last := <-posts
+	testkit.Equal(t, "status posted", last.Status, belay.Completed)
+	testkit.Contains(t, last.Text, "Belay run r is completed · "+w.dir+" · no changes · ", w.server().PageURL+"/runs/r")
 }

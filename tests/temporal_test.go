@@ -1,13 +1,17 @@
 package tests
 
 import (
+	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/history/v1"
 	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay/belay"
@@ -86,4 +90,47 @@ func TestTemporalUI(t *testing.T) {
 	workflow := tab.value("location.origin") + "/namespaces/default/workflows/r/" + w.temporal().GetWorkflow(t.Context(), "r", "").GetRunID()
 	tab.open(workflow + "/user-metadata")
 	tab.shows("make the *tests* pass <i>now</i>", "Last checkpoint: turn 1")
+}
+
+func TestTaskWorkflow(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{"a": ""}, obeys)
+	w.belay("server", "start")
+	c := w.temporal()
+	start := func(workflow, input string) client.WorkflowRun {
+		started, err := c.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{TaskQueue: "belay"}, workflow, json.RawMessage(input))
+		testkit.Check(t, err)
+		return started
+	}
+	var result json.RawMessage
+	testkit.Check(t, start("task", fmt.Sprintf(`{"id": "r", "prompt": "mv a b", "dir": %q, "verify": "test -e b"}`, w.dir)).Get(t.Context(), &result))
+	testkit.Equal(t, "the result", decode[any](t, string(result)), decode[any](t, w.belay("show", "r", "--json")))
+	testkit.Equal(t, "verdict", decode[belay.Run](t, string(result)).Verdict.String(), "failed before, passes now")
+
+	for input, want := range map[string]string{
+		`"do it"`: "must be an object", `{}`: "the prompt is empty", `{"promt": "true"}`: "promt", `{"prompt": "true", "dir": "here"}`: "absolute",
+		`{"prompt": "true", "model": "no/such"}`: "no/such", `{"prompt": "other", "id": "r"}`: "belongs to another task",
+	} {
+		testkit.Fails(t, start("task", input).Get(t.Context(), nil), want)
+	}
+	testkit.Fails(t, start("run", `{"prompt": "true"}`).Get(t.Context(), nil), "start one of the type task")
+
+	long := start("task", `{"id": "long", "prompt": "sleep 1000"}`)
+	await[belay.ToolCall](w, "long", 1, nil)
+	testkit.Check(t, c.CancelWorkflow(t.Context(), long.GetID(), ""))
+	testkit.Equal(t, "cancelled", temporal.IsCanceledError(long.Get(t.Context(), nil)), true)
+	testkit.Equal(t, "the run", w.show("long").Status, belay.Cancelled)
+}
+
+func TestFanOutExample(t *testing.T) {
+	t.Parallel()
+	repos := repositories(t, 2)
+	w := newWorld(t, testkit.Tree{}, func(r scripted.Request) scripted.Reply {
+		return scripted.Say("You said: " + r.Prompt)
+	})
+	program := filepath.Join(t.TempDir(), "fanout")
+	testkit.Shell(t, "..", "go build -o "+program+" ./examples/fanout")
+	w.belay("server", "start")
+	printed := testkit.Shell(t, w.dir, fmt.Sprintf("%s\n%s look 'grep 0 n' %s %s", w.belay("server", "env"), program, repos[0], repos[1]))
+	testkit.Contains(t, printed, "You said: Sum up", repos[0]+" is completed (passed: true): You said: look", repos[1]+" is failed (passed: false)")
 }

@@ -62,6 +62,7 @@ func serve(life fx.Lifecycle, d deps) {
 	life.Append(background(reconciler{d}.run))
 	life.Append(background((&cleaner{deps: d}).run))
 	life.Append(background(d.releaseMachines))
+	life.Append(background(d.watchIssues))
 }
 
 // newQueues returns a Temporal worker for the queue, and in a cluster one for the worker's own too.

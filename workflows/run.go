@@ -1,7 +1,7 @@
 // Package workflows holds Belay's Temporal workflows.
 //
 // They only decide what runs next. Messages, files and output never pass
-// through them, so a run's history grows by a constant for each step.
+// through a run's, so its history grows by a constant for each step.
 package workflows
 
 import (
@@ -16,12 +16,17 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/run/step"
+	"github.com/belay/belay/internal/temporal/job"
 )
 
 // Register adds the workflows to a worker, which must have the [Interceptor].
 func Register(r worker.WorkflowRegistry) {
 	r.RegisterWorkflowWithOptions(runWorkflow, workflow.RegisterOptions{Name: step.RunWorkflow})
 	r.RegisterWorkflowWithOptions(checkpointWorkflow, workflow.RegisterOptions{Name: step.CheckpointWorkflow})
+	r.RegisterWorkflowWithOptions(taskWorkflow, workflow.RegisterOptions{Name: job.TaskWorkflow})
+	r.RegisterWorkflowWithOptions(batchWorkflow, workflow.RegisterOptions{Name: job.BatchWorkflow})
+	r.RegisterWorkflowWithOptions(pollWorkflow, workflow.RegisterOptions{Name: job.PullWorkflow})
+	r.RegisterWorkflowWithOptions(pollWorkflow, workflow.RegisterOptions{Name: job.IssuesWorkflow})
 }
 
 // A run is the workflow's whole state.
@@ -35,6 +40,9 @@ type run struct {
 
 // runWorkflow executes steps until one says that the run has finished.
 func runWorkflow(ctx workflow.Context, start step.Start) (step.Progress, error) {
+	if start.Run == "" || start.Epoch == 0 {
+		return step.Progress{}, temporal.NewNonRetryableApplicationError("only Belay starts this workflow; to run a task, start one of the type "+job.TaskWorkflow, "Invalid", nil)
+	}
 	r := &run{id: start.Run, task: start.Task, epoch: start.Epoch, last: start.From, mail: mailboxOf(ctx)}
 	if err := workflow.SetQueryHandler(ctx, step.ProgressQuery, func() (step.Progress, error) { return r.progress(), nil }); err != nil {
 		return step.Progress{}, err

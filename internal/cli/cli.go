@@ -38,6 +38,9 @@ func (c exitCode) Error() string { return fmt.Sprint("exit status ", int(c)) }
 func exitCodeOf(run belay.Run) error {
 	switch run.Status {
 	case belay.Completed:
+		if pull := run.PullRequest; pull != nil && pull.URL == "" && run.Changes != nil && run.Changes.Files > 0 {
+			return exitHalted
+		}
 		return nil
 	case belay.Failed, belay.Cancelled:
 		return exitFailed
@@ -136,11 +139,11 @@ func (a *app) root() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Start and steer:", []*cobra.Command{runCommand(a), sendCommand(a), retryCommand(a), pauseCommand(a), resumeCommand(a), cancelCommand(a), mcpCommand(a), demoCommand(a)}},
+		{"Start and steer:", []*cobra.Command{runCommand(a), sendCommand(a), retryCommand(a), pauseCommand(a), resumeCommand(a), cancelCommand(a), scheduleCommand(a), mcpCommand(a), demoCommand(a)}},
 		{"Answer:", answerCommands(a)},
-		{"Watch:", []*cobra.Command{lsCommand(a), showCommand(a), logsCommand(a), waitCommand(a), uiCommand(a)}},
+		{"Watch:", []*cobra.Command{lsCommand(a), reportCommand(a), showCommand(a), logsCommand(a), waitCommand(a), uiCommand(a)}},
 		{"Go back:", []*cobra.Command{forkCommand(a), rewindCommand(a), checkpointCommand(a)}},
-		{"Take the result:", []*cobra.Command{diffCommand(a), applyCommand(a), exportCommand(a)}},
+		{"Take the result:", []*cobra.Command{diffCommand(a), applyCommand(a), publishCommand(a), syncCommand(a), exportCommand(a)}},
 		{"Look inside:", []*cobra.Command{execCommand(a), copyCommand(a), forwardCommand(a)}},
 		{"Look after Belay:", []*cobra.Command{doctorCommand(a), envCommand(a), modelsCommand(a), profilesCommand(a), serverCommand(a), workerCommand(a), rmCommand(a), gcCommand(a), duCommand(a), checkCommand(a), versionCommand(a)}},
 	} {

@@ -39,6 +39,25 @@ func onlyFlag(flags *pflag.FlagSet, only *belay.Half) {
 	flags.StringVar((*string)(only), "only", "", "go back with one `HALF`, files or conversation, and keep the other as it is now")
 }
 
+func verifyFlag(flags *pflag.FlagSet, verify *string) {
+	flags.StringVar(verify, "verify", "", "send the agent back until `COMMAND` succeeds")
+}
+
+// labelFlag is repeated, and unlike pflag's own takes a value with commas in it.
+func labelFlag(flags *pflag.FlagSet, labels *map[string]string, usage string) {
+	flags.Func("label", usage+" `KEY=VALUE`; may be repeated", func(written string) error {
+		key, value, ok := strings.Cut(written, "=")
+		if !ok {
+			return errors.New("write it as KEY=VALUE")
+		}
+		if *labels == nil {
+			*labels = map[string]string{}
+		}
+		(*labels)[key] = value
+		return nil
+	})
+}
+
 func fallbackFlag(flags *pflag.FlagSet, fallback *string) {
 	flags.StringVar(fallback, "fallback", "", "a `MODEL` to take any call for which the first is unavailable")
 }
@@ -105,6 +124,7 @@ func profileFlags(flags *pflag.FlagSet, trust *bool, name *string, verb string) 
 
 func changeFlags(flags *pflag.FlagSet, trust *bool, changes *starter.Changes) {
 	modelFlag(flags, &changes.Model)
+	verifyFlag(flags, &changes.Verify)
 	profileFlags(flags, trust, &changes.Profile, "go on with")
 	flags.StringVar(&changes.Environment, "environment", "", "go on in the environment with this `NAME`; belay env ls lists them")
 	networkFlags(flags, &changes.Network, &changes.Allow, "sandboxed commands")

@@ -58,6 +58,8 @@ func (f follower) followAndAsk(ctx context.Context, id string, show func(belay.E
 	for {
 		run, err := f.follow(ctx, id, seen, show)
 		switch {
+		case err == nil && run.Status.Ended() && run.PullRequest != nil:
+			return f.client.Wait(ctx, id)
 		case err != nil || run.Status.Ended():
 			return run, err
 		case run.Status != belay.Waiting:

@@ -3,9 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,8 +10,6 @@ import (
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/cli/view"
 	"github.com/belay/belay/internal/config"
-	"github.com/belay/belay/internal/config/profile"
-	"github.com/belay/belay/internal/files/project"
 	"github.com/belay/belay/starter"
 )
 
@@ -29,15 +24,14 @@ func runCommand(a *app) *cobra.Command {
 A PROMPT of - is read from standard input. One like /review WORDS names a command
 of the profile or the repository. Ctrl-C detaches, and the run goes on.`,
 		Args: func(cmd *cobra.Command, args []string) error { return onePrompt(0)(cmd, joinCommand(args)) },
-		RunE: a.withClient(func(ctx context.Context, args []string) (err error) {
-			args = joinCommand(args)
-			if err := checkNotAFile(strings.Join(args, "")); err != nil {
-				return err
-			}
-			if task.Prompt, err = readPrompt(args); err != nil {
+		RunE: a.withClient(func(ctx context.Context, args []string) error {
+			if err := completeTask(&task, args); err != nil {
 				return err
 			}
 			run, err := startTask(ctx, a, task)
+			if errors.Is(err, starter.ErrBatch) {
+				return a.runBatch(ctx, task, detach)
+			}
 			if err != nil {
 				return err
 			}
@@ -45,35 +39,8 @@ of the profile or the repository. Ctrl-C detaches, and the run goes on.`,
 		}),
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&task.File, "file", "f", "", "read the task from a YAML `FILE`; flags override it")
-	profileFlags(flags, &a.trust, &task.Profile.Name, "use")
-	flags.StringVar(&task.Profile.Verify, "verify", "", "send the agent back until `COMMAND` succeeds")
-	flags.IntVar(&task.Attempts, "attempts", 0, "make `N` tries at once, and keep the one that --verify picks")
-	flags.StringSliceVar(&task.AttemptModels, "attempt-models", nil, "the `MODELS` that the attempts take in turn, with commas between")
-	flags.StringSliceVar(&task.AttemptAgents, "attempt-agents", nil, "the `AGENTS` that the attempts take in turn, with commas between")
-	flags.StringVar(&task.Profile.Agent, "agent", "", "have the outside agent `NAME` do the work: claude, codex, gemini, opencode, or one of the profile's")
-	flags.BoolVar(&task.Profile.OwnLogin, "own-login", false, "have that agent reach its model by itself, with --network and --secret")
-	flags.BoolVar(&task.Profile.RequireChange, "require-change", false, "send the agent back if it has changed no file")
-	flags.Func("secret", "give commands the variable `NAME`, masked in output; as NAME@HOST, only requests to HOST get its value; may be repeated", func(written string) error {
-		profile.AddSecret(&task.Profile, written)
-		return nil
-	})
-	flags.StringVar(&task.Queue, "queue", "", "have the worker of `QUEUE` execute the run")
-	flags.StringVar(&task.Dir, "dir", "", "the `DIR` to work on (default: the current one)")
-	flags.StringVar(&task.Profile.Model, "model", "", "the model, as `PROVIDER/NAME` (default: BELAY_MODEL, the config file, or by the key that is set)")
-	flags.StringVar(&task.Profile.Environment, "environment", "", "`NAME` of where commands run: sandbox (the default), local, or another that belay env ls lists")
-	networkFlags(flags, &task.Profile.Network, &task.Profile.Allow, "sandboxed commands")
-	resourceFlags(flags, &task.Profile.Resources)
-	flags.StringVar((*string)(&task.Profile.OnInterrupt), "on-interrupt", "",
-		"`POLICY` for a call that a crash cut short: rerun or report (default: rerun if its effects are confined)")
-	flags.StringVar(&task.Repo, "repo", "", "work on a clone of the git repository at `URL`")
-	flags.StringVar(&task.Ref, "ref", "", "the branch, tag or commit `REF` of the repository")
-	flags.StringVar(&task.Profile.Image, "image", "", "the environment's root: the OCI image `REF`, in a registry, a tarball or a Dockerfile")
-	flags.StringArrayVar(&task.Profile.Setup, "setup", nil, "run `COMMAND` once, with every public address, before turn 1; may be repeated")
-	fallbackFlag(flags, &task.Profile.Fallback)
-	effortFlag(flags, &task.Profile.Effort)
-	attachFlag(flags, &task.Images)
-	limitFlags(flags, &task.Limits)
+	taskFlags(flags, a, &task)
+	flags.StringVar(&task.Issue, "issue", "", "work on the issue at `URL`, in a clone of its repository")
 	startFlags(flags, &task.ID, &detach)
 	return cmd
 }
@@ -118,26 +85,4 @@ func profilesCommand(a *app) *cobra.Command {
 			})
 		}),
 	}
-}
-
-// checkNotAFile refuses a prompt that is only the name of a file which the user meant to be read.
-func checkNotAFile(prompt string) error {
-	info, err := os.Stat(prompt)
-	exists := err == nil && info.Mode().IsRegular()
-	switch ext := strings.ToLower(filepath.Ext(prompt)); {
-	case (ext == ".yaml" || ext == ".yml") && (exists || !strings.ContainsAny(prompt, " \n")), ext == ".json" && exists:
-		return belay.Invalid("the prompt is only the name of a file; to start the task in it, use: belay run -f %s", prompt)
-	case exists && (ext == ".md" || ext == ".txt"):
-		return belay.Invalid("the prompt is only the name of a file; to send what is in it, write in its place: - < %s", prompt)
-	}
-	return nil
-}
-
-// joinCommand makes one prompt of a command's name and the words after it.
-func joinCommand(args []string) []string {
-	prompt := strings.Join(args, " ")
-	if _, isCommand := project.ParseCall(prompt); isCommand {
-		return []string{prompt}
-	}
-	return args
 }

@@ -69,6 +69,9 @@ func (c serverControl) serverVariables(client *starter.Client, secrets []string)
 			secrets = append(secrets, mcp.InheritEnv...)
 		}
 	}
+	for _, forge := range settings.AllForges() {
+		secrets = append(secrets, forge.TokenVariable, forge.WebhookSecretVariable)
+	}
 	variables := map[string]string{}
 	for _, variable := range os.Environ() {
 		if name, value, _ := strings.Cut(variable, "="); value != "" && (serverSetting.MatchString(name) || settings.Reads(name) || slices.Contains(secrets, name)) {

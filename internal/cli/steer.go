@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,6 +31,7 @@ with it, on the same files. A TEXT of - is read from standard input.`,
 	flags.BoolVar(&m.Interrupt, "interrupt", false, "cut the step in flight short; a call is rolled back")
 	flags.StringVar(&m.Key, "key", "", "the same message with the same `KEY` again does nothing")
 	modelFlag(flags, &m.Model)
+	verifyFlag(flags, &m.Verify)
 	effortFlag(flags, &m.Effort)
 	profileFlags(flags, &a.trust, &m.Profile, "go on with")
 	attachFlag(flags, &m.Images)
@@ -90,10 +92,20 @@ Limits count all that the run has spent, so one that was reached must be raised.
 func cancelCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "cancel ID",
-		Short: "End a run, and the processes that it started",
+		Short: "End a run or a batch, and the processes that it started",
 		Args:  cobra.ExactArgs(1),
 		RunE: a.withClient(func(ctx context.Context, args []string) error {
 			a.anyBuild = true
+			if a.isBatch(ctx, args[0]) {
+				if err := a.client.CancelBatch(ctx, args[0]); err != nil {
+					return err
+				}
+				err := a.awaitBatch(ctx, args[0])
+				if errors.Is(err, exitFailed) || errors.Is(err, exitHalted) { // as was asked for
+					return nil
+				}
+				return err
+			}
 			if _, err := a.client.Cancel(ctx, args[0]); err != nil {
 				return err
 			}

@@ -3,9 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"reflect"
 	"runtime"
 
 	"github.com/spf13/cobra"
@@ -20,18 +22,22 @@ const lsLimit = 50
 
 func lsCommand(a *app) *cobra.Command {
 	var all, tree bool
+	var query starter.Query
 	cmd := &cobra.Command{
 		Use:   "ls",
 		Short: "List runs, newest first",
 		Args:  cobra.NoArgs,
 		RunE: a.reading(func(ctx context.Context, _ []string) error {
-			limit := lsLimit
-			if all || a.json {
-				limit = 0
+			filtered := !reflect.ValueOf(query).IsZero()
+			if !all && !a.json {
+				query.Limit = lsLimit
 			}
-			page, err := a.client.List(ctx, starter.Query{Limit: limit})
+			page, err := a.client.List(ctx, query)
 			return printResult(a.output, page.Runs, err, func() {
 				switch {
+				case len(page.Runs) == 0 && filtered:
+					a.log.Printf(view.Plain, "no run matches")
+					return
 				case len(page.Runs) == 0:
 					a.log.Printf(view.Plain, `no runs yet; start one with: belay run "your task"`)
 					return
@@ -47,6 +53,7 @@ func lsCommand(a *app) *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "list every run, as --json does, and not only the newest 50")
 	cmd.Flags().BoolVar(&tree, "tree", false, "put forks and children below their parents")
+	queryFlags(cmd.Flags(), &query)
 	return cmd
 }
 
@@ -85,34 +92,48 @@ func logsCommand(a *app) *cobra.Command {
 
 func waitCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "wait ID",
-		Short: "Wait until a run has ended or needs a person",
-		Args:  cobra.ExactArgs(1),
-		RunE: a.withClient(func(ctx context.Context, args []string) error {
+		Use:   "wait ID...",
+		Short: "Wait until runs or batches have ended, or need a person",
+		Args:  cobra.MinimumNArgs(1),
+		RunE: a.withClient(func(ctx context.Context, ids []string) (code error) {
 			a.anyBuild = true
-			run, err := a.client.Get(ctx, args[0])
-			if err == nil && !run.Status.Ended() {
-				err = a.client.Revive(ctx, run.ID)
+			for _, id := range ids {
+				err := a.wait(ctx, id)
+				if _, ended := errors.AsType[exitCode](err); err != nil && !ended || errors.Is(err, exitDetached) {
+					return err
+				}
+				if code == nil || errors.Is(err, exitFailed) {
+					code = err
+				}
 			}
-			if err != nil {
-				return err
-			}
-			stop := a.server.watch(ctx, true)
-			id := run.ID
-			run, err = a.client.Wait(ctx, id)
-			stop()
-			if ctx.Err() != nil {
-				return a.follower.detached(id)
-			}
-			if err == nil {
-				err = a.reporter.printRun(ctx, run)
-			}
-			if err != nil {
-				return err
-			}
-			return exitCodeOf(run)
+			return code
 		}),
 	}
+}
+
+// wait shows a run or a batch once it has ended, and returns its exit code.
+func (a *app) wait(ctx context.Context, id string) error {
+	if a.isBatch(ctx, id) {
+		return a.awaitBatch(ctx, id)
+	}
+	run, err := a.client.Get(ctx, id)
+	if err == nil && (!run.Status.Ended() || run.PullRequest != nil && run.PullRequest.Following) {
+		err = a.client.Revive(ctx, run.ID)
+	}
+	if err != nil {
+		return err
+	}
+	stop := a.server.watch(ctx, true)
+	id = run.ID
+	run, err = a.client.Wait(ctx, id)
+	stop()
+	if ctx.Err() != nil {
+		return a.follower.detached(id)
+	}
+	if err == nil {
+		err = a.reporter.printRun(ctx, run)
+	}
+	return cmp.Or(err, exitCodeOf(run))
 }
 
 func showCommand(a *app) *cobra.Command {

@@ -51,6 +51,8 @@ type Config struct {
 
 	// Environments adds other machines by name, or changes the presets docker and podman.
 	Environments map[string]Environment `json:"environments"`
+	// Forges adds services like GitHub by name, or changes the one named github.
+	Forges map[string]Forge `json:"forges"`
 	// Providers adds model services by name, or changes presets.
 	Providers map[string]Provider `json:"providers"`
 	// Models adds to or corrects what is known of models, by PROVIDER/NAME.
@@ -115,6 +117,11 @@ func (c Config) validate() error {
 	for name, e := range c.Remotes() {
 		if err := e.validate(name); err != nil {
 			return fmt.Errorf("environment %q: %w", name, err)
+		}
+	}
+	for name, f := range c.AllForges() {
+		if err := f.validate(name); err != nil {
+			return fmt.Errorf("forge %q: %w", name, err)
 		}
 	}
 	for name, p := range c.Providers {

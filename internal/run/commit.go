@@ -29,6 +29,8 @@ type Effects struct {
 	// Finished, if set, ends the run. But a message that the step before did not
 	// know of has the run go on instead, unless it was cancelled.
 	Finished *belay.RunFinished
+	// Changes goes with Finished.
+	Changes *belay.DiffSize
 	// MessagesRead says that the model has had the messages that were unread when the attempt began.
 	MessagesRead bool
 	// DropsVerdict says that the files have changed since the run's verdict was given.
@@ -88,6 +90,7 @@ func (c Commit) setNext(m *member, hasNews bool) {
 	m.Head.Next = c.Next
 	switch {
 	case c.Finished != nil && (!hasNews || c.Finished.Status == belay.Cancelled || m.CancelReason != ""):
+		m.Changes = c.Changes
 		m.log(0, c.Turn, *c.Finished)
 	case len(m.Edits) > 0 && m.CancelReason == "":
 		m.Head.Next = step.Do(step.Edit, c.Turn, "a person's changes")

@@ -13,6 +13,21 @@ type Edit struct {
 	// Snapshot holds the files as they left them. It is empty if a step was at work on the files,
 	// and their changes then stand or fall with that step's.
 	Snapshot string `json:"snapshot,omitempty"`
+	// Merge is set for commits that are to be merged, whose objects the snapshot has.
+	Merge *Merge `json:"merge,omitempty"`
+}
+
+// A Merge brings commits from outside into a run's repository.
+type Merge struct {
+	// Onto is a commit with all of the run's work so far.
+	Onto     string   `json:"onto"`
+	Branches []Branch `json:"branches"`
+}
+
+// A Branch is a name and the commit that it has.
+type Branch struct {
+	Name   string `json:"name"`
+	Commit string `json:"commit"`
 }
 
 // RecordEdit has a run take an edit before any other step. Its snapshot is kept only if it

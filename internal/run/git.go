@@ -13,6 +13,8 @@ type Git struct {
 	// Branch is the one that was checked out, if any.
 	Branch   string       `json:"branch,omitempty"`
 	Identity git.Identity `json:"identity,omitzero"`
+	// Dirty says that it had uncommitted work.
+	Dirty bool `json:"dirty,omitempty"`
 	// Programs holds the files outside the directory that filters and merge drivers run.
 	Programs []string `json:"programs,omitempty"`
 	// Repos holds the repositories in the directory, each before those inside it.

@@ -1,6 +1,10 @@
 package run
 
-import "github.com/belay/belay"
+import (
+	"time"
+
+	"github.com/belay/belay"
+)
 
 // A HookKind says what a [Hook] runs.
 type HookKind int
@@ -65,6 +69,9 @@ func DueHook(in Input, out *Outcome) (_ Hook, due bool) {
 	state, done := out.State, out.State.Checked
 	if state.Turn == 0 {
 		hooks, done = in.HooksAt(belay.AtStart), state.Started
+		if verify := in.Spec.Profile.Verify; done >= len(hooks) && in.Spec.VerifiesFirst && verify != "" && state.Baseline.Command != verify {
+			return Hook{Kind: Verify, Name: "verify, before any change: " + verify, Moment: belay.AtStart, Command: belay.HookCommand{Run: verify, Timeout: baselineTimeout}}, true
+		}
 	} else if hasAnswered(in, out) && len(state.Children) == 0 {
 		// A run that has spent all that it may completes unasked.
 		if in.ChecksFinish() && !state.Finish.Asked && state.Checked == 0 && in.SpendReached(out.Spent) == "" {
@@ -79,4 +86,22 @@ func DueHook(in Input, out *Outcome) (_ Hook, due bool) {
 		return Hook{}, false
 	}
 	return hooks[done], true
+}
+
+// baselineTimeout keeps the agent from waiting long for a check that is slow, or that waits for what the agent is to make.
+const baselineTimeout = 10 * time.Minute
+
+// A Baseline is what a verify command made of the files before the agent's first turn.
+type Baseline struct {
+	Command string `json:"command"`
+	// Passed is nil if it took too long.
+	Passed *bool `json:"passed,omitempty"`
+}
+
+// For returns whether a command passed then, or nil if it did not run.
+func (b Baseline) For(command string) *bool {
+	if b.Command != command {
+		return nil
+	}
+	return b.Passed
 }

@@ -12,7 +12,7 @@ func First(spec Spec, state State, turn int, workerHooks bool) step.Next {
 	switch p := spec.Profile; {
 	case state.SetUp < len(p.Setup):
 		return step.RunSetup(0, p.Setup[state.SetUp])
-	case workerHooks || len(p.Hooks.Start) > 0 || len(spec.Attempts) > 0 || p.Agent != "":
+	case workerHooks || len(p.Hooks.Start) > 0 || len(spec.Attempts) > 0 || p.Agent != "" || spec.VerifiesFirst && p.Verify != "":
 		return step.Continue(0) // the worker asks Next
 	}
 	return step.CallModel(turn + 1)

@@ -36,6 +36,13 @@ type Record struct {
 	// Applies lists what `belay apply` has done and not undone, oldest first.
 	Applies []ApplyRecord `json:"applied,omitempty"`
 
+	// Following goes with the run's pull request, and PullSaves counts the changes to the two.
+	Following Following `json:"following,omitzero"`
+	PullSaves int       `json:"pull_saves,omitempty"`
+
+	// Synced says that the run has taken in commits from outside.
+	Synced bool `json:"synced,omitempty"`
+
 	// MachineKey is that of the machine which the run has now, if any.
 	MachineKey string `json:"machine_key,omitempty"`
 

@@ -22,6 +22,10 @@ type Reopen struct {
 	Started belay.RunStarted
 	// Rewind, if set, is the checkpoint that State comes from.
 	Rewind *Checkpoint
+	// Edit, if set, is taken before any other step.
+	Edit *Edit
+	// Pull, if set, replaces what the record says of its pull request.
+	Pull *Pull
 	// Half is set if State has the files of another checkpoint. It then becomes that of a turn
 	// of its own, which is Next's, so that neither of the two is hidden by it.
 	Half *Half
@@ -41,8 +45,15 @@ func (c Reopen) apply(m *member) error {
 	if m.Epoch != c.AsRead.Epoch || c.Half != nil && (m.Head.State != c.AsRead.Head.State || max(m.Turns, m.Step.Turn) >= c.Next.Turn) {
 		return ErrChanged
 	}
+	if c.Pull != nil && m.PullSaves != c.AsRead.PullSaves {
+		return ErrChanged
+	}
 	if err := m.post(c.Message); err != nil {
 		return err
+	}
+	m.followAgain(c.Pull)
+	if c.Edit != nil {
+		m.Edits, m.Synced = append(slices.Clip(m.Edits), *c.Edit), true
 	}
 	m.discardAttempt(rewound)
 	if m.Status.Ended() {
@@ -56,6 +67,7 @@ func (c Reopen) apply(m *member) error {
 	m.Epoch++
 	m.adopt(c.Settings)
 	m.Status, m.Reason, m.Output, m.Outcome, m.Hint = belay.Pending, "", "", "", ""
+	m.Changes = nil
 	m.Steering, m.Requests = Steering{Posted: m.Posted, Seen: m.Posted, Read: m.Read, Edits: m.Edits}, nil
 	m.forgetEffects()
 	m.Step = StepProgress{Number: max(m.Step.Number, m.Head.Number)}

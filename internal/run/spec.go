@@ -22,6 +22,11 @@ type Spec struct {
 	Former   Bound     `json:"former,omitzero"`
 	Attempts []Attempt `json:"attempts,omitempty"`
 
+	// VerifiesFirst has the verify command also run before turn 1.
+	VerifiesFirst bool `json:"verifies_first,omitempty"`
+	// NotStarted marks a run that only records why its task could not be started.
+	NotStarted bool `json:"not_started,omitempty"`
+
 	// Repo is the URL that the files were cloned from, if they were.
 	Repo string `json:"repo,omitempty"`
 	// Commit is what was checked out at the start, if anything.

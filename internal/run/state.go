@@ -31,8 +31,9 @@ type State struct {
 	Root string `json:"root,omitempty"`
 	// Started counts the start hooks that have run. Start is the snapshot after
 	// both, or "" if that is the spec's Base.
-	Started int    `json:"started,omitempty"`
-	Start   string `json:"start,omitempty"`
+	Started  int      `json:"started,omitempty"`
+	Start    string   `json:"start,omitempty"`
+	Baseline Baseline `json:"baseline,omitzero"`
 	// Checked counts the finish hooks that have accepted the last reply, and
 	// SentBack the objections since a person last spoke.
 	Checked  int `json:"checked,omitempty"`
@@ -77,6 +78,7 @@ func (s *State) ResetLoopChecks() {
 func (s State) WithFilesOf(other State) State {
 	s.Workspace, s.Before, s.History, s.Unstored = other.Workspace, other.Workspace, other.History, other.Unstored
 	s.SetUp, s.Root, s.Started, s.Start = other.SetUp, other.Root, other.Started, other.Start
+	s.Baseline = other.Baseline
 	return s
 }
 

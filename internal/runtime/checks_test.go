@@ -39,10 +39,10 @@ func TestVerdictBelongsToItsFiles(t *testing.T) {
 	t.Parallel()
 	w := inproc.New(t, testkit.Tree{}, script.Obeys)
 	w.Profile("other", "instructions: Be brief.")
-	passed := &belay.Verdict{Passed: true}
+	passed := &belay.Verdict{Passed: true, PassedBefore: new(false)}
 	for _, id := range []string{"stopped", "reprofiled", "unchanged"} {
 		w.Run(belay.Completed, belay.Task{ID: id, Prompt: "touch ok", Profile: belay.Profile{Verify: "test -e ok"}})
-		testkit.Equal(t, "the first verdict", w.Get(id).Verdict, passed)
+		testkit.Equal(t, "the first verdict", w.Get(id).Verdict.Passed, true)
 	}
 
 	w.Send("stopped", inproc.Message{Text: "rm ok ;; true ;; true", Limits: belay.Limits{Turns: 4}})

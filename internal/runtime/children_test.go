@@ -24,7 +24,7 @@ func TestAttemptsStartAgainUnderAnotherProfile(t *testing.T) {
 	w.Send("r", inproc.Message{Text: "carry on", Profile: "other"})
 	g.Open(t)
 	w.Wait(belay.Completed, "r")
-	testkit.Equal(t, "the verdict", w.Get("r").Verdict, &belay.Verdict{Passed: true})
+	testkit.Equal(t, "the verdict", w.Get("r").Verdict, &belay.Verdict{Passed: true, PassedBefore: new(false)})
 }
 
 func TestAttemptsAreScored(t *testing.T) {
@@ -38,7 +38,7 @@ func TestAttemptsAreScored(t *testing.T) {
 	w.Wait(belay.Completed, w.Children("r")[0].ID) // the best comes after one that has passed
 	g.Open(t)
 	run := w.Wait(belay.Completed, "r")
-	testkit.Equal(t, "verdict", run.Verdict, &belay.Verdict{Passed: true, Score: new(2.5), Notes: "tidy"})
+	testkit.Equal(t, "verdict", run.Verdict, &belay.Verdict{Passed: true, PassedBefore: new(false), Score: new(2.5), Notes: "tidy"})
 	testkit.Equal(t, "winner", run.Winner, w.Children("r")[1].ID)
 	testkit.Contains(t, w.Files("r")["verdict"], "2.5")
 }

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -19,6 +20,10 @@ func takeEdits(ctx context.Context, a *attempt.Attempt) error {
 		return err
 	}
 	a.Files.TouchOnly() // what a service sends meanwhile is no effect of the call that is due
+	merged, err := mergeEdits(ctx, a)
+	if err != nil {
+		return err
+	}
 	undone, err := a.Files.Keep(ctx, a.Files.Frozen())
 	if err != nil {
 		return err
@@ -34,13 +39,13 @@ func takeEdits(ctx context.Context, a *attempt.Attempt) error {
 		a.Out.Log(edit.Edited)
 		lines = append(lines, "- "+edit.What)
 	}
-	told := strings.Join(lines, "\n")
+	told := cmp.Or(merged, strings.Join(lines, "\n"))
 	switch {
 	case undone != "":
 		told += "\nTheir changes to the files were rolled back, because " + undone + "."
 	case len(changed) > 0:
 		told += fmt.Sprintf("\nThese files have changed: %s. Keep the user's changes, and read a file again before you edit it.", text.List(changed, maxNamed))
-	default:
+	case merged == "":
 		told += "\nThey may have changed files during your last calls. Read a file again before you edit it."
 	}
 	a.Out.Tell(told)

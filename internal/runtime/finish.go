@@ -13,6 +13,7 @@ import (
 	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/disk"
 	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/files/changeset"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/runtime/attempt"
@@ -49,6 +50,9 @@ func finish(ctx context.Context, a *attempt.Attempt, ending step.Ending) (result
 		out.State.Agent.MidTurn, out.Finished.Output = false, calls.Output(a)
 		if ending.Status == belay.Completed && a.ChecksFinish() {
 			out.Finished.Outcome = out.State.Finish.Outcome
+		}
+		if size, err := changeset.Size(ctx, a.Deps.Objects, a.Spec.Base, out.State.Workspace, a.Spec.Excludes); err == nil { // the run ends all the same
+			out.Changes = &size
 		}
 		result, err = a.Commit(ctx)
 	}

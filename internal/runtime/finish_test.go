@@ -51,7 +51,7 @@ func TestProgressReportDoesNotEndTheRun(t *testing.T) {
 		testkit.Equal(t, "ending", belay.RunFinished{Output: r.Output, Outcome: r.Outcome}, belay.RunFinished{Output: "It is written.", Outcome: belay.Done})
 		testkit.Equal(t, "turns", r.Turns, 3)
 		testkit.Equal(t, "tokens, with those of two checks", r.Usage.OutputTokens, 50)
-		testkit.Equal(t, "checks", len(testkit.All[belay.HookCall](w.Events("r"))), 2) // the one that objected, and verify once
+		testkit.Equal(t, "checks", len(testkit.All[belay.HookCall](w.Events("r"))), 3) // the one that objected, and verify before and after
 
 		w.Send("r", inproc.Message{Text: "Thanks."})
 		testkit.Equal(t, "outcome", w.Wait(belay.Completed, "r").Outcome, belay.Blocked)

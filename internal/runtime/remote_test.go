@@ -128,7 +128,7 @@ func TestRulesAndSecretsStayOnTheWorker(t *testing.T) {
 		try{curl + `-H "Authorization: $TOKEN" https://api.example.com`, "the real one: true"},
 		try{curl + `-H "Authorization: $TOKEN" https://example.com`, "the real one: false"},
 		try{curl + "https://other.example.com", "other.example.com was refused"},
-		try{curl + internet.Public, "Connection reset"},
+		try{curl + internet.Public, internet.Public + ":80 was refused"},
 	)
 	testkit.Equal(t, "files there that have it", testkit.Shell(t, w.Home.String()+"/remote", "grep -rl "+token+" . || true"), "")
 }

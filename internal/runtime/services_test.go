@@ -67,7 +67,7 @@ func TestCheckSparesTheServerWhoseLogItFills(t *testing.T) {
 		w := inproc.New(t, testkit.Tree{"log": "old\n"}, scripted.Turns(
 			scripted.Bash(server), scripted.Say("Done."), scripted.Bash("kill -0 $(cat pid) && cat log && touch mended"), scripted.Say("Done."),
 		))
-		w.Run(belay.Completed, belay.Task{ID: "r", Profile: belay.Profile{Environment: environment, Verify: request + "; test -e mended"}})
+		w.Run(belay.Completed, belay.Task{ID: "r", Profile: belay.Profile{Environment: environment, Verify: "test -e pid || exit 1; " + request + "; test -e mended"}})
 		testkit.Contains(t, testkit.Outputs(w.Events("r"))[1], "old\n")
 		files := w.Files("r")
 		delete(files, "pid")

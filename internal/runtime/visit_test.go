@@ -77,9 +77,9 @@ func TestEditDuringTheLastReplyKeepsTheRunOpen(t *testing.T) {
 func TestPersonWorksBesideACallAndACheck(t *testing.T) {
 	t.Parallel()
 	w := inproc.New(t, testkit.Tree{}, script.Echoing(scripted.Bash("touch calling; until [ -e first ]; do sleep 0.01; done")))
-	w.Start(belay.Task{ID: "r", Profile: belay.Profile{Verify: "echo checking; until [ -e second ]; do sleep 0.01; done"}})
+	w.Start(belay.Task{ID: "r", Profile: belay.Profile{Verify: "test -e calling || exit 1; echo checking; until [ -e second ]; do sleep 0.01; done"}})
 	live(t, w, "until [ -e calling ]; do sleep 0.01; done; touch first; sleep 0.1")
-	testkit.Until(t, "the check runs", func() bool { return len(testkit.All[belay.HookCall](w.Events("r"))) > 0 })
+	testkit.Until(t, "the check runs", func() bool { return len(testkit.All[belay.HookCall](w.Events("r"))) > 1 })
 	w.Must(w.Client.Pause(t.Context(), "r"))
 	live(t, w, "touch second")
 	w.Resume("r", inproc.Changes{})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -104,6 +105,7 @@ func (h httpServer) serve(dir home.Dir, listeners []net.Listener, add func(*http
 	public.Handle("/", h.Auth.Guard(guarded))
 	public.Handle("GET /healthz", probe(func(context.Context) error { return nil }))
 	public.Handle("GET /readyz", probe(client.Ping))
+	public.Handle("POST /webhooks/{forge}", webhook(client)) // which has its signature in place of a token
 
 	server := &http.Server{Handler: public, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: zap.NewStdLog(h.Log.Named("http"))}
 	h.Life.Append(fx.StartStopHook(
@@ -126,5 +128,23 @@ func probe(check func(context.Context) error) http.HandlerFunc {
 			return
 		}
 		fmt.Fprintln(w, "ok")
+	}
+}
+
+// maxWebhook is the size of the largest event that is read. A larger one is found by the next poll.
+const maxWebhook = 4 << 20
+
+func webhook(client *starter.Client) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(30 * time.Second))
+		body, _ := io.ReadAll(io.LimitReader(r.Body, maxWebhook)) // a part has another signature
+		switch err := client.Webhook(r.Context(), r.PathValue("forge"), r.Header.Get("X-Hub-Signature-256"), body); {
+		case errors.Is(err, starter.ErrSignature):
+			auth.Refuse(w, http.StatusUnauthorized, err.Error())
+		case err != nil:
+			auth.Refuse(w, http.StatusServiceUnavailable, "not ready")
+		default:
+			w.WriteHeader(http.StatusAccepted)
+		}
 	}
 }

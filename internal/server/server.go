@@ -74,7 +74,7 @@ func Serve(ctx context.Context, dir home.Dir, engine Engine) error {
 	if err != nil {
 		return errors.Join(err, claim.Release())
 	}
-	self.URL, self.Port = authenticator.URL, portOf(listeners[0])
+	self.URL, self.PageURL, self.Port = authenticator.URL, authenticator.PageURL(), portOf(listeners[0])
 	parts := fx.Provide(engine.clusterUI)
 	if !dir.InCluster() {
 		var stopListening func() error

@@ -79,3 +79,8 @@ func (s *Store) CountByStatus(ctx context.Context) ([]StatusCount, error) {
 		return t, err
 	}, `SELECT status, count(*) FROM runs GROUP BY status`)
 }
+
+// Following returns the runs that follow a pull request.
+func (s *Store) Following(ctx context.Context) ([]run.Record, error) {
+	return database.Collect(ctx, s.db.Reader, scanRun, `SELECT record FROM runs WHERE record LIKE '%"following":true%'`)
+}

@@ -94,7 +94,7 @@ func (s Shell) Run(ctx context.Context, scope Scope) (Result, error) {
 	reporter.Wait()
 	_ = errors.Join(stdout.Close(), stderr.Close())
 
-	result := Result{Output: output.show(ctx, scope), Background: exit.Background}
+	result := Result{Output: output.show(ctx, scope), ExitCode: exit.Code, Background: exit.Background}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
 		result.Fail(fmt.Sprintf("[timed out after %s; the command and all that it started were killed]", s.Timeout))

@@ -53,6 +53,8 @@ type Result struct {
 	Images []model.Image
 	// Failed says that the call did not do what was meant.
 	Failed bool
+	// ExitCode is that of a command.
+	ExitCode int
 	// Background says that a command left processes running.
 	Background bool
 	// NeededNetwork says that the call seems to have failed for being offline.

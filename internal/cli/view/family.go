@@ -140,14 +140,7 @@ func verdict(v *belay.Verdict) string {
 	if v == nil {
 		return ""
 	}
-	words := "failed"
-	if v.Passed {
-		words = "passed"
-	}
-	if v.Score != nil {
-		words += fmt.Sprintf(", %g", *v.Score)
-	}
-	return words
+	return v.String()
 }
 
 // Feedback shows what has been said of a run.

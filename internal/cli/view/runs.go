@@ -16,23 +16,27 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/hostenv"
 	"github.com/belay/belay/internal/base/text"
+	"github.com/belay/belay/internal/run"
 )
 
-// Runs shows one line for each run, and one more where it has a reason.
+// Runs shows two lines for each run, and one more where it has a reason.
 func (s *Screen) Runs(runs []belay.Run) {
 	rows := [][]span{cells(Bold, "ID", "STATUS", "TURNS", "COST", "ACTIVE", "TASK")}
-	for _, run := range runs {
+	for _, r := range runs {
 		rows = append(rows, []span{
-			{Plain, run.ID},
-			{styleOfRun(run.Status, run.Outcome), string(run.Status)},
-			{Plain, strconv.Itoa(run.Turns)},
-			{Plain, cost(run.Usage)},
-			{Plain, humanize.Time(run.Updated)},
-			{Plain, text.Line(run.Task, 80)},
+			{Plain, r.ID},
+			{styleOfRun(r.Status, r.Outcome), string(r.Status)},
+			{Plain, strconv.Itoa(r.Turns)},
+			{Plain, cost(r.Usage)},
+			{Plain, humanize.Time(r.Updated)},
+			{Plain, text.Line(r.Task, 80)},
 		})
 	}
 	for i, row := range align(rows) {
 		s.clipped(row...)
+		if i > 0 {
+			s.Printf(Dim, "  %s", strings.Join(run.Facts(runs[i-1]), " · "))
+		}
 		if i > 0 && runs[i-1].Reason != "" && runs[i-1].Status != belay.Cancelled {
 			s.Printf(Dim, "  %s", runs[i-1].Reason)
 		}
@@ -69,10 +73,13 @@ func (s *Screen) Run(run belay.Run, checkpoints string) {
 		{"turns", strconv.Itoa(run.Turns)},
 		{"checkpoints", checkpoints},
 		{"verdict", verdict(run.Verdict)},
+		{"look at", caveats(run.Verdict)},
+		{"pull request", pullRequest(run.PullRequest)},
 		{"applied", applied(run)},
 		{"spent", run.Usage.String()},
 		{"started", run.Created.Local().Format(time.DateTime)},
 		{"last active", run.Updated.Local().Format(time.DateTime)},
+		{"labels", strings.Join(hostenv.Of(run.Labels), " ")},
 		{"metadata", strings.Join(hostenv.Of(run.Metadata), " ")},
 		{"hint", run.Hint},
 	} {
@@ -94,6 +101,33 @@ func (s *Screen) Run(run belay.Run, checkpoints string) {
 	for _, request := range run.Requests {
 		s.line()
 		s.Request(request)
+	}
+}
+
+// maxCaveats is how many files of each kind are named below a verdict.
+const maxCaveats = 20
+
+func caveats(v *belay.Verdict) string {
+	return strings.Join(run.Caveats(*cmp.Or(v, &belay.Verdict{}), maxCaveats), "; ")
+}
+
+func pullRequest(p *belay.PullRequest) string {
+	if p == nil {
+		return ""
+	}
+	return p.String()
+}
+
+// Verdict shows how a run's work did, and where it has gone, if there is anything to say.
+func (s *Screen) Verdict(r belay.Run) {
+	if r.Verdict != nil {
+		s.Printf(Plain, "verdict: %s", r.Verdict)
+	}
+	if words := caveats(r.Verdict); words != "" {
+		s.Printf(Yellow, "%s", words)
+	}
+	if r.PullRequest != nil {
+		s.Printf(Plain, "pull request: %s", r.PullRequest)
 	}
 }
 

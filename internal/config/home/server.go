@@ -21,6 +21,8 @@ type Server struct {
 	Ready bool `json:"ready"`
 	// URL is the address of the page, the API and the Temporal UI.
 	URL string `json:"url"`
+	// PageURL is that address as a browser must have it, for its cookie to count.
+	PageURL string `json:"page_url,omitempty"`
 	// Port is the one that it serves those on, which differs from the URL's behind a proxy.
 	Port int `json:"port"`
 	// KeyPort is the loopback port on which the `belay` command gives it new keys.

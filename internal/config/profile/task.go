@@ -2,7 +2,9 @@ package profile
 
 import (
 	"cmp"
+	"encoding/json"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,6 +28,20 @@ type taskFile struct {
 	Repo string `json:"repo,omitempty"`
 	// Ref is the branch, tag or commit of the repository.
 	Ref string `json:"ref,omitempty"`
+	// Repos makes the task a batch, with one run for each of these repositories.
+	Repos []string `json:"repos,omitempty"`
+	// Dirs does so for directories.
+	Dirs []string `json:"dirs,omitempty"`
+	// Parallel is how many runs of a batch are open at once. The default is 4.
+	Parallel int `json:"parallel,omitempty"`
+	// Budget, in US dollars, is shared out among the runs of a batch.
+	Budget float64 `json:"budget,omitempty"`
+	// Issue is the URL of an issue to work on.
+	Issue string `json:"issue,omitempty"`
+	// PullRequest has the run open a pull request, and follow it.
+	PullRequest bool `json:"pr,omitempty"`
+	// Labels are kept with the run, to find it by.
+	Labels map[string]string `json:"labels,omitempty"`
 	// Attempts is how many tries to make at once, of which verify picks one.
 	Attempts int `json:"attempts,omitempty"`
 	// AttemptModels holds the models that the attempts take in turn.
@@ -49,18 +65,47 @@ func (l Library) Expand(task belay.Task) (_ belay.Task, err error) {
 		return task, err
 	}
 
+	source, err := yamlfile.Source(task.File)
+	if err != nil {
+		return task, err
+	}
+	f, err := decodeTask(task.File, source)
+	if err != nil {
+		return task, err
+	}
+	return l.expandWith(task, f, source)
+}
+
+// ExpandJSON is [Library.Expand] for a task file in JSON that comes from no directory, and is trusted.
+func (l Library) ExpandJSON(input json.RawMessage) (belay.Task, error) {
+	var object map[string]json.RawMessage
+	if json.Unmarshal(input, &object) != nil {
+		return belay.Task{}, belay.Invalid(`the input must be an object with the keys of a task file, like {"prompt": "…", "repo": "…"}`)
+	}
+	task := belay.Task{File: "the input"}
+	f, err := decodeTask(task.File, string(input))
+	if err != nil {
+		return task, err
+	}
+	if slices.ContainsFunc(append([]string{f.Dir}, f.Attach...), func(path string) bool { return path != "" && !filepath.IsAbs(path) }) {
+		return task, belay.Invalid("dir and attach must be absolute paths on the worker")
+	}
+	l.Trust = true
+	return l.expandWith(task, f, string(input))
+}
+
+func decodeTask(name, source string) (taskFile, error) {
+	return decode(name, source, func(f *taskFile) *belay.Profile { return &f.Profile })
+}
+
+func (l Library) expandWith(task belay.Task, f taskFile, source string) (_ belay.Task, err error) {
 	path, dir := task.File, filepath.Dir(task.File)
-	source, err := yamlfile.Source(path)
-	if err != nil {
-		return task, err
-	}
-	f, err := decode(path, source, func(f *taskFile) *belay.Profile { return &f.Profile })
-	if err != nil {
-		return task, err
-	}
 	f.Dir = absolute(f.Dir, dir)
-	if task.Dir != "" || task.Repo != "" {
-		f.Dir, f.Repo, f.Ref = "", "", ""
+	for i, each := range f.Dirs {
+		f.Dirs[i] = absolute(each, dir)
+	}
+	if task.Dir+task.Repo != "" || len(task.Repos)+len(task.Dirs) > 0 {
+		f.Dir, f.Repo, f.Ref, f.Repos, f.Dirs = "", "", "", nil, nil
 	} else if f.Dir != "" {
 		l.Sources = append(l.Sources, f.Dir)
 	}
@@ -95,7 +140,13 @@ func (l Library) Expand(task belay.Task) (_ belay.Task, err error) {
 	task.Profile = overlay(theirs, normalize(task.Profile, "."))
 	task.ID, task.Prompt, task.Queue = cmp.Or(task.ID, f.ID), cmp.Or(task.Prompt, f.Prompt), cmp.Or(task.Queue, f.Queue)
 	task.Dir, task.Repo, task.Ref = cmp.Or(task.Dir, f.Dir), cmp.Or(task.Repo, f.Repo), cmp.Or(task.Ref, f.Ref)
-	task.Attempts = cmp.Or(task.Attempts, f.Attempts)
+	task.Repos, task.Dirs = slices.Concat(task.Repos, f.Repos), slices.Concat(task.Dirs, f.Dirs)
+	task.Attempts, task.Parallel, task.Budget = cmp.Or(task.Attempts, f.Attempts), cmp.Or(task.Parallel, f.Parallel), cmp.Or(task.Budget, f.Budget)
+	task.Issue, task.PullRequest = cmp.Or(task.Issue, f.Issue), task.PullRequest || f.PullRequest
+	if f.Labels != nil {
+		maps.Copy(f.Labels, task.Labels)
+		task.Labels = f.Labels
+	}
 	if task.AttemptModels == nil {
 		task.AttemptModels = f.AttemptModels
 	}
@@ -117,8 +168,11 @@ func (f taskFile) grants(p, theirs belay.Profile, top string) []string {
 	if len(p.Permissions.Allow) > 0 && len(theirs.Permissions.Ask)+len(theirs.Permissions.Deny) > 0 || p.Tools != nil && theirs.Tools != nil {
 		asked = append(asked, "calls that your profile restricts")
 	}
-	if f.Repo != "" || escapes(top, append(f.Attach, f.Dir)...) {
+	if f.Repo != "" || len(f.Repos) > 0 || escapes(top, slices.Concat(f.Attach, f.Dirs, []string{f.Dir})...) {
 		asked = append(asked, outside)
+	}
+	if f.Issue != "" || f.PullRequest {
+		asked = append(asked, "your token for a forge")
 	}
 	if f.Queue != "" {
 		asked = append(asked, "a queue")

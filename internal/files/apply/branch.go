@@ -43,7 +43,7 @@ type Commit struct {
 
 // ToBranch gives a branch the run's commits, and one more for what the run left
 // uncommitted. It touches neither the checkout nor the index. The branch must
-// be new, or just as an earlier apply of this run left it.
+// be new, or have had an earlier apply of this run, and no commit since that the run lacks.
 func ToBranch(ctx context.Context, req Request, b Branch) (Commit, error) {
 	w, err := openBranch(ctx, req, b)
 	if err != nil {
@@ -57,8 +57,16 @@ func ToBranch(ctx context.Context, req Request, b Branch) (Commit, error) {
 	if err != nil {
 		return c, err
 	}
-	if c.ID, err = w.commit(ctx, head, tree); err != nil || c.ID == w.tip {
+	if w.synced {
+		c.ID, err = w.commitOnTip(ctx, head, tree)
+	} else {
+		c.ID, err = w.commit(ctx, head, tree)
+	}
+	switch {
+	case err != nil || c.ID == w.tip:
 		return c, err
+	case w.synced && !w.leadsTo(ctx, w.tip, c.ID):
+		return c, w.behindError()
 	}
 	return c, w.update(ctx, c.ID)
 }
@@ -70,6 +78,12 @@ type branchWriter struct {
 	repo git.Repo
 	// start is the commit that the run started from, and tip is where the branch is. Either may be "".
 	start, tip string
+	// synced says that the branch may have other people's commits, so that it is only ever added to.
+	synced bool
+}
+
+func (w branchWriter) behindError() error {
+	return belay.Invalid("the branch %s exists already, with commits that the run lacks; `belay sync %s` brings them in, or choose a new name", w.Name, w.req.Run)
 }
 
 func (w branchWriter) ref() string { return "refs/heads/" + w.Name }
@@ -101,10 +115,15 @@ func openBranch(ctx context.Context, req Request, b Branch) (branchWriter, error
 	}
 	rec, err := req.Store.Run(ctx, req.Run)
 	recorded := slices.ContainsFunc(rec.Applies, func(a run.ApplyRecord) bool { return a.Branch == b.Name && a.Commit == w.tip })
-	if commit, _ := w.repo.Run(ctx, "cat-file", "commit", w.tip); err == nil && !recorded && !strings.HasSuffix(commit, "\n"+w.trailers(w.treeOf(ctx, w.tip))) {
-		return w, belay.Invalid("the branch %s exists already; choose a new name", b.Name)
+	appliedBefore := slices.ContainsFunc(rec.Applies, func(a run.ApplyRecord) bool { return a.Branch == b.Name && a.Dir == b.Repo })
+	w.synced = rec.Synced && appliedBefore
+	switch commit, _ := w.repo.Run(ctx, "cat-file", "commit", w.tip); {
+	case err != nil || w.synced || recorded || strings.HasSuffix(commit, "\n"+w.trailers(w.treeOf(ctx, w.tip))):
+		return w, err
+	case appliedBefore:
+		return w, w.behindError()
 	}
-	return w, err
+	return w, belay.Invalid("the branch %s exists already; choose a new name", b.Name)
 }
 
 func (w branchWriter) treeOf(ctx context.Context, commit string) string {
@@ -159,9 +178,15 @@ func (w branchWriter) commit(ctx context.Context, head, tree string) (string, er
 	if head != w.start {
 		subject = "Add what the run left uncommitted"
 	}
+	return w.commitTree(ctx, tree, subject, parent)
+}
+
+func (w branchWriter) commitTree(ctx context.Context, tree, subject string, parents ...string) (string, error) {
 	args := []string{"commit-tree", tree, "-m", subject, "-m", w.trailers(tree)}
-	if parent != "" {
-		args = append(args, "-p", parent)
+	for _, parent := range parents {
+		if parent != "" {
+			args = append(args, "-p", parent)
+		}
 	}
 	if _, err := w.repo.Run(ctx, "var", "GIT_COMMITTER_IDENT"); err != nil {
 		return w.repo.With(git.Anonymous.Variables()...).Run(ctx, args...)

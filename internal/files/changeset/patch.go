@@ -234,6 +234,23 @@ func (b *base85Lines) flush() error {
 	return err
 }
 
+// maxSized is how many files [Size] reads.
+const maxSized = 1000
+
+// Size says how much differs between two snapshots. Its arguments are those of [Between].
+func Size(ctx context.Context, s *objects.Store, from, to, excludes string) (belay.DiffSize, error) {
+	set, err := Between(ctx, s, from, to, excludes)
+	if err != nil {
+		return belay.DiffSize{}, err
+	}
+	files, err := Stat(ctx, s, set.Changes[:min(len(set.Changes), maxSized)])
+	size := belay.DiffSize{Files: len(set.Changes)}
+	for _, f := range files {
+		size.Added, size.Removed = size.Added+f.Added, size.Removed+f.Removed
+	}
+	return size, err
+}
+
 // Stat counts the lines that each change adds and removes.
 func Stat(ctx context.Context, s *objects.Store, changes []Change) ([]belay.FileChange, error) {
 	stats := make([]belay.FileChange, len(changes))

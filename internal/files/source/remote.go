@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -19,6 +20,9 @@ import (
 // ClonePath is where commands see the files of a repository that was cloned.
 const ClonePath = "/workspace"
 
+// ErrClone matches the error for a repository that could not be cloned.
+var ErrClone = errors.New("clone")
+
 // Name returns a repository's URL as it may be stored: without credentials, and
 // absolute if it is a path.
 func Name(repo string) string {
@@ -34,25 +38,23 @@ func Name(repo string) string {
 	return repo
 }
 
-// Clone checks a repository out into the empty directory dir, with the user's
-// own git and credentials.
-func Clone(ctx context.Context, repo, ref, dir string, belayHome home.Dir) (Source, error) {
-	if err := clone(ctx, repo, ref, dir); err != nil {
-		return Source{}, belay.Invalid("clone %s: %s", Name(repo), strings.ReplaceAll(err.Error(), repo, Name(repo)))
+// Clone checks a repository out into an empty directory, with the user's own git and credentials.
+func Clone(ctx context.Context, into git.Dir, repo, ref string, belayHome home.Dir) (Source, error) {
+	if err := clone(ctx, repo, ref, into); err != nil {
+		return Source{}, belay.Invalid("%w %s: %s", ErrClone, Name(repo), strings.ReplaceAll(err.Error(), repo, Name(repo)))
 	}
-	s := Source{Top: dir, WorkDir: ".", home: belayHome, temporary: true}
+	s := Source{Top: into.Path, WorkDir: ".", home: belayHome, temporary: true}
 	err := s.read()
 	return s, err
 }
 
-func clone(ctx context.Context, repo, ref, dir string) error {
+func clone(ctx context.Context, repo, ref string, copied git.Dir) error {
 	if strings.HasPrefix(ref, "-") {
 		return belay.Invalid("%q is not a ref", ref)
 	}
-	if _, err := (git.Dir{}).Run(ctx, "clone", "--quiet", "--no-local", "--origin=origin", "--", repo, dir); err != nil {
+	if _, err := (git.Dir{Env: copied.Env}).Run(ctx, "clone", "--quiet", "--no-local", "--origin=origin", "--", repo, copied.Path); err != nil {
 		return err
 	}
-	copied := git.Dir{Path: dir}
 	var steps [][]string
 	switch {
 	case ref == "":

@@ -149,6 +149,7 @@ func (s Source) Snapshot(ctx context.Context, objects *objects.Store, maxBytes i
 		t.Snapshot, t.Git, err = s.copyRepos(ctx, objects, dir, t.Snapshot, opts)
 		t.Git.Identity = git.Dir{Path: s.Top}.Identity(ctx)
 		t.Uncommitted = s.status(ctx)
+		t.Git.Dirty = len(t.Uncommitted) > 0
 	}
 	if err == nil {
 		t.Snapshot, t.Withheld, err = credentials.reconcile(ctx, objects, s.Top, t.Snapshot)

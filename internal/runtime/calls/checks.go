@@ -4,11 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/runtime/attempt"
 	"github.com/belay/belay/internal/tools"
@@ -45,21 +43,4 @@ func checkOutput(source json.RawMessage, scope tools.Scope, occasion belay.Occas
 		return scope.Bound(fmt.Sprintf("Your last reply must be nothing but JSON that fits the schema: %v", err)), nil
 	}
 	return "", nil
-}
-
-// verdictOf reads the output of a verify command. Its last line may be JSON with
-// a score and notes, and may fail work that the exit status passes.
-func verdictOf(output string, passed bool) belay.Verdict {
-	lines := strings.Split(output, "\n")
-	// A failure adds a line of its own.
-	for _, line := range slices.Backward(lines[max(0, len(lines)-2):]) {
-		stated := belay.Verdict{Passed: true}
-		if strings.HasPrefix(line, "{") && json.Unmarshal([]byte(line), &stated) == nil && (stated.Score != nil || stated.Notes != "" || !stated.Passed) {
-			return belay.Verdict{Passed: passed && stated.Passed, Score: stated.Score, Notes: text.Line(stated.Notes, 400)}
-		}
-	}
-	if passed {
-		return belay.Verdict{Passed: true}
-	}
-	return belay.Verdict{Notes: tools.End(output)}
 }

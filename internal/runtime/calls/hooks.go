@@ -26,19 +26,27 @@ const (
 
 // runHook returns a hook's feedback, which is "" if it has no objection. Its progress shows under id.
 func runHook(ctx context.Context, a *attempt.Attempt, h run.Hook, id string, occasion belay.Occasion) (feedback string, err error) {
-	if needsWorkspace := h.Kind >= run.Verify && !h.Command.Host; needsWorkspace && !a.Files.Touched() {
+	isVerdict := h.Kind == run.Verify && h.Moment == belay.AtFinish // which may need other files
+	if needsWorkspace := h.Kind >= run.Verify && !h.Command.Host; needsWorkspace && !isVerdict && !a.Files.Touched() {
 		if err := a.Files.Prepare(ctx); err != nil {
 			return "", err
 		}
 		a.Files.Touch()
 	}
-	switch scope := Scope(a, id); h.Kind {
-	case run.CheckOutput:
+	switch scope := Scope(a, id); {
+	case h.Kind == run.CheckOutput:
 		feedback, err = checkOutput(a.Spec.Profile.OutputSchema, scope, occasion)
-	case run.CheckChange:
+	case h.Kind == run.CheckChange:
 		feedback = checkChange(occasion)
-	case run.Verify, run.CommandHook:
-		feedback, err = runCommandHook(ctx, a, h, scope, occasion)
+	case isVerdict:
+		feedback, err = verify(ctx, a, h, id, occasion)
+	case h.Kind == run.Verify:
+		feedback, err = verifyBefore(ctx, a, h, scope, occasion)
+	case h.Kind == run.CommandHook:
+		var result tools.Result
+		if result, err = runCommand(ctx, a, h, scope, occasion); result.Failed {
+			feedback = result.Output
+		}
 	default:
 		feedback, err = runFunctionHook(ctx, h.Function, scope, occasion)
 	}
@@ -48,7 +56,8 @@ func runHook(ctx context.Context, a *attempt.Attempt, h run.Hook, id string, occ
 	return feedback, nil
 }
 
-func runCommandHook(ctx context.Context, a *attempt.Attempt, h run.Hook, scope tools.Scope, occasion belay.Occasion) (_ string, err error) {
+// runCommand runs the command of a hook or a check.
+func runCommand(ctx context.Context, a *attempt.Attempt, h run.Hook, scope tools.Scope, occasion belay.Occasion) (_ tools.Result, err error) {
 	input, _ := json.Marshal(occasion) // its arguments are valid JSON
 	emitter := &tools.Emitter{Emit: scope.Emit}
 	shell := tools.Shell{
@@ -58,21 +67,13 @@ func runCommandHook(ctx context.Context, a *attempt.Attempt, h run.Hook, scope t
 	if h.Command.Host {
 		shell.Env = append(secret.Variables(a.Spec.AllSecrets()), shell.Env...) // not the profile's env, which a repository can set
 		if scope.Workspace, err = a.Session.OnHost(ctx); err != nil {
-			return "", err
+			return tools.Result{}, err
 		}
 		scope.Temp, scope.Offline, scope.Notes = "", false, nil
 	}
 	result, err := shell.Run(ctx, scope)
-	output, passed := emitter.Finish(result.Output), !result.Failed
-	if h.Kind == run.Verify {
-		verdict := verdictOf(output, passed)
-		a.Out.Log(verdict)
-		passed = verdict.Passed
-	}
-	if passed {
-		return "", err
-	}
-	return output, err
+	result.Output = emitter.Finish(result.Output)
+	return result, err
 }
 
 func runFunctionHook(ctx context.Context, h belay.Hook, scope tools.Scope, occasion belay.Occasion) (string, error) {

@@ -51,9 +51,12 @@ func RunDueHook(ctx context.Context, a *attempt.Attempt) error {
 	}
 	a.Out.Log(belay.HookResult{ID: id, Feedback: feedback})
 	a.Out.Checkpoints = a.Out.State.Workspace != before || h.Moment == belay.AtStart
-	if h.Moment == belay.AtStart {
+	switch {
+	case h.Moment == belay.AtStart && h.IsCheck():
+		a.Out.State.Start = a.Out.State.Workspace
+	case h.Moment == belay.AtStart:
 		afterStartHook(a.Out, h, feedback)
-	} else {
+	default:
 		afterFinishHook(a.Out, h, feedback, cmp.Or(a.Spec.Profile.MaxSendBacks, defaultSendBacks))
 	}
 	return nil

@@ -63,7 +63,7 @@ func delegateSpec(a *attempt.Attempt, name string) run.Spec {
 		p.ReadOnly, p.PlanFirst, p.RequireChange = true, false, false
 	}
 	p.Limits.Time, p.CheckFinish = cmp.Or(p.Limits.Time, parent.DelegateTime, delegateTime), cmp.Or(p.CheckFinish, parent.CheckFinish)
-	spec.Bounds, spec.Attempts = a.Spec.AllBounds(), nil
+	spec.Bounds, spec.Attempts, spec.VerifiesFirst = a.Spec.AllBounds(), nil, false
 	spec.StartFrom(a.Out.State)
 	return spec
 }

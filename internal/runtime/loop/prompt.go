@@ -106,6 +106,7 @@ func Circumstances(a *attempt.Attempt) string {
 	add(len(p.SecretFiles) > 0, "Commands can read these files, whose values output shows as "+secret.Hidden+": "+strings.Join(p.SecretFiles, ", ")+".")
 	add(a.Spec.Withheld != "", "The user has these files, which your copy lacks because they hold credentials: "+a.Spec.Withheld+".")
 	add(p.Verify != "", "When you stop, this command must succeed: "+p.Verify)
+	add(p.Verify != "" && len(p.Protect) > 0, "It sees these paths as they were at the start, whatever you do to them: "+strings.Join(p.Protect, ", ")+".")
 	add(p.OutputSchema != nil, "Your last reply must be nothing but JSON that fits this schema: "+string(p.OutputSchema))
 	return Sections(told...)
 }

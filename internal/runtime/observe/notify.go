@@ -28,6 +28,7 @@ import (
 
 const (
 	notifyTimeout = time.Minute
+	publishWait   = 2 * time.Minute
 	// With pauses that double from a second, these span two minutes.
 	postTries = 8
 )
@@ -37,6 +38,8 @@ type notice struct {
 	belay.Run
 	// Text says it all in a line, under the key that chat services show.
 	Text string `json:"text"`
+	// URL is that of the run's page, if the server is known.
+	URL string `json:"url,omitempty"`
 }
 
 // Notifier returns the observer that carries out [belay.Notify].
@@ -69,9 +72,12 @@ func notify(ctx context.Context, s *store.Store, dir home.Dir, event belay.Event
 	if err != nil {
 		return err
 	}
-	n := notice{Run: rec.Run, Text: strings.TrimSuffix(fmt.Sprintf("Belay run %s is %s: %s", rec.ID, outcome.Status, outcome.Reason), ": ")}
-	n.Text = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200b").Replace(n.Text) // no links or mentions
+	n := notice{Run: awaitPullRequest(ctx, s, rec).Run}
 	n.Status, n.Reason, n.Output, n.Outcome, n.Seq = outcome.Status, outcome.Reason, outcome.Output, outcome.Outcome, event.Seq
+	if server, _ := dir.Server(); server.PageURL != "" {
+		n.URL = server.PageURL + "/runs/" + rec.ID
+	}
+	n.Text = n.line()
 	body, err := json.Marshal(n)
 	if err != nil {
 		return err
@@ -88,6 +94,22 @@ func notify(ctx context.Context, s *store.Store, dir home.Dir, event belay.Event
 		return errors.New(secret.MaskFor(p).Hide(err.Error()))
 	}
 	return nil
+}
+
+// line says it all, with nothing that a chat service would take for a mention or a link's markup.
+func (n notice) line() string {
+	parts := slices.Concat([]string{strings.TrimSuffix(fmt.Sprintf("Belay run %s is %s: %s", n.ID, n.Status, n.Reason), ": ")}, run.Facts(n.Run), []string{n.Usage.String(), n.URL})
+	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200b").Replace(strings.TrimSuffix(strings.Join(parts, " · "), " · "))
+}
+
+// awaitPullRequest gives a run's work a while to be published, so that its notice can have the link.
+func awaitPullRequest(ctx context.Context, s *store.Store, rec run.Record) run.Record {
+	ctx, cancel := context.WithTimeout(ctx, publishWait)
+	defer cancel()
+	if published, err := s.Until(ctx, rec, func(rec run.Record) bool { return !rec.AwaitsPublishing() }); err == nil {
+		return published
+	}
+	return rec
 }
 
 func runCommand(ctx context.Context, dir home.Dir, p belay.Profile, n notice, body []byte) error {

@@ -32,6 +32,7 @@ type Message struct {
 	Model     string   `json:"model,omitempty"`
 	Effort    string   `json:"effort,omitempty"`
 	Profile   string   `json:"profile,omitempty"`
+	Verify    string   `json:"verify,omitempty"`
 	Limits    Limits   `json:"limits,omitzero"`
 }
 
@@ -46,6 +47,7 @@ type Changes struct {
 	Model       string          `json:"model,omitempty"`
 	Effort      string          `json:"effort,omitempty"`
 	Profile     string          `json:"profile,omitempty"`
+	Verify      string          `json:"verify,omitempty"`
 	Environment string          `json:"environment,omitempty"`
 	Network     bool            `json:"network,omitempty"`
 	Allow       []string        `json:"allow,omitempty" doc:"More hosts that commands may reach"`
@@ -54,7 +56,7 @@ type Changes struct {
 }
 
 func (c Changes) changes(only belay.Half) starter.Changes {
-	return starter.Changes{Only: only, Prompt: c.Prompt, Model: c.Model, Effort: c.Effort, Profile: c.Profile, Environment: c.Environment, Network: c.Network, Allow: c.Allow, Resources: c.Resources, Limits: c.Limits.limits()}
+	return starter.Changes{Only: only, Prompt: c.Prompt, Model: c.Model, Effort: c.Effort, Profile: c.Profile, Verify: c.Verify, Environment: c.Environment, Network: c.Network, Allow: c.Allow, Resources: c.Resources, Limits: c.Limits.limits()}
 }
 
 // A Fork says where a new run starts from, and what is to differ.
@@ -115,7 +117,7 @@ func (s *server) steeringRoutes() {
 	c := s.client
 	handle(s, steering("send", "Give a run a message. One that has ended goes on"), func(ctx context.Context, in *keyedSteerInput[Message]) (belay.Run, error) {
 		m := in.Body
-		return c.Send(ctx, in.ID, starter.Message{Text: m.Text, Images: m.Images, Key: in.Key, Interrupt: m.Interrupt, Model: m.Model, Effort: m.Effort, Profile: m.Profile, Limits: m.Limits.limits()})
+		return c.Send(ctx, in.ID, starter.Message{Text: m.Text, Images: m.Images, Key: in.Key, Interrupt: m.Interrupt, Model: m.Model, Effort: m.Effort, Profile: m.Profile, Verify: m.Verify, Limits: m.Limits.limits()})
 	})
 	handle(s, steering("retry", "Make the step in flight again"), func(ctx context.Context, in *steerInput[*Retry]) (belay.Run, error) {
 		return c.Retry(ctx, in.ID, orZero(in.Body).Model)

@@ -13,10 +13,12 @@ import (
 
 // Settings are what a task may say beside its prompt. They follow the main flags of `belay run`.
 type Settings struct {
-	Dir    string `json:"dir,omitempty" doc:"An absolute path on the server. With no dir, repo or upload, the run starts with no files"`
-	Repo   string `json:"repo,omitempty" doc:"A git repository for the server to clone"`
-	Ref    string `json:"ref,omitempty"`
-	Upload string `json:"upload,omitempty" doc:"The id of an upload"`
+	Dir         string `json:"dir,omitempty" doc:"An absolute path on the server. With no dir, repo or upload, the run starts with no files"`
+	Repo        string `json:"repo,omitempty" doc:"A git repository for the server to clone"`
+	Ref         string `json:"ref,omitempty"`
+	Upload      string `json:"upload,omitempty" doc:"The id of an upload"`
+	Issue       string `json:"issue,omitempty" doc:"The URL of an issue, whose repository is the default"`
+	PullRequest bool   `json:"pr,omitempty" doc:"Open a pull request, and follow it"`
 
 	Profile       string            `json:"profile,omitempty" doc:"A stored profile, which the other fields add to"`
 	Model         string            `json:"model,omitempty" doc:"PROVIDER/NAME"`
@@ -27,6 +29,7 @@ type Settings struct {
 	Permissions   belay.Permissions `json:"permissions,omitzero"`
 	OutputSchema  json.RawMessage   `json:"output_schema,omitempty" doc:"A JSON Schema that the answer must match"`
 	Verify        string            `json:"verify,omitempty" doc:"A command that must succeed"`
+	Protect       []string          `json:"protect,omitempty" doc:"Paths that it sees as they were at the start"`
 	RequireChange bool              `json:"require_change,omitempty"`
 	Attempts      int               `json:"attempts,omitempty"`
 	AttemptModels []string          `json:"attempt_models,omitempty"`
@@ -44,6 +47,7 @@ type Settings struct {
 	Services  map[string]Service `json:"services,omitempty"`
 	Limits    Limits             `json:"limits,omitzero"`
 	Metadata  map[string]string  `json:"metadata,omitempty"`
+	Labels    map[string]string  `json:"labels,omitempty"`
 }
 
 // A Service is a [belay.Service], with a time as people write it.
@@ -85,17 +89,17 @@ func (s *server) start(ctx context.Context, t Task) (_ belay.Run, err error) {
 	if t.Dir != "" && !filepath.IsAbs(t.Dir) {
 		return belay.Run{}, belay.Invalid("dir must be an absolute path on the server")
 	}
-	if t.Dir+t.Repo+t.Upload == "" {
+	if t.Dir+t.Repo+t.Upload+t.Issue == "" {
 		if t.Upload, err = s.client.Upload(ctx, http.NoBody); err != nil {
 			return belay.Run{}, err
 		}
 	}
 	task := belay.Task{
-		ID: t.ID, Prompt: t.Prompt, Images: t.Images, Dir: t.Dir, Repo: t.Repo, Ref: t.Ref, Upload: t.Upload,
-		Attempts: t.Attempts, AttemptModels: t.AttemptModels, AttemptAgents: t.AttemptAgents, Queue: t.Queue, Limits: t.Limits.limits(),
+		ID: t.ID, Prompt: t.Prompt, Images: t.Images, Dir: t.Dir, Repo: t.Repo, Ref: t.Ref, Upload: t.Upload, Issue: t.Issue, PullRequest: t.PullRequest,
+		Attempts: t.Attempts, AttemptModels: t.AttemptModels, AttemptAgents: t.AttemptAgents, Queue: t.Queue, Labels: t.Labels, Limits: t.Limits.limits(),
 		Profile: belay.Profile{
 			Name: t.Profile, Model: t.Model, Fallback: t.Fallback, Effort: t.Effort, Agent: t.Agent, Instructions: t.Instructions, Permissions: t.Permissions,
-			OutputSchema: t.OutputSchema, Verify: t.Verify, Environment: t.Environment, Network: t.Network, Image: t.Image,
+			OutputSchema: t.OutputSchema, Verify: t.Verify, Protect: t.Protect, Environment: t.Environment, Network: t.Network, Image: t.Image,
 			RequireChange: t.RequireChange, Setup: t.Setup, Allow: t.Allow, Resources: t.Resources, Metadata: t.Metadata,
 		},
 	}

@@ -41,14 +41,19 @@ func (a *Authenticator) browserHost(host string) string {
 	return net.JoinHostPort("belay-"+a.sign("host")[:12]+".localhost", cmp.Or(given.Port(), "80"))
 }
 
-func (a *Authenticator) link(kind, run string) string {
+// PageURL returns the server's address for a browser.
+func (a *Authenticator) PageURL() string {
 	address, _ := url.Parse(a.URL)
 	address.Host = a.browserHost(address.Host)
+	return address.String()
+}
+
+func (a *Authenticator) link(kind, run string) string {
 	query := url.Values{"ticket": {a.issue("ticket", kind, ticketLife)}}
 	if run != "" {
 		query.Set("run", run)
 	}
-	return address.String() + loginPath + "?" + query.Encode()
+	return a.PageURL() + loginPath + "?" + query.Encode()
 }
 
 func (a *Authenticator) login(w http.ResponseWriter, r *http.Request) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
+	"github.com/belay/belay/internal/temporal/job"
 )
 
 // closeTimeout is how long a workflow whose run has ended gets to close by itself.
@@ -58,6 +59,13 @@ func Nudge(ctx context.Context, c client.Client, rec run.Record) error {
 // Wake has a run's workflow go on if it is waiting.
 func Wake(ctx context.Context, c client.Client, rec run.Record) error {
 	return signal(ctx, c, rec, step.Nudge{})
+}
+
+// Poll has the workflow of some type that polls for a subject look now. It starts one if there is none.
+func Poll(ctx context.Context, c client.Client, queue, workflow, subject string) error {
+	id := job.WorkflowID(workflow, subject)
+	_, err := c.SignalWithStartWorkflow(ctx, id, step.NudgeSignal, step.Nudge{}, client.StartWorkflowOptions{ID: id, TaskQueue: queue, WorkflowTaskTimeout: step.TaskTimeout}, workflow, subject)
+	return err
 }
 
 func signal(ctx context.Context, c client.Client, rec run.Record, nudge step.Nudge) error {

@@ -45,6 +45,8 @@ const APIKey = "sk-test-0123456789abcdef"
 
 // The client's types, for the tests of packages that lie below it.
 type (
+	// ApplyOptions is [starter.ApplyOptions].
+	ApplyOptions = starter.ApplyOptions
 	// Changes is [starter.Changes].
 	Changes = starter.Changes
 	// Message is [starter.Message].
