@@ -12,9 +12,13 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 )
+
+// handedOut holds the ports that [FreePort] has returned, whose services may have yet to listen.
+var handedOut sync.Map
 
 // FreePort returns a port of loopback that nothing listens on. It is below those
 // that the kernel hands out, so that it stays free while a service restarts.
@@ -22,6 +26,9 @@ func FreePort(tb testing.TB) string {
 	tb.Helper()
 	for {
 		port := strconv.Itoa(20_000 + rand.IntN(12_000))
+		if _, taken := handedOut.LoadOrStore(port, true); taken {
+			continue
+		}
 		if l, err := new(net.ListenConfig).Listen(tb.Context(), "tcp", "127.0.0.1:"+port); err == nil {
 			Check(tb, l.Close())
 			return port
