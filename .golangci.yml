@@ -68,10 +68,15 @@ linters:
           list-mode: lax
           allow: [*base, *model, *agent, &run github.com/belay/belay/internal/run$, &step github.com/belay/belay/internal/run/step]
           deny: *above
+        access:
+          files: ["**/internal/access/**", "!$test"]
+          list-mode: lax
+          allow: [*base, &access github.com/belay/belay/internal/access]
+          deny: *above
         store:
           files: ["**/internal/store/**", "!$test"]
           list-mode: lax
-          allow: [*base, *model, *agent, *run, *step, &store github.com/belay/belay/internal/store]
+          allow: [*base, *model, *agent, *run, *step, *access, &store github.com/belay/belay/internal/store]
           deny: *above
         forge:
           files: ["**/internal/forge/**", "!$test"]
@@ -86,7 +91,7 @@ linters:
         config:
           files: ["**/internal/config/**", "!$test"]
           list-mode: lax
-          allow: [*base, *model, *agent, *run, *step, *store, *forge, *tools, &config github.com/belay/belay/internal/config]
+          allow: [*base, *model, *agent, *run, *step, *access, *store, *forge, *tools, &config github.com/belay/belay/internal/config]
           deny: *above
         files:
           files: ["**/internal/files/**", "!$test"]

@@ -10,6 +10,8 @@ type FileChange struct {
 	// Path is relative to the top of the workspace.
 	Path string     `json:"path"`
 	Kind ChangeKind `json:"kind"`
+	// RenamedFrom is only set where renames were asked for.
+	RenamedFrom string `json:"renamed_from,omitempty"`
 	// Added and Removed count lines. They are 0 for a binary file.
 	Added   int  `json:"added"`
 	Removed int  `json:"removed"`

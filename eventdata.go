@@ -59,6 +59,9 @@ const (
 // A Message is text given to the model, such as the prompt.
 type Message struct {
 	Text string `json:"text"`
+	// By is who sent it, and Via by what way, such as cli, page or api. Both are empty for Belay's own.
+	By  string `json:"by,omitempty"`
+	Via string `json:"via,omitempty"`
 }
 
 // A TextDelta is the next piece of the model's reply.
@@ -137,6 +140,9 @@ type RunFinished struct {
 	Output string `json:"output"`
 	// Outcome is as in [Run].
 	Outcome Outcome `json:"outcome,omitempty"`
+	// By and Via are as in [Message], for a run that someone has cancelled.
+	By  string `json:"by,omitempty"`
+	Via string `json:"via,omitempty"`
 }
 
 // EventType returns "run.started".

@@ -36,8 +36,9 @@ type InputReceived struct {
 	Approved bool `json:"approved"`
 	// Text is the answer to a question, or the reason for a denial.
 	Text string `json:"text,omitempty"`
-	// By is who answered.
-	By string `json:"by,omitempty"`
+	// By is who answered, and Via is as in [Message].
+	By  string `json:"by,omitempty"`
+	Via string `json:"via,omitempty"`
 }
 
 // Edited says that a person has worked in the run's environment, and that the run has kept what they did.

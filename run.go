@@ -61,6 +61,8 @@ type Run struct {
 	// Worker names the worker of a cluster that has the run, or had it last.
 	Worker   string            `json:"worker,omitempty"`
 	Metadata map[string]string `json:"metadata,omitempty"`
+	// Owner is who started the run, or the run that it works for.
+	Owner string `json:"owner,omitempty"`
 	// Labels holds the task's, and those that say what started it: batch, schedule and issue.
 	Labels  map[string]string `json:"labels,omitempty"`
 	Created time.Time         `json:"created"`

@@ -21,6 +21,7 @@ import (
 	"github.com/belay/belay/internal/config/permit"
 	"github.com/belay/belay/internal/files/protect"
 	"github.com/belay/belay/internal/files/snapshot"
+	"github.com/belay/belay/internal/files/source"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
@@ -37,7 +38,7 @@ func (c *Client) admit(ctx context.Context, settings config.Config, queue string
 	if err != nil {
 		return err
 	}
-	if err := config.CheckAgent(c.home, profile, models); err != nil {
+	if err := cmp.Or(config.CheckAgent(c.home, profile, models), c.checkBudget(models)); err != nil {
 		return err
 	}
 	_, serverState := c.home.Server()
@@ -230,7 +231,7 @@ func validate(task belay.Task) error {
 		return belay.Invalid("a task can have %d labels, each with a value of up to %d bytes; for a key, %s", maxLabels, maxLabel, step.NameRule)
 	case task.Parallel < 0 || !(task.Budget >= 0):
 		return belay.Invalid("neither the budget nor the number of runs at once can be negative")
-	case task.PullRequest && (task.Upload != "" || task.Profile.ReadOnly):
+	case task.PullRequest && (task.Upload != "" && !strings.HasPrefix(task.Upload, source.CheckoutPrefix) || task.Profile.ReadOnly):
 		return belay.Invalid("a pull request needs a git repository, and a run that may change it")
 	case task.Ref != "" && task.Repo+task.Issue == "" && len(task.Repos) == 0:
 		return belay.Invalid("a ref needs a repository; pass --repo too")

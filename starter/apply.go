@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/access"
 	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/git"
 	"github.com/belay/belay/internal/base/text"
@@ -93,6 +94,8 @@ type Conflict struct {
 // that was saved while it was at work.
 func (c *Client) Apply(ctx context.Context, point Point, opts ApplyOptions) (Applied, error) {
 	switch {
+	case opts.Worktree != "" && c.caller.Role != access.Admin:
+		return Applied{}, c.caller.Need(access.Admin, "make a worktree")
 	case opts.Squash && !opts.toBranch():
 		return Applied{}, belay.Invalid("--squash needs a branch; add --branch NAME")
 	case opts.DiscardMine && opts.toBranch():
@@ -154,11 +157,12 @@ func (c *Client) withApplyRequest(ctx context.Context, point Point, dir string, 
 	}
 	defer release()
 	at, err := c.resolve(ctx, point)
-	if err != nil {
+	if err := cmp.Or(err, c.caller.NeedOwn(at.run.OwnerID)); err != nil {
 		return Applied{}, err
 	}
 	result := Applied{Run: at.run.ID, Turn: at.Turn, Changes: []belay.FileChange{}}
-	if result.Dir, err = destination(at, dir); err != nil {
+	result.Dir, err = destination(at, dir)
+	if err := cmp.Or(c.authorizeSource(ctx, cmp.Or(result.Dir, dir, at.spec.Source())), err); err != nil {
 		return result, err
 	}
 	temp, remove, err := c.home.MakeTemp()

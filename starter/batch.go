@@ -11,13 +11,16 @@ import (
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflow/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/clock"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/files/source"
+	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/temporal/dispatch"
 	"github.com/belay/belay/internal/temporal/job"
@@ -31,6 +34,9 @@ const (
 	// maxBatchName leaves room in a run's id for a time and a number.
 	maxBatchName = 60
 )
+
+// ownerMemo holds the id of the user who has started a batch.
+const ownerMemo = "owner"
 
 // ErrBatch matches the error of [Client.Start] for a task that needs [Client.StartBatch].
 var ErrBatch = errors.New("a task with repos or dirs is a batch")
@@ -54,7 +60,7 @@ func (c *Client) StartBatch(ctx context.Context, task belay.Task) (id string, _ 
 		c.opts.Note("batch " + batch.ID + " was started before, so this is that old batch; choose another id for a new one")
 		return batch.ID, nil
 	}
-	options := client.StartWorkflowOptions{ID: job.WorkflowID(job.BatchWorkflow, batch.ID), TaskQueue: batch.Task.Queue, WorkflowTaskTimeout: step.TaskTimeout}
+	options := client.StartWorkflowOptions{ID: job.WorkflowID(job.BatchWorkflow, batch.ID), TaskQueue: batch.Task.Queue, WorkflowTaskTimeout: step.TaskTimeout, Memo: map[string]any{ownerMemo: c.caller.ID}}
 	_, err = t.ExecuteWorkflow(ctx, options, job.BatchWorkflow, batch)
 	return batch.ID, err
 }
@@ -68,6 +74,9 @@ func validateBatchName(name string) error {
 
 // prepareBatch resolves a task's profile and paths, and checks all that its runs have in common.
 func (c *Client) prepareBatch(ctx context.Context, task belay.Task) (job.Batch, error) {
+	if err := c.authorizeTask(ctx, task); err != nil {
+		return job.Batch{}, err
+	}
 	task, err := c.library(task.Dirs...).Expand(task)
 	if err != nil {
 		return job.Batch{}, err
@@ -92,10 +101,13 @@ func (c *Client) prepareBatch(ctx context.Context, task belay.Task) (job.Batch, 
 	}
 	profile, err := settings.Complete(task.Profile)
 	if err == nil {
+		err = c.authorizeProfiles(ctx, run.Spec{ResolvedProfile: run.ResolvedProfile{Profile: profile}}, nil)
+	}
+	if err == nil {
 		task.Profile.Model = profile.Model // which may have come from this shell's variables
 		err = c.admit(ctx, settings, task.Queue, profile)
 	}
-	return job.Batch{Task: task}, err
+	return job.Batch{Task: task, Owner: job.Owner{ID: c.caller.ID, Name: c.caller.Name}}, err
 }
 
 // gatherSources leaves all of a task's sources in Repos and Dirs, each once and as a worker can find it.
@@ -131,25 +143,32 @@ func gatherSources(task *belay.Task) (err error) {
 // BatchIsOpen reports whether a batch that [Client.StartBatch] started has runs that are open, or have yet to start.
 // It fails with [belay.ErrNotFound] if Temporal knows of no such batch. It waits out a restart of the server.
 func (c *Client) BatchIsOpen(ctx context.Context, id string) (bool, error) {
+	info, err := c.describeBatch(ctx, id)
+	return info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING, err
+}
+
+func (c *Client) describeBatch(ctx context.Context, id string) (*workflow.WorkflowExecutionInfo, error) {
 	for {
 		t, err := c.connect(ctx)
 		if err != nil {
-			return false, err
+			return nil, err
 		}
 		described, err := t.DescribeWorkflowExecution(ctx, job.WorkflowID(job.BatchWorkflow, id), "")
 		if dispatch.IsNotFound(err) {
-			return false, belay.Invalid("%w: %.120q; `belay ls` lists the runs", belay.ErrNotFound, id)
+			return nil, belay.Invalid("%w: %.120q; `belay ls` lists the runs", belay.ErrNotFound, id)
 		}
 		if _, down := errors.AsType[*serviceerror.Unavailable](err); !down || clock.Sleep(ctx, 100*time.Millisecond) != nil {
-			return described.GetWorkflowExecutionInfo().GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING, err
+			return described.GetWorkflowExecutionInfo(), err
 		}
 	}
 }
 
 // CancelBatch has a batch cancel its open runs, and start no more.
 func (c *Client) CancelBatch(ctx context.Context, id string) error {
-	open, err := c.BatchIsOpen(ctx, id)
-	if !open {
+	info, err := c.describeBatch(ctx, id)
+	var owner string
+	_ = converter.GetDefaultDataConverter().FromPayload(info.GetMemo().GetFields()[ownerMemo], &owner) // a schedule's has none
+	if err := cmp.Or(err, c.caller.NeedOwn(owner)); err != nil || info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
 		return err
 	}
 	t, err := c.connect(ctx)

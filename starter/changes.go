@@ -69,10 +69,12 @@ func (ch Changes) changesSpec() bool {
 	return ch.Model+ch.Fallback+ch.Effort+ch.Verify+ch.Profile+ch.Environment != "" || ch.Network || len(ch.Allow) > 0 || ch.Resources != belay.Resources{} || ch.Limits != belay.Limits{}
 }
 
-// amend returns the spec of a run in a state with the changes made, if the queue's worker can run
-// that. The caller keeps gc from running.
-func (c *Client) amend(ctx context.Context, queue string, spec run.Spec, state run.State, changes Changes) (run.Spec, error) {
+// amend returns the spec of a run in a state with the changes made, if the caller may have that
+// and the run's worker can run it. The caller keeps gc from running.
+func (c *Client) amend(ctx context.Context, rec run.Record, spec run.Spec, state run.State, changes Changes) (run.Spec, error) {
 	settings, err := config.Load(c.home.Config())
+	err = cmp.Or(c.caller.NeedPaths(belay.Task{Profile: belay.Profile{Name: changes.Profile}}, profile.IsPath), err)
+	queue := rec.Queue
 	from := spec.Profile.Environment
 	spec.Profile.Environment = settings.EnvironmentNamed(cmp.Or(changes.Environment, from))
 	if err == nil && changes.Profile != "" {
@@ -92,6 +94,9 @@ func (c *Client) amend(ctx context.Context, queue string, spec run.Spec, state r
 	p.Effort, p.Verify = cmp.Or(strings.ToLower(changes.Effort), p.Effort), cmp.Or(changes.Verify, p.Verify)
 	p.Fallback, p.Network, p.Limits = cmp.Or(changes.Fallback, p.Fallback), p.Network || changes.Network, changes.Limits.Or(p.Limits)
 	p.Allow, p.Resources = slices.Concat(p.Allow, hosts.Of(changes.Allow...).Beyond(hosts.Of(p.Allow...))), changes.Resources.Or(p.Resources)
+	if err := c.authorizeProfiles(ctx, spec, c.grantsOf(ctx, rec)); err != nil {
+		return spec, err
+	}
 	err = cmp.Or(checkMountPoints(spec), checkSecretFiles(spec), c.admit(ctx, settings, queue, *p))
 	if err == nil && p.Environment != from {
 		err = c.move(ctx, settings, queue, from, &spec, state)
@@ -146,6 +151,9 @@ func (c *Client) library(sources ...string) profile.Library {
 
 // Profile returns the profile with a name or a path.
 func (c *Client) Profile(name string) (belay.Profile, error) {
+	if err := c.caller.NeedPaths(belay.Task{Profile: belay.Profile{Name: name}}, profile.IsPath); err != nil {
+		return belay.Profile{}, err
+	}
 	return c.library().Resolve(belay.Profile{Name: name})
 }
 

@@ -41,7 +41,7 @@ func (c *Client) AddFeedback(ctx context.Context, id string, f belay.Feedback) e
 	case len(f.Notes)+len(f.Ref) > maxNotes || !utf8.ValidString(f.Notes+f.Ref):
 		return belay.Invalid("notes must be UTF-8 text of at most %d KiB", maxNotes>>10)
 	}
-	rec, err := c.store.Find(ctx, id)
+	rec, err := c.findOwn(ctx, id)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"slices"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/access"
+	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/digest"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/files/changeset"
@@ -125,7 +128,7 @@ func (c *Client) WriteArchive(ctx context.Context, point Point, w io.Writer) err
 // give as their [belay.Task.Upload] for a day.
 func (c *Client) Upload(ctx context.Context, archive io.Reader) (string, error) {
 	settings, err := config.Load(c.home.Config())
-	if err != nil {
+	if err := cmp.Or(c.caller.Need(access.Member, "upload files"), err); err != nil {
 		return "", err
 	}
 	ctx, release, err := c.store.Objects.Hold(ctx)
@@ -138,6 +141,33 @@ func (c *Client) Upload(ctx context.Context, archive io.Reader) (string, error) 
 		return "", err
 	}
 	return tree.String(), c.store.Objects.KeepUpload(ctx, tree)
+}
+
+// KeepUpload is for Belay's own front ends. It does as [Client.Upload] for a snapshot whose objects have been sent already.
+func (c *Client) KeepUpload(ctx context.Context, tree digest.Hash) error {
+	settings, err := config.Load(c.home.Config())
+	if err := cmp.Or(c.caller.Need(access.Member, "upload files"), err); err != nil {
+		return err
+	}
+	ctx, release, err := c.store.Objects.Hold(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	checker := snapshot.Checker{Store: c.store.Objects, MaxBytes: int64(cmp.Or(settings.MaxWorkspace, snapshot.DefaultMaxBytes))}
+	if err := checker.Check(ctx, tree); err != nil {
+		return belay.Invalid("check the upload: %w", err)
+	}
+	err = snapshot.Added(ctx, c.store.Objects, tree, nil, func(o snapshot.Object) error {
+		if has, err := c.store.Objects.Has(ctx, o.Hash); !has {
+			return cmp.Or(err, fmt.Errorf("%w: object %.12s is missing", cas.ErrDamaged, o.Hash))
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return c.store.Objects.KeepUpload(ctx, tree)
 }
 
 // ReadFile returns a regular file of a point, by its path from the top. It

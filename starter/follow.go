@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/access"
 	"github.com/belay/belay/internal/base/crash"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/files/apply"
@@ -66,7 +67,7 @@ func (j jobs) Follow(ctx context.Context, id string) (job.Polled, error) {
 	} else if err != nil {
 		return job.Polled{}, err
 	}
-	p, err := j.newPublisher(ctx, rec, "")
+	p, err := j.For(access.Operator("the pull request", "forge"), nil).newPublisher(ctx, rec, "")
 	wait := retryAfter
 	if err == nil {
 		wait, err = follower{p}.step(ctx)
@@ -247,7 +248,7 @@ func (f follower) startRound(ctx context.Context, clone *apply.Clone, keys, word
 	next := f.pull
 	next.Rounds, next.Progress.Handled = next.Rounds+1, slices.Concat(next.Progress.Handled, keys)
 	round := run.Reopen{Pull: &next, Next: step.Continue(f.at.state.Turn)}
-	round.Message, err = Changes{Prompt: strings.ToValidUTF8(strings.Join(words, "\n\n"), "")}.message()
+	round.Message, err = f.message(Changes{Prompt: strings.ToValidUTF8(strings.Join(words, "\n\n"), "")})
 	if err == nil && clone != nil {
 		round.Edit, err = clone.Incoming(ctx, false)
 	}

@@ -12,9 +12,9 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/crash"
-	"github.com/belay/belay/internal/base/git"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/files/source"
 	"github.com/belay/belay/internal/forge"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/temporal/job"
@@ -28,8 +28,11 @@ type forgeRepo struct {
 	gitEnv []string
 }
 
-func (c *Client) openForge(settings config.Config, address string) (forgeRepo, error) {
+func (c *Client) openForge(ctx context.Context, settings config.Config, address string) (forgeRepo, error) {
 	found, _, err := settings.FindRepo(address)
+	if err == nil {
+		err = c.authorizeSource(ctx, found.Address())
+	}
 	if err != nil {
 		return forgeRepo{}, err
 	}
@@ -85,8 +88,8 @@ type issueRef struct {
 }
 
 // findIssue reads the URL of a task's issue, and gives the task what follows from that.
-func (c *Client) findIssue(settings config.Config, task *belay.Task) (issueRef, error) {
-	repo, err := c.openForge(settings, task.Issue)
+func (c *Client) findIssue(ctx context.Context, settings config.Config, task *belay.Task) (issueRef, error) {
+	repo, err := c.openForge(ctx, settings, task.Issue)
 	if err != nil {
 		return issueRef{}, err
 	}
@@ -106,7 +109,8 @@ func (c *Client) findIssue(settings config.Config, task *belay.Task) (issueRef, 
 }
 
 // prepareForge adds the text of its issue to a task, and gives its record the pull request that it is to get.
-func (c *Client) prepareForge(ctx context.Context, settings config.Config, task *belay.Task, issue issueRef, rec *run.Record) error {
+// Origin is empty for a task on a directory.
+func (c *Client) prepareForge(ctx context.Context, settings config.Config, task *belay.Task, origin string, issue issueRef, rec *run.Record) error {
 	title := text.Line(task.Prompt, run.MaxSummary)
 	if issue.number != 0 {
 		found, words, err := issue.read(ctx)
@@ -121,7 +125,10 @@ func (c *Client) prepareForge(ctx context.Context, settings config.Config, task 
 	if !task.PullRequest {
 		return nil
 	}
-	repo, err := c.openForge(settings, cmp.Or(task.Repo, originOf(ctx, task.Dir)))
+	if origin == "" {
+		origin = source.OriginOf(ctx, task.Dir)
+	}
+	repo, err := c.openForge(ctx, settings, origin)
 	if err != nil {
 		return err
 	}
@@ -139,12 +146,6 @@ func (c *Client) prepareForge(ctx context.Context, settings config.Config, task 
 
 func newPullRequest(repo forgeRepo, id string) *belay.PullRequest {
 	return &belay.PullRequest{Repo: repo.config.Address(), Branch: "belay/" + id, Following: true}
-}
-
-// originOf returns the URL that a checkout was cloned from, or else its path.
-func originOf(ctx context.Context, dir string) string {
-	origin, _ := git.Dir{Path: dir}.Run(ctx, "config", "--get", "remote.origin.url") // it need not have one
-	return cmp.Or(origin, dir)
 }
 
 // maxIssueComments is how many of an issue's latest comments a run is given.

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/access"
 	"github.com/belay/belay/internal/base/clock"
 	"github.com/belay/belay/internal/base/digest"
 	"github.com/belay/belay/internal/base/hosts"
@@ -31,18 +32,27 @@ func (c *Client) Fork(ctx context.Context, from Point, id string, changes Change
 	}
 	defer release()
 	at, half, err := c.resolveHalf(ctx, from, changes.Only)
+	if err == nil {
+		err = c.authorizeFork(ctx, at)
+	}
 	if err != nil {
 		return belay.Run{}, err
 	}
 	parent := at.run
+	if c.caller.NeedOwn(parent.OwnerID) != nil { // what was granted to another is not theirs
+		at.run = run.Record{Run: belay.Run{ID: parent.ID, Queue: parent.Queue}}
+	}
 	rec := run.Record{
 		Run: belay.Run{ID: id, Parent: parent.ID, Relation: belay.Fork, Queue: parent.Queue, Turns: at.Turn, Dir: parent.Dir, Created: parent.Created, Task: cmp.Or(text.Line(changes.Prompt, run.MaxSummary), parent.Task)},
 		Key: parent.ID + "@" + from.Turn + "@" + fingerprint(changes), ForkedAt: at.Turn,
 	}
+	if c.caller.Role != access.Admin {
+		rec.Hosts.Granted = c.grantsOf(ctx, at.run)
+	}
 	if existing, found, err := c.findExisting(ctx, rec); found || err != nil {
 		return existing, err
 	}
-	message, err := changes.message()
+	message, err := c.message(changes)
 	if err != nil {
 		return belay.Run{}, err
 	}
@@ -66,7 +76,7 @@ func (c *Client) Fork(ctx context.Context, from Point, id string, changes Change
 		Next: step.Do(step.Fork, at.Turn, fmt.Sprint("fork of ", parent.ID)),
 	}
 	events := []belay.EventData{belay.Checkpoint{State: at.State.String()}}
-	if granted := hosts.Widened(before, at.spec.Profile, c.opts.User); granted != nil {
+	if granted := hosts.Widened(before, at.spec.Profile, c.caller.Name); granted != nil {
 		events = append(events, *granted)
 	}
 	return c.create(ctx, rec, at.spec, batch, events...)
@@ -82,6 +92,9 @@ type RewindOptions struct {
 // Rewind takes a run, live or ended, back to a point, and has it go on from
 // there. What that undoes stays in the log and the store, and can be forked.
 func (c *Client) Rewind(ctx context.Context, to Point, opts RewindOptions) (belay.Run, error) {
+	if _, err := c.findToDrive(ctx, to.Run); err != nil {
+		return belay.Run{}, err
+	}
 	for {
 		r, err := c.rewind(ctx, to, opts)
 		if opts.Only == "" || !errors.Is(err, run.ErrChanged) { // the half that stays has moved on
@@ -103,7 +116,7 @@ func (c *Client) rewind(ctx context.Context, to Point, opts RewindOptions) (bela
 	if at.Undone {
 		return belay.Run{}, run.WrongState("an earlier rewind undid turn %d; go on from it with `belay fork %s --turn %s`", at.Turn, at.run.ID, to.Turn)
 	}
-	message, err := opts.message()
+	message, err := c.message(opts.Changes)
 	if err != nil {
 		return belay.Run{}, err
 	}
@@ -135,7 +148,7 @@ func (c *Client) reopen(ctx context.Context, at loadedPoint, changes Changes, r 
 	if r.Settings, err = state.SaveSpec(ctx, batch, at.spec); err != nil {
 		return at.run, err
 	}
-	r.Settings.Granted = hosts.Widened(before, at.spec.Profile, c.opts.User)
+	r.Settings.Granted = hosts.Widened(before, at.spec.Profile, c.caller.Name)
 	if err := c.wakeFollower(ctx, at.run); err != nil {
 		return at.run, err
 	}
@@ -151,7 +164,7 @@ func (c *Client) applyChanges(ctx context.Context, at *loadedPoint, changes Chan
 	if at.spec.NotStarted {
 		return nil, first, run.WrongState("run %s never started, and has no files to go on with; start its task again", at.run.ID)
 	}
-	if at.spec, err = c.amend(ctx, at.run.Queue, at.spec, at.state, changes); err != nil {
+	if at.spec, err = c.amend(ctx, at.run, at.spec, at.state, changes); err != nil {
 		return nil, first, err
 	}
 	at.state.ResetLoopChecks()

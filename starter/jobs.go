@@ -10,6 +10,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/access"
 	"github.com/belay/belay/internal/base/crash"
 	"github.com/belay/belay/internal/base/digest"
 	"github.com/belay/belay/internal/base/text"
@@ -31,7 +32,9 @@ const (
 )
 
 // Jobs is for package worker, which executes Belay's workflows with it.
-func (c *Client) Jobs() job.Activities { return jobs{c} }
+func (c *Client) Jobs() job.Activities {
+	return jobs{c.For(access.Operator("a Temporal workflow", "workflow"), nil)}
+}
 
 type jobs struct{ *Client }
 
@@ -44,11 +47,26 @@ func (j jobs) Start(ctx context.Context, s job.Start) (string, error) {
 		started, err := j.startInput(ctx, s)
 		return started.ID, err
 	}
-	s.Task.ID = s.ID
-	if s.Refusal != "" {
-		return s.ID, j.recordFailure(ctx, s.Task, s.Refusal)
+	caller := access.Operator(s.Owner.Name, "batch")
+	if s.Owner.ID != "" { // with the role that they have by now
+		owner, err := j.store.Users.ByID(ctx, s.Owner.ID)
+		if err != nil {
+			return "", err
+		}
+		caller.User = owner.User
+		caller.Name, caller.Role = s.Owner.Name, cmp.Or(owner.Role, access.Viewer)
 	}
-	return s.ID, j.startUnattended(ctx, s.Task, nil)
+	owner := j.For(caller, nil)
+	s.Task.ID = s.ID
+	if err := owner.authorizeTask(ctx, belay.Task{Repo: s.Task.Repo, Dir: s.Task.Dir}); errors.Is(err, belay.ErrInvalid) {
+		s.Refusal = err.Error()
+	} else if err != nil {
+		return "", err
+	}
+	if s.Refusal != "" {
+		return s.ID, owner.recordFailure(ctx, s.Task, s.Refusal)
+	}
+	return s.ID, owner.startUnattended(ctx, s.Task, nil)
 }
 
 func (j jobs) startInput(ctx context.Context, s job.Start) (belay.Run, error) {
@@ -95,7 +113,10 @@ func (c *Client) recordFailure(ctx context.Context, task belay.Task, reason stri
 	}
 	settings, _ := config.Load(c.home.Config()) // that may be the failure
 	spec := run.Spec{Base: empty.String(), WorkDir: ".", NotStarted: true}
-	spec.Profile = belay.Profile{Name: task.Profile.Name, Model: task.Profile.Model, Notify: cmp.Or(task.Profile.Notify, settings.Notify)}
+	spec.Profile = belay.Profile{Name: task.Profile.Name, Model: task.Profile.Model, Notify: settings.Notify}
+	if c.caller.Role == access.Admin {
+		spec.Profile.Notify = cmp.Or(task.Profile.Notify, settings.Notify)
+	}
 	words := cmp.Or(task.Prompt, task.Issue)
 	rec := run.Record{
 		Run:  belay.Run{ID: task.ID, Queue: cmp.Or(task.Queue, step.Queue), Task: text.Line(words, run.MaxSummary), Dir: cmp.Or(task.Repo, task.Dir), Labels: task.Labels},

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/store"
 )
@@ -18,7 +17,10 @@ type Query struct {
 	Statuses []belay.Status
 	// Parent selects the forks and children of the run with exactly this id.
 	Parent string
-	// Words is a part of the id or of the task in brief, in any case.
+	// Sections names parts of a [Report] by their keys in JSON. It leaves out children.
+	Sections []string
+	Owner    string
+	// Words holds the starts of words, in any order and case, that a run's id, source, messages and answers must have between them.
 	Words string
 	// Since selects the runs that are open, or have changed since then.
 	Since time.Time
@@ -38,7 +40,7 @@ type Page struct {
 
 // List returns a page of runs. Runs that start meanwhile do not shift later pages.
 func (c *Client) List(ctx context.Context, q Query) (Page, error) {
-	query := store.Query{Statuses: q.Statuses, Parent: q.Parent, Words: text.Line(q.Words, run.MaxSummary)}
+	query := q.stored()
 	if q.Limit > 0 {
 		query.Limit = q.Limit + 1
 	}
@@ -52,7 +54,7 @@ func (c *Client) List(ctx context.Context, q Query) (Page, error) {
 	if err := validateID(cmp.Or(query.ID, q.Parent)); err != nil {
 		return Page{}, err
 	}
-	stored, err := c.selectRuns(ctx, query, q.matches)
+	stored, err := c.store.Runs(ctx, query)
 	page := Page{Runs: []belay.Run{}}
 	if q.Limit > 0 && len(stored) > q.Limit {
 		last := stored[q.Limit-1]
@@ -64,30 +66,10 @@ func (c *Client) List(ctx context.Context, q Query) (Page, error) {
 	return page, err
 }
 
-func (q Query) matches(rec run.Record) bool {
-	for key, wanted := range q.Labels {
-		if value, has := rec.Labels[key]; !has || value != wanted {
-			return false
-		}
+func (q Query) stored() store.Query {
+	query := store.Query{Statuses: q.Statuses, Parent: q.Parent, Owner: q.Owner, Words: q.Words, Labels: q.Labels, Since: q.Since, NoChildren: q.Sections != nil}
+	for _, section := range q.Sections {
+		query.Sections = append(query.Sections, run.Section(section))
 	}
-	return !rec.Status.Ended() || !rec.Updated.Before(q.Since)
+	return query
 }
-
-// selectRuns is [store.Store.Runs] with a further condition.
-func (c *Client) selectRuns(ctx context.Context, query store.Query, matches func(run.Record) bool) (found []run.Record, _ error) {
-	for wanted := query.Limit; ; query.Limit = max(query.Limit, scanPage) {
-		page, err := c.store.Runs(ctx, query)
-		for _, rec := range page {
-			query.Created, query.ID = rec.Created, rec.ID
-			if matches(rec) && (wanted == 0 || len(found) < wanted) {
-				found = append(found, rec)
-			}
-		}
-		if err != nil || wanted == 0 || len(found) == wanted || len(page) < query.Limit {
-			return found, err
-		}
-	}
-}
-
-// scanPage is how many runs are read at a time, in a search for the few that match.
-const scanPage = 500

@@ -26,7 +26,7 @@ func (c *Client) Exec(ctx context.Context, id string, cmd LiveCommand) (code int
 	if len(cmd.Args) == 0 {
 		return 0, belay.Invalid("the command is empty")
 	}
-	edit := belay.Edited{What: cmd.What, By: c.opts.User}
+	edit := belay.Edited{What: cmd.What, By: c.caller.Name}
 	switch {
 	case cmd.OnlyReads:
 		edit = belay.Edited{}

@@ -57,11 +57,22 @@ func (c *Client) Checkpoints(ctx context.Context, id string) ([]Checkpoint, erro
 		return nil, err
 	}
 	stored, err := c.store.Checkpoints(ctx, rec.ID)
+	return describeCheckpoints(stored), err
+}
+
+// CheckpointsBefore returns the last n that end turns of a run, up to the event numbered seq, oldest first. It takes
+// the run's whole id, and as long for a long run as for a short one. Unless undoneToo is set, it leaves out the undone ones.
+func (c *Client) CheckpointsBefore(ctx context.Context, id string, seq int64, n int, undoneToo bool) ([]Checkpoint, error) {
+	stored, err := c.store.CheckpointsBefore(ctx, id, seq, n, undoneToo)
+	return describeCheckpoints(stored), err
+}
+
+func describeCheckpoints(stored []run.Checkpoint) []Checkpoint {
 	all := make([]Checkpoint, len(stored))
 	for i, checkpoint := range stored {
-		all[i] = describeCheckpoint(rec.ID, checkpoint)
+		all[i] = describeCheckpoint(checkpoint.Run, checkpoint)
 	}
-	return all, err
+	return all
 }
 
 // Resolve returns the checkpoint that a point names.
@@ -79,7 +90,7 @@ func (c *Client) Checkpoint(ctx context.Context, id, name string) (Checkpoint, e
 	if !validName.MatchString(name) {
 		return Checkpoint{}, belay.Invalid("the name %.120q will not do: use up to 100 letters, digits, dots, dashes and underscores, starting with a letter", name)
 	}
-	rec, err := c.store.Find(ctx, id)
+	rec, err := c.findOwn(ctx, id)
 	if err != nil {
 		return Checkpoint{}, err
 	}
@@ -111,18 +122,13 @@ type loadedPoint struct {
 	run   run.Record
 	spec  run.Spec
 	state run.State
-	// all holds the run's checkpoints, oldest first.
-	all []run.Checkpoint
 }
 
 func (c *Client) resolve(ctx context.Context, point Point) (at loadedPoint, err error) {
 	if at.run, err = c.store.Find(ctx, point.Run); err != nil {
 		return at, err
 	}
-	if at.all, err = c.store.Checkpoints(ctx, at.run.ID); err != nil {
-		return at, err
-	}
-	if at.Checkpoint, err = pick(at.run, at.all, point.Turn); err != nil {
+	if at.Checkpoint, err = c.findCheckpoint(ctx, at.run, point.Turn); err != nil {
 		return at, err
 	}
 	if at.spec, err = state.Load[run.Spec](ctx, c.store.Objects, at.run.Spec); err == nil {
@@ -138,6 +144,19 @@ func (c *Client) head(ctx context.Context, rec run.Record) (at loadedPoint, err 
 		at.state, err = state.Named(ctx, c.store.Objects, rec.Head.State)
 	}
 	return at, wrapRun(rec.ID, err)
+}
+
+// findCheckpoint reads all of a run's only for a name, or to say which there are.
+func (c *Client) findCheckpoint(ctx context.Context, rec run.Record, turn string) (run.Checkpoint, error) {
+	if number, err := strconv.Atoi(cmp.Or(turn, strconv.Itoa(rec.Head.Checkpoint))); err == nil {
+		ofTurn, err := c.store.CheckpointsOfTurn(ctx, rec.ID, number)
+		if found, missing := pick(rec, ofTurn, turn); err != nil || missing == nil {
+			return found, err
+		}
+	}
+	all, readErr := c.store.Checkpoints(ctx, rec.ID)
+	found, err := pick(rec, all, turn)
+	return found, cmp.Or(readErr, err)
 }
 
 func pick(rec run.Record, all []run.Checkpoint, turn string) (run.Checkpoint, error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/files/apply"
+	"github.com/belay/belay/internal/files/source"
 	"github.com/belay/belay/internal/forge"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
@@ -70,7 +71,7 @@ func (c *Client) Publish(ctx context.Context, id, repo string) (belay.Run, error
 }
 
 func (c *Client) findEnded(ctx context.Context, id string) (run.Record, error) {
-	rec, err := c.store.Find(ctx, id)
+	rec, err := c.findToDrive(ctx, id)
 	if err == nil && !rec.Status.Ended() {
 		err = run.WrongState("run %s is still %s; wait for it, or cancel it", rec.ID, rec.Status)
 	}
@@ -103,13 +104,19 @@ func (c *Client) Sync(ctx context.Context, id string) (_ belay.Run, synced bool,
 	if pull := rec.PullRequest; pull != nil {
 		remote.URL, remote.Branch, remote.Base = pull.Repo, pull.Branch, pull.Base
 	}
+	if strings.HasPrefix(remote.URL, source.UploadPrefix) {
+		return rec.Run, false, belay.Invalid("run %s works on files that were uploaded, so it has commits to take only once it is published", rec.ID)
+	}
+	if err := c.authorizeSource(ctx, remote.URL); err != nil {
+		return rec.Run, false, err
+	}
 	remote.Env = settings.GitEnv(remote.URL)
 	err = c.withClone(ctx, at, remote, func(ctx context.Context, clone *apply.Clone) error {
 		edit, err := clone.Incoming(ctx, true)
 		if err != nil || edit == nil {
 			return err
 		}
-		edit.By, synced = c.opts.User, true
+		edit.By, synced = c.caller.Name, true
 		rec, err = c.reopen(ctx, at, Changes{}, run.Reopen{Edit: edit, Next: step.Continue(at.state.Turn)})
 		return err
 	})
@@ -164,9 +171,9 @@ func (c *Client) newPublisher(ctx context.Context, rec run.Record, address strin
 		address = cmp.Or(address, rec.PullRequest.Repo)
 	}
 	if address+at.spec.Repo == "" {
-		address = originOf(ctx, at.spec.Path)
+		address = source.OriginOf(ctx, at.spec.Path)
 	}
-	repo, err := c.openForge(settings, cmp.Or(address, at.spec.Repo))
+	repo, err := c.openForge(ctx, settings, cmp.Or(address, at.spec.Origin, at.spec.Repo))
 	switch p := (&publisher{Client: c, at: at, repo: repo}); {
 	case err != nil:
 		return nil, err

@@ -21,7 +21,7 @@ const scrubTimeout = 2 * time.Minute
 // Remove deletes a run that has ended, with its log, its children and its history
 // in Temporal. Its forks keep all that they share with it. [Client.Collect] then frees the space.
 func (c *Client) Remove(ctx context.Context, id string) error {
-	rec, err := c.store.Find(ctx, id)
+	rec, err := c.findOwn(ctx, id)
 	if err != nil {
 		return err
 	}

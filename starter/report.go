@@ -1,11 +1,13 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/files/changeset"
+	"github.com/belay/belay/internal/run"
 )
 
 // A Report sorts runs by what they ask of a person. A child is only a part of its parent.
@@ -47,20 +49,37 @@ func (c *Client) Report(ctx context.Context, q Query) (Report, error) {
 	return report, err
 }
 
-func (r *Report) groupOf(run belay.Run) *[]belay.Run {
-	switch pull := run.PullRequest; {
-	case run.Status == belay.Failed:
-		return &r.Failed
-	case run.Status == belay.Cancelled:
-		return &r.Cancelled
-	case run.Status == belay.Pending || run.Status == belay.Running:
-		return &r.Running
-	case run.Status != belay.Completed, run.Outcome == belay.Partial, run.Outcome == belay.Blocked, pull != nil && pull.Reason != "" && run.Changes != nil && run.Changes.Files > 0:
-		return &r.NeedsYou
-	case run.Verdict != nil && run.Verdict.Passed:
-		return &r.Passed
+func (r *Report) groupOf(one belay.Run) *[]belay.Run {
+	return map[run.Section]*[]belay.Run{
+		run.NeedsYou: &r.NeedsYou, run.Failed: &r.Failed, run.Passed: &r.Passed, run.Unchecked: &r.Unchecked, run.Running: &r.Running, run.Cancelled: &r.Cancelled,
+	}[run.SectionOf(one)]
+}
+
+// Totals is a [Report] in figures alone.
+type Totals struct {
+	// Runs counts those of each part, by its key in JSON.
+	Runs    map[string]int `json:"runs"`
+	CostUSD float64        `json:"cost_usd"`
+}
+
+// Totals sums up the runs that a query selects. It reads only those that are open.
+func (c *Client) Totals(ctx context.Context, q Query) (Totals, error) {
+	query := q.stored()
+	query.NoChildren = true
+	sections, sumErr := c.store.Totals(ctx, query)
+	totals := Totals{Runs: map[string]int{}}
+	for _, t := range sections {
+		totals.Runs[string(t.Section)], totals.CostUSD = t.Runs, totals.CostUSD+t.Cost
 	}
-	return &r.Unchecked
+	query.Statuses = slices.DeleteFunc([]belay.Status{belay.Pending, belay.Running, belay.Waiting}, func(s belay.Status) bool { return q.Statuses != nil && !slices.Contains(q.Statuses, s) })
+	if len(query.Statuses) == 0 {
+		return totals, sumErr
+	}
+	open, err := c.store.Runs(ctx, query)
+	for _, rec := range open {
+		totals.CostUSD += *cmp.Or(rec.Usage.CostUSD, new(0.0))
+	}
+	return totals, cmp.Or(sumErr, err)
 }
 
 // sizeSoFar returns nil for a run that cannot be read, which is no reason to go without the report.

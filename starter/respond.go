@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/access"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/run"
 )
@@ -42,8 +44,8 @@ func (c *Client) respond(ctx context.Context, id string, answer belay.InputRecei
 	if len(answer.Text) > maxAnswer || !utf8.ValidString(answer.Text) {
 		return belay.Run{}, belay.Invalid("an answer must be UTF-8 text of at most %d KiB; `belay send` takes more", maxAnswer>>10)
 	}
-	answer.By = c.opts.User
-	rec, err := c.store.Find(ctx, id)
+	answer.By, answer.Via = c.caller.Name, c.caller.Via
+	rec, err := c.findToDrive(ctx, id)
 	if err != nil {
 		return belay.Run{}, err
 	}
@@ -54,8 +56,19 @@ func (c *Client) respond(ctx context.Context, id string, answer belay.InputRecei
 		if open := rec.Requests[i]; !slices.Contains(fits, open.Kind) {
 			return belay.Run{}, run.WrongState("run %s waits for %s", rec.ID, awaited(rec.ID, open))
 		}
-		if _, err := c.connect(ctx); err != nil {
+		if answer.Approved {
+			err = c.authorizeApproval(ctx, rec.Requests[i])
+		}
+		if err == nil {
+			_, err = c.connect(ctx)
+		}
+		if err != nil {
 			return belay.Run{}, err
+		}
+	} else if c.caller.Role != access.Admin && answer.Approved {
+		// One that opens just now has not been checked, so only a repeat may pass.
+		if given, err := c.store.Receipt(ctx, rec.ID, run.AnswerKey(answer.ID)); err != nil || given.IsZero() {
+			return belay.Run{}, cmp.Or(err, notAsked(rec.Run, answer.ID))
 		}
 	}
 

@@ -17,6 +17,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/access"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/temporal/dispatch"
 	"github.com/belay/belay/internal/temporal/job"
@@ -57,7 +58,7 @@ func (c *Client) AddSchedule(ctx context.Context, s Schedule) (Schedule, error) 
 	if _, err := time.LoadLocation(s.TimeZone); err != nil {
 		return s, belay.Invalid("%.60q is not a time zone like Europe/Paris", s.TimeZone)
 	}
-	if err := validateBatchName(s.Name); err != nil {
+	if err := cmp.Or(c.caller.Need(access.Admin, "add a schedule"), validateBatchName(s.Name)); err != nil {
 		return s, err
 	}
 	batch, err := c.prepareBatch(ctx, s.Task)
@@ -151,22 +152,29 @@ func (c *Client) Schedules(ctx context.Context) ([]Schedule, error) {
 
 // FireSchedule has a schedule fire now, even if it is paused, unless a firing is running.
 func (c *Client) FireSchedule(ctx context.Context, name string) error {
-	return c.withSchedule(ctx, name, func(handle client.ScheduleHandle) error { return handle.Trigger(ctx, client.ScheduleTriggerOptions{}) })
+	return c.changeSchedule(ctx, name, func(handle client.ScheduleHandle) error { return handle.Trigger(ctx, client.ScheduleTriggerOptions{}) })
 }
 
 // PauseSchedule keeps a schedule from firing.
 func (c *Client) PauseSchedule(ctx context.Context, name string) error {
-	return c.withSchedule(ctx, name, func(handle client.ScheduleHandle) error { return handle.Pause(ctx, client.SchedulePauseOptions{}) })
+	return c.changeSchedule(ctx, name, func(handle client.ScheduleHandle) error { return handle.Pause(ctx, client.SchedulePauseOptions{}) })
 }
 
 // ResumeSchedule has a schedule fire again, from its next time on.
 func (c *Client) ResumeSchedule(ctx context.Context, name string) error {
-	return c.withSchedule(ctx, name, func(handle client.ScheduleHandle) error { return handle.Unpause(ctx, client.ScheduleUnpauseOptions{}) })
+	return c.changeSchedule(ctx, name, func(handle client.ScheduleHandle) error { return handle.Unpause(ctx, client.ScheduleUnpauseOptions{}) })
 }
 
 // RemoveSchedule deletes a schedule. Its runs stay, and a firing goes on.
 func (c *Client) RemoveSchedule(ctx context.Context, name string) error {
-	return c.withSchedule(ctx, name, func(handle client.ScheduleHandle) error { return handle.Delete(ctx) })
+	return c.changeSchedule(ctx, name, func(handle client.ScheduleHandle) error { return handle.Delete(ctx) })
+}
+
+func (c *Client) changeSchedule(ctx context.Context, name string, do func(client.ScheduleHandle) error) error {
+	if err := c.caller.Need(access.Admin, "change a schedule"); err != nil {
+		return err
+	}
+	return c.withSchedule(ctx, name, do)
 }
 
 func (c *Client) withSchedule(ctx context.Context, name string, do func(client.ScheduleHandle) error) error {

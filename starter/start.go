@@ -3,7 +3,6 @@ package starter
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -14,8 +13,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/access"
 	"github.com/belay/belay/internal/base/crash"
-	"github.com/belay/belay/internal/base/git"
 	"github.com/belay/belay/internal/base/hostenv"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/config"
@@ -30,9 +29,6 @@ import (
 	"github.com/belay/belay/internal/temporal/dispatch"
 )
 
-// maxWithheld bounds the withheld credentials that are named to a run's model.
-const maxWithheld = 10
-
 // ErrIDTaken matches the error for a task whose id is that of another.
 var ErrIDTaken = errors.New("belongs to another task")
 
@@ -42,6 +38,9 @@ var ErrIDTaken = errors.New("belongs to another task")
 // Starting the same task with the same id again returns the same run. Another
 // task with that id is an error.
 func (c *Client) Start(ctx context.Context, task belay.Task) (belay.Run, error) {
+	if err := c.authorizeTask(ctx, task); err != nil {
+		return belay.Run{}, err
+	}
 	task, err := c.library().Expand(task)
 	if err != nil {
 		return belay.Run{}, err
@@ -77,7 +76,7 @@ func (c *Client) start(ctx context.Context, task belay.Task, vouched *forge.Issu
 	settings, err := config.Load(c.home.Config())
 	var issue issueRef
 	if err == nil && task.Issue != "" {
-		issue, err = c.findIssue(settings, &task)
+		issue, err = c.findIssue(ctx, settings, &task)
 		issue.vouched = vouched
 	}
 	if err != nil {
@@ -90,16 +89,25 @@ func (c *Client) start(ctx context.Context, task belay.Task, vouched *forge.Issu
 		}
 		task.Dir = src.Dir()
 	}
-	rec := run.Record{Run: belay.Run{ID: task.ID, Queue: task.Queue, Task: text.Line(task.Prompt, run.MaxSummary), Labels: task.Labels}, Key: keyOf(task, settings)}
+	var checkout source.Checkout
+	if strings.HasPrefix(task.Upload, source.CheckoutPrefix) {
+		if checkout, err = source.ReadCheckout(ctx, c.store.Objects, task.Upload); err != nil {
+			return belay.Run{}, err
+		}
+	}
+	rec := run.Record{Run: belay.Run{ID: task.ID, Queue: task.Queue, Task: text.Line(task.Prompt, run.MaxSummary), Labels: task.Labels}, Key: keyOf(task, checkout, settings)}
 	// A task that leaves the model to Belay is still the same after Belay's choice has moved.
 	if earlier, err := c.store.Run(ctx, rec.ID); err == nil && earlier.Key != rec.Key && task.Profile.Model+settings.Chosen() == "" {
 		task.Profile.Model = earlier.Model
-		rec.Key = keyOf(task, settings)
+		rec.Key = keyOf(task, checkout, settings)
 	}
 	if existing, found, err := c.findExisting(ctx, rec); found || err != nil {
 		return existing, err
 	}
 	profile, err := settings.Complete(task.Profile)
+	if err == nil {
+		err = c.authorizeProfiles(ctx, run.Spec{ResolvedProfile: run.ResolvedProfile{Profile: profile}}, nil)
+	}
 	if err == nil {
 		err = c.admit(ctx, settings, task.Queue, profile)
 	}
@@ -108,7 +116,7 @@ func (c *Client) start(ctx context.Context, task belay.Task, vouched *forge.Issu
 		attempts, err = c.admitAttempts(ctx, settings, task, profile)
 	}
 	if err == nil {
-		err = c.prepareForge(ctx, settings, &task, issue, &rec)
+		err = c.prepareForge(ctx, settings, &task, cmp.Or(checkout.Origin, task.Repo), issue, &rec)
 	}
 	if err != nil {
 		return belay.Run{}, err
@@ -127,12 +135,12 @@ func (c *Client) start(ctx context.Context, task belay.Task, vouched *forge.Issu
 		return belay.Run{}, err
 	}
 	task.Prompt, err = c.expandCommand(ctx, spec, task.Prompt)
-	if err != nil {
+	if err := cmp.Or(c.authorizeProfiles(ctx, spec, nil), err); err != nil { // now with those of its children
 		return belay.Run{}, err
 	}
 	prompt.Parts[0].Text = task.Prompt
-	if pull := rec.PullRequest; pull != nil && spec.Git.Dirty && task.Dir != "" {
-		return belay.Run{}, belay.Invalid("%s has uncommitted work, which --pr would publish or leave out unseen; commit or stash it, or pass --repo %s", task.Dir, pull.Repo)
+	if pull := rec.PullRequest; pull != nil && spec.Git.Dirty && task.Repo == "" {
+		return belay.Run{}, belay.Invalid("the checkout has uncommitted work, which --pr would publish or leave out unseen; commit or stash it, or pass --repo %s", pull.Repo)
 	} else if pull != nil {
 		pull.Base = spec.Git.Branch
 	}
@@ -152,61 +160,15 @@ func (c *Client) createFromPrompt(ctx context.Context, rec run.Record, spec run.
 		return belay.Run{}, err
 	}
 	rec.Head.State = first.String()
-	return c.create(ctx, rec, spec, batch, belay.Message{Text: prompt.Text()}, belay.Checkpoint{State: first.String()})
-}
-
-// storeInputs stores a task's files and image, and describes them in the spec.
-func (c *Client) storeInputs(ctx context.Context, settings config.Config, task belay.Task, src source.Source, spec *run.Spec) (err error) {
-	spec.Path = src.Top
-	if task.Repo+task.Upload != "" {
-		temp, remove, err := c.home.MakeTemp()
-		if err != nil {
-			return err
-		}
-		defer remove()
-		spec.Path = source.ClonePath
-		if task.Repo != "" {
-			spec.Repo = source.Name(task.Repo)
-			src, err = source.Clone(ctx, git.Dir{Path: temp, Env: settings.GitEnv(task.Repo)}, task.Repo, task.Ref, c.home)
-		} else {
-			spec.Repo = fmt.Sprintf("%s%.12s", source.UploadPrefix, task.Upload)
-			src, err = source.Upload(ctx, c.store.Objects, task.Upload, temp, c.home)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	spec.WorkDir, spec.Ignore, spec.Excludes = src.WorkDir, src.Ignore, src.Excludes(ctx)
-	if err := checkSecretFiles(*spec); err != nil {
-		return err
-	}
-	taken, err := src.Snapshot(ctx, c.store.Objects, spec.MaxBytes, spec.Profile.SecretFiles, source.Reporter{Note: c.opts.Note, Progress: c.opts.Progress})
-	spec.Base, spec.Git, spec.Withheld = taken.Snapshot, taken.Git, text.List(taken.Withheld, maxWithheld)
-	spec.Commit = spec.Heads(run.History{})[""]
-	if p := spec.Profile; (p.ReadOnly || p.PlanFirst) && len(p.Setup) > 0 {
-		spec.OwnCache = rand.Text()
-	}
-	if err == nil {
-		spec.Base, err = source.AddFiles(ctx, c.store.Objects, spec.Base, spec.Profile.Files, spec.MaxBytes)
-	}
-	var servers []string
-	if err == nil {
-		servers, err = c.addServers(ctx, settings, task.Queue, spec)
-	}
-	if err == nil {
-		err = c.storeSkillsAndDelegates(ctx, task.Queue, spec)
-	}
-	if err == nil {
-		err = c.readProject(ctx, spec, taken.Uncommitted, servers)
-	}
-	if err := cmp.Or(err, checkMountPoints(*spec), c.checkProtected(ctx, *spec)); err != nil {
-		return err
-	}
-	return c.storeImage(ctx, settings, task.Queue, src.Top, spec)
+	return c.create(ctx, rec, spec, batch, belay.Message{Text: prompt.Text(), By: c.caller.Name, Via: c.caller.Via}, belay.Checkpoint{State: first.String()})
 }
 
 // create records a run with the events that follow run.started, and starts it.
 func (c *Client) create(ctx context.Context, rec run.Record, spec run.Spec, batch *objects.Batch, events ...belay.EventData) (belay.Run, error) {
+	rec.Owner, rec.OwnerID = c.caller.Name, c.caller.ID
+	if c.caller.Role != access.Admin { // so that they can leave nothing in a cache for another's run to execute
+		spec.OwnCache = c.caller.ID
+	}
 	settings, err := state.SaveSpec(ctx, batch, spec)
 	if err != nil {
 		return belay.Run{}, err
@@ -273,7 +235,7 @@ func (c *Client) launch(ctx context.Context, rec run.Record) {
 
 // repeatedStart answers a start whose id is taken.
 func (c *Client) repeatedStart(ctx context.Context, rec run.Record, key string) (belay.Run, error) {
-	if rec.Key != key {
+	if rec.Key != key || c.caller.NeedOwn(rec.OwnerID) != nil {
 		return belay.Run{}, belay.Invalid("the id %q %w (%q); choose another id", rec.ID, ErrIDTaken, text.Line(rec.Task, 60))
 	}
 	c.opts.Note(fmt.Sprintf("run %s was started before, at %s, so this is that old run, on the files as they were then; choose another id for a new one",
@@ -285,8 +247,11 @@ func (c *Client) repeatedStart(ctx context.Context, rec run.Record, key string) 
 }
 
 // keyOf identifies a task. Naming a default is the same as leaving it out.
-func keyOf(task belay.Task, settings config.Config) string {
+func keyOf(task belay.Task, checkout source.Checkout, settings config.Config) string {
 	task.ID = ""
+	if checkout.Place != "" { // which is the same directory, whatever has changed there
+		task.Upload = checkout.Place + "/" + checkout.WorkDir
+	}
 	if task.Repo != "" {
 		task.Repo = source.Name(task.Repo)
 	}

@@ -20,6 +20,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
 
+	"github.com/belay/belay/internal/access"
 	"github.com/belay/belay/internal/base/clock"
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/forge"
@@ -57,7 +58,7 @@ type Options struct {
 	// Trust lets a task file or a profile that lies in a repository grant itself
 	// secrets, the network and commands on the host.
 	Trust bool
-	// User is who the log names for an answer, a grant of hosts or an edit. The default is the user of this process.
+	// User owns the runs that the client starts, and is who the log names for what it does. The default is the user of this process.
 	User string
 	// Note is told what a person should know, such as that a file was skipped.
 	Note func(string)
@@ -67,7 +68,13 @@ type Options struct {
 
 // A Client works with the runs of one home. It may be used from many goroutines.
 type Client struct {
-	opts  Options
+	*shared
+	opts   Options
+	caller access.Caller
+}
+
+// shared is what the clients of all callers have in common.
+type shared struct {
 	home  home.Dir
 	store *store.Store
 
@@ -102,10 +109,26 @@ func Open(ctx context.Context, opts Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{opts: opts, home: dir, store: s}
+	c := &Client{&shared{home: dir, store: s}, opts, access.Operator(opts.User, "go")}
 	s.OnWake = dispatch.Nudger(c.connect)
 	return c, nil
 }
+
+// For is for Belay's own front ends. It returns the client of a caller, which refuses what
+// their role does not allow, and gives its notes to a function unless that is nil. It need not be closed.
+func (c *Client) For(caller access.Caller, note func(string)) *Client {
+	other := &Client{c.shared, c.opts, caller}
+	if note != nil {
+		other.opts.Note = note
+	}
+	return other
+}
+
+// Caller is for Belay's own front ends. It says whose client this is.
+func (c *Client) Caller() access.Caller { return c.caller }
+
+// Store is for Belay's own front ends, which keep their users there and move its objects between machines.
+func (c *Client) Store() *store.Store { return c.store }
 
 // Close releases the client. Runs go on.
 func (c *Client) Close() error {

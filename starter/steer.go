@@ -59,7 +59,7 @@ func (c *Client) Send(ctx context.Context, id string, m Message) (belay.Run, err
 		return belay.Run{}, belay.Invalid("the key is longer than %d bytes", maxKey)
 	}
 	changes := Changes{Prompt: m.Text, Images: m.Images, Model: m.Model, Effort: m.Effort, Profile: m.Profile, Verify: m.Verify, Limits: m.Limits}
-	message, err := changes.message()
+	message, err := c.message(changes)
 	if err != nil {
 		return belay.Run{}, err
 	}
@@ -95,7 +95,7 @@ func (c *Client) Pause(ctx context.Context, id string) (belay.Run, error) {
 // Resume has a run go on that is paused, or that stopped, failed or was
 // cancelled. One that completed needs a prompt or a verify command. A live run takes the changes.
 func (c *Client) Resume(ctx context.Context, id string, changes Changes) (belay.Run, error) {
-	message, err := changes.message()
+	message, err := c.message(changes)
 	if err != nil {
 		return belay.Run{}, err
 	}
@@ -110,7 +110,7 @@ func (c *Client) Resume(ctx context.Context, id string, changes Changes) (belay.
 // Cancel asks a run to end. The step in flight is discarded and its processes
 // are killed. One that has ended only stops following its pull request.
 func (c *Client) Cancel(ctx context.Context, id string) (belay.Run, error) {
-	rec, err := c.store.Find(ctx, id)
+	rec, err := c.findOwn(ctx, id)
 	if err != nil {
 		return rec.Run, err
 	}
@@ -119,7 +119,7 @@ func (c *Client) Cancel(ctx context.Context, id string) (belay.Run, error) {
 	}
 	t, err := c.connect(ctx)
 	if err == nil {
-		_, err = c.store.Apply(ctx, rec.ID, run.Cancel{AsRead: rec, Reason: step.CancelledOnRequest}, nil)
+		_, err = c.store.Apply(ctx, rec.ID, run.Cancel{AsRead: rec, Reason: step.CancelledOnRequest, By: c.caller.Name, Via: c.caller.Via}, nil)
 	}
 	if err != nil {
 		return belay.Run{}, err
@@ -135,8 +135,12 @@ func (c *Client) Cancel(ctx context.Context, id string) (belay.Run, error) {
 // steer gives a live run an order, or has one that has ended go on. Check, if
 // set, may refuse the run as it is found.
 func (c *Client) steer(ctx context.Context, id string, changes Changes, order run.Order, check func(run.Record) error) (belay.Run, error) {
+	find := c.findToDrive
+	if order.Pause {
+		find = c.findOwn
+	}
 	for began := time.Now(); ; {
-		rec, err := c.store.Find(ctx, id)
+		rec, err := find(ctx, id)
 		if err == nil && check != nil {
 			err = check(rec)
 		}
@@ -200,7 +204,7 @@ func (c *Client) steerLive(ctx context.Context, rec run.Record, changes Changes,
 			return rec, run.WrongState("run %s cannot move until its setup is done", rec.ID)
 		}
 		before := spec.Profile
-		if spec, err = c.amend(ctx, rec.Queue, spec, head, changes); err != nil {
+		if spec, err = c.amend(ctx, rec, spec, head, changes); err != nil {
 			return rec, err
 		}
 		batch = c.store.Objects.NewBatch()
@@ -208,7 +212,7 @@ func (c *Client) steerLive(ctx context.Context, rec run.Record, changes Changes,
 		if err != nil {
 			return rec, err
 		}
-		settings.Replaced, settings.Granted = changes.Profile != "", hosts.Widened(before, spec.Profile, c.opts.User)
+		settings.Replaced, settings.Granted = changes.Profile != "", hosts.Widened(before, spec.Profile, c.caller.Name)
 		order.Settings = &settings
 	}
 	if _, err := c.connect(ctx); err != nil {
@@ -258,10 +262,11 @@ func (c *Client) continueEnded(ctx context.Context, rec run.Record, changes Chan
 }
 
 // message returns the prompt on its way to the inbox, or nil if there is none.
-func (ch Changes) message() (*run.Message, error) {
+func (c *Client) message(ch Changes) (*run.Message, error) {
 	prompt, err := promptOf(ch.Prompt, ch.Images)
 	if err := cmp.Or(ch.validate(), err); err != nil || strings.TrimSpace(ch.Prompt) == "" {
 		return nil, err
 	}
+	prompt.By, prompt.Via = c.caller.Name, c.caller.Via
 	return &run.Message{Key: rand.Text(), Content: prompt}, nil
 }

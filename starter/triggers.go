@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/access"
 	"github.com/belay/belay/internal/base/crash"
 	"github.com/belay/belay/internal/base/secret"
 	"github.com/belay/belay/internal/config"
@@ -45,7 +46,7 @@ func (j jobs) Watch(ctx context.Context, subject string) (job.Polled, error) {
 	if err == nil && !watched {
 		return job.Polled{Done: true}, nil
 	}
-	repo, openErr := j.openForge(settings, f.URL+"/"+name)
+	repo, openErr := j.openForge(ctx, settings, f.URL+"/"+name)
 	if err = cmp.Or(err, openErr); err == nil {
 		err = watcher{j.Client, repo, profile}.look(ctx)
 	}
@@ -136,6 +137,7 @@ var notInID = regexp.MustCompile(`^[\W_]+|[^\w-]+`)
 
 // act starts a trigger's run, or passes it on to the run that is at work on the issue. It returns what to say there.
 func (w watcher) act(ctx context.Context, issue forge.Issue, trigger forge.Post, vouched bool) (answer string, _ error) {
+	w.Client = w.For(access.Operator(trigger.Author, "forge"), nil)
 	address := fmt.Sprint(w.repo.config.Address(), "/issues/", issue.Number)
 	sum := sha256.Sum256([]byte(address + trigger.Key))
 	id := strings.TrimLeft(fmt.Sprintf("%.40s-%d-%x", notInID.ReplaceAllString(path.Base(w.repo.config.Name), ""), issue.Number, sum[:2]), "-")

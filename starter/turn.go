@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -39,9 +40,14 @@ func (c *Client) Turn(ctx context.Context, point Point) (Turn, error) {
 
 	// The turn's first checkpoint says which it followed.
 	before, after := at.spec.Base, int64(0)
-	first := at.all[slices.IndexFunc(at.all, func(k run.Checkpoint) bool { return k.Turn == at.Turn })]
-	for _, k := range at.all {
-		if k.Name == "" && k.Turn == first.Parent && k.Turn != at.Turn && k.Seq <= first.Seq {
+	own, ownErr := c.store.CheckpointsOfTurn(ctx, at.run.ID, at.Turn)
+	first := append(own, at.Checkpoint)[0]
+	earlier, err := c.store.CheckpointsOfTurn(ctx, at.run.ID, first.Parent)
+	if err := cmp.Or(ownErr, err); err != nil {
+		return Turn{}, err
+	}
+	for _, k := range earlier {
+		if k.Name == "" && k.Turn != at.Turn && k.Seq <= first.Seq {
 			previous, err := state.Load[run.State](ctx, c.store.Objects, k.State)
 			if err != nil {
 				return Turn{}, wrapRun(at.run.ID, err)

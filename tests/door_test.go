@@ -126,7 +126,7 @@ func TestLinkSignsABrowserIn(t *testing.T) {
 	}}
 	browser.url, browser.token, browser.http = "http://"+link.Host, "", &http.Client{Jar: jar, Transport: loopback}
 
-	browser.call(401, "GET "+strings.Replace(link.RequestURI(), "any.", "any.9", 1), "")
+	browser.call(401, "GET "+strings.Replace(link.RequestURI(), ".", ".9", 1), "")
 	browser.call(401, "GET /v1/runs", "")
 	testkit.Contains(t, browser.call(200, "GET "+link.RequestURI(), ""), `data-run="run-one"`)
 	browser.call(200, "GET /v1/runs", "")

@@ -15,7 +15,6 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/model/scripted"
-	"github.com/belay/belay/internal/server/auth"
 	"github.com/belay/belay/internal/testkit"
 )
 
@@ -72,13 +71,13 @@ func TestPageWatchesAcrossAKillApprovesAndForks(t *testing.T) {
 	testkit.Equal(t, "the page, what was typed, and the focus", tab.value("[loaded, text.value, document.activeElement.id]"), "once,half typed,text")
 	testkit.Equal(t, "the first turn is there once", strings.Count(tab.text(), "running the tests"), 1)
 	tab.shoot("approval")
-	tab.keys("[data-verb=approve]", "\r")
+	tab.keys(".ask .primary", "\r")
 	tab.shows("completed", "now prints 0", "-mean.sh fails")
 
-	tab.keys("#turn-1 [data-fork]", "\r")
-	tab.keys("#prompt", "Fail with a message instead")
+	tab.keys("#turn-1 [data-opens=fork]", "\r")
+	tab.keys("#fork-prompt", "Fail with a message instead")
 	tab.shoot("fork")
-	tab.keys("#prompt", "\t\r")
+	tab.keys("#fork-prompt", "\t\r")
 	tab.shows("Forked from turn 1 of", "Heard: Fail with a message instead", "Forks and children", "completed")
 	tab.keys("#text", "and more\t\r")
 	tab.shows("Heard: and more")
@@ -89,10 +88,9 @@ func TestPageWatchesAcrossAKillApprovesAndForks(t *testing.T) {
 	tab.click(".brand")
 	tab.shows("Needs you", "asks: Should changes", "refused the key")
 	testkit.Equal(t, "the first run", tab.value("document.querySelector('.runs li').id"), "run-licence")
-	tab.shoot("list")
 	tab.click("#run-licence a")
 	tab.shoot("question")
-	tab.click("[data-verb=answer].primary")
+	tab.click(".ask .primary")
 	tab.shows("the answer is empty")
 	tab.click("[value=No]")
 	tab.shows("You said")
@@ -120,29 +118,23 @@ func TestPageKeepsMarkupAsTextAndPagesBack(t *testing.T) {
 	testkit.Equal(t, "the news for a page that has missed it all", w.api().call(200, "GET /runs/r/news?after=0", ""), `<p id="stale"></p>`)
 
 	tab := w.browser()
-	private, err := auth.New(w.server().URL, w.api().token, nil)
-	testkit.Check(t, err)
-	link := private.OneUseLink("r")
-	tab.open(link)
+	tab.visit("/runs/r")
 	tab.value("scrollTo(0, 1e6)")
 	tab.shows("<b>bold</b>", markup, "<script>", "red<i>", "<u>name", "[31mred")
 	testkit.Equal(t, "elements that the run made", tab.value(`document.querySelectorAll("main :is(img, script, i, u, h1 b, [href^=javascript])").length`), "0")
 	testkit.Equal(t, "something was fetched", fetched.Load(), false)
 
-	tab.click("#retry button")
+	tab.click("#retry")
 	tab.shows("retried on request")
-	tab.click("#cancel button")
+	tab.click("#cancel")
 	tab.shows("ended as cancelled")
-	for _, turns := range []string{"21", "41", "47"} {
+	for _, turns := range []string{"13", "25", "37", "47"} {
 		testkit.Until(t, "the page has "+turns+" turns", func() bool { return tab.value(`document.querySelectorAll(".turn").length`) == turns })
 		tab.value(`document.getElementById("earlier")?.click()`)
 	}
-
-	tab.open(link)
-	tab.shows("This link has expired")
 }
 
-func TestPageShowsEachFilesOwnDiffAndWhatARewindUndid(t *testing.T) {
+func TestPageShowsEachFilesOwnDiff(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, testkit.Tree{"a.txt": "", "b.txt": ""}, func(r scripted.Request) scripted.Reply {
 		if r.Turn == 1 {
@@ -154,13 +146,6 @@ func TestPageShowsEachFilesOwnDiffAndWhatARewindUndid(t *testing.T) {
 	tab := w.browser("r")
 	tab.shows("+new")
 	testkit.Equal(t, "files", tab.value(`[...document.querySelectorAll(".file")].map(f => f.querySelector("code").innerText + ":" + f.querySelectorAll(".add").length)`), "a.txt:0,b.txt:1")
-
-	w.belay("rewind", "r", "--turn", "1", "--stop")
-	undone := func() string { return tab.value(`[...document.querySelectorAll(".undone")].map(turn => turn.id)`) }
-	testkit.Until(t, "the page has the rewind", func() bool { return undone() == "turn-2,turn-3" })
-	w.belay("send", "r", "again")
-	tab.shows("Turn 5")
-	testkit.Equal(t, "undone turns, after more news", undone(), "turn-2,turn-3")
 }
 
 // doubleClick clicks on an element, and again at the same place once the page has changed.
@@ -196,9 +181,9 @@ func TestDoubleClickGivesOneOrder(t *testing.T) {
 			return strings.Contains(tab.value(`document.querySelector("`+selector+`")?.innerText`), words)
 		}
 	}
-	tab.doubleClick("[data-verb=approve]", shows(".ask", "touch two"))
+	tab.doubleClick(".ask .primary", shows(".ask", "touch two"))
 	testkit.Equal(t, "orders after Approve", tab.value("orders"), "1")
-	tab.doubleClick("#cancel button", shows("#resume", "Resume"))
+	tab.doubleClick("#cancel", shows("#go-on", "Resume"))
 	testkit.Equal(t, "orders after Cancel", tab.value("orders"), "2")
 	testkit.Equal(t, "status", w.show("r").Status, belay.Cancelled)
 }

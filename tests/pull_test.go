@@ -307,7 +307,7 @@ func heldBack(t team) {
 	testkit.Contains(t, t.run(3, "ci", "run: mkdir -p .github/workflows; touch .github/workflows/a.yml").Reason, "which the forge would run", "belay publish ci")
 	testkit.Contains(t, t.run(1, "failed", "run: touch a", "--verify", "false").Reason, "the run is failed")
 	testkit.Contains(t, t.run(0, "idle", "Look around.").Reason, "has changed nothing")
-	t.repo.In("main", "git push -q origin HEAD:refs/heads/belay/taken; touch mine; cp -a . "+t.dir)
+	t.repo.In("main", "git push -q origin HEAD:refs/heads/belay/taken; git remote set-url origin "+t.repo.Address()+"; touch mine; cp -a . "+t.dir)
 	t.refuses("has uncommitted work", "run", "work", "--pr")
 	theirs := t.repo.Push("belay/taken", "touch theirs")
 	testkit.Contains(t, t.run(3, "taken", "run: touch a").Reason, "exists already")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/activities"
+	"github.com/belay/belay/internal/access"
 	"github.com/belay/belay/internal/base/lockfile"
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/config/oauth"
@@ -129,9 +130,10 @@ func newRuntime(opener session.Opener, cfg step.WorkerConfig, feed *observe.Feed
 }
 
 func newRelay(life fx.Lifecycle, dir home.Dir, s *store.Store, log *zap.Logger) (relay.Relay, error) {
-	c, err := starter.Open(context.Background(), starter.Options{Home: dir.String(), User: "a Temporal signal"})
-	if err == nil {
-		life.Append(fx.StopHook(c.Close))
+	c, err := starter.Open(context.Background(), starter.Options{Home: dir.String()})
+	if err != nil {
+		return relay.Relay{}, err
 	}
-	return relay.Relay{Client: c, Store: s, Log: log}, err
+	life.Append(fx.StopHook(c.Close))
+	return relay.Relay{Client: c.For(access.Operator("a Temporal signal", "signal"), nil), Store: s, Log: log}, nil
 }

@@ -1,12 +1,13 @@
 // Package workflows holds Belay's Temporal workflows.
 //
-// They only decide what runs next. Messages, files and output never pass
+// They only decide what runs next. Files and the conversation never pass
 // through a run's, so its history grows by a constant for each step.
 package workflows
 
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
@@ -35,7 +36,9 @@ type run struct {
 	epoch    int
 	// last is the latest result, with the number of the latest step begun.
 	last step.Result
-	mail *mailbox
+	// lastStep is the label of the step that gave it, if this execution has made one.
+	lastStep string
+	mail     *mailbox
 }
 
 // runWorkflow executes steps until one says that the run has finished.
@@ -93,7 +96,7 @@ func (r *run) step(ctx workflow.Context) error {
 	var failure *temporal.ApplicationError
 	switch {
 	case err == nil:
-		r.last = result
+		r.last, r.lastStep = result, next.Label
 	case errors.As(err, &failure) && failure.Type() == step.StaleType, next.Kind == step.Finish:
 		return err
 	case ctx.Err() == nil:
@@ -109,7 +112,9 @@ func (r *run) close(ctx workflow.Context) (step.Progress, error) {
 	case err != nil:
 		return p, err
 	case p.Status == belay.Failed:
-		return p, temporal.NewNonRetryableApplicationError(p.Reason, "RunFailed", nil)
+		return p, temporal.NewNonRetryableApplicationError(p.Reason, "RunFailed", nil, p)
+	case p.Status == belay.Stopped && workflow.GetVersion(ctx, "stopped-fails", workflow.DefaultVersion, 1) == 1:
+		return p, temporal.NewNonRetryableApplicationError(p.Reason, "RunStopped", nil, p)
 	case p.Status == belay.Cancelled && ctx.Err() != nil:
 		return p, ctx.Err()
 	}
@@ -119,7 +124,7 @@ func (r *run) close(ctx workflow.Context) (step.Progress, error) {
 func (r *run) progress() step.Progress {
 	next := r.last.Next
 	p := step.Progress{Status: belay.Running, Turn: next.Turn, Step: next.Label, Spend: r.last.Spend, Checkpoint: r.last.Checkpoint, State: r.last.State}
-	p.Environment, p.Machine = r.last.Environment, r.last.Machine
+	p.Environment, p.Machine, p.Answer, p.Verdict = r.last.Environment, r.last.Machine, r.last.Answer, r.last.Verdict
 	if next.Kind == "" {
 		p.Status, p.Reason = next.Ending.Status, next.Ending.Reason
 	}
@@ -133,14 +138,32 @@ func (r *run) progress() step.Progress {
 // for them with a query.
 func (r *run) show(ctx workflow.Context) error {
 	p := r.progress()
-	workflow.SetCurrentDetails(ctx, fmt.Sprintf("%s\n\n**%s** %s\n\nLast checkpoint: turn %d. Spent: %s.\n\nWatch it with `belay logs %s --follow`.",
-		text.Markdown(r.task), p.Status, text.Markdown(p.Step+p.Reason), p.Checkpoint, text.Markdown(p.Spend.String()), r.id))
+	workflow.SetCurrentDetails(ctx, r.details(p, workflow.GetInfo(ctx).Namespace))
 
 	key := temporal.NewSearchAttributeKeyKeyword(step.StatusAttribute)
 	if shown, _ := workflow.GetTypedSearchAttributes(ctx).GetKeyword(key); shown == string(p.Status) {
 		return nil
 	}
 	return workflow.UpsertTypedSearchAttributes(ctx, key.ValueSet(string(p.Status)))
+}
+
+// details returns Markdown. Its links are for the UI that Belay's server serves.
+func (r *run) details(p step.Progress, namespace string) string {
+	parts := []string{text.Markdown(r.task), fmt.Sprintf("**%s** %s", p.Status, text.Markdown(p.Step+p.Reason))}
+	add := func(title, words string) {
+		if words != "" {
+			parts = append(parts, title+": "+text.Markdown(text.Line(words, 4000)))
+		}
+	}
+	add("Answer", p.Answer)
+	add("Verdict", p.Verdict)
+	if r.lastStep != "" && r.last.Outcome != "" && p.Step != "" {
+		add("Last step", r.lastStep+" ("+r.last.Outcome+")")
+	}
+	return strings.Join(append(parts,
+		fmt.Sprintf("Last checkpoint: turn %d. Spent: %s.", p.Checkpoint, text.Markdown(p.Spend.String())),
+		fmt.Sprintf("[The run in Belay](/runs/%s) · [All of its executions](%s) · `belay logs %[1]s --follow`", r.id, step.ExecutionsPath(namespace, r.id)),
+	), "\n\n")
 }
 
 // activityOptions retries for ever. A step that should not be retried says so

@@ -14,6 +14,7 @@ import (
 	"log"
 	"log/slog"
 	"os"
+	"strings"
 
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
@@ -45,16 +46,16 @@ func fanOut(ctx workflow.Context, each task, repos []string) (summary string, _ 
 		children = append(children, workflow.ExecuteChildWorkflow(ctx, "task", each))
 	}
 
-	prompt := "Sum up these results for a colleague."
+	prompt := []string{"Sum up these results for a colleague."}
 	for i, child := range children {
 		var r result
 		if err := child.Get(ctx, &r); err != nil { // only if the task could not start
 			return "", err
 		}
-		prompt += fmt.Sprintf("\n\n%s is %s (passed: %t): %s", repos[i], r.Status, r.Verdict.Passed, r.Output)
+		prompt = append(prompt, fmt.Sprintf("%s is %s (passed: %t): %s", repos[i], r.Status, r.Verdict.Passed, r.Output))
 	}
 	var last result
-	err := workflow.ExecuteChildWorkflow(ctx, "task", task{Prompt: prompt}).Get(ctx, &last)
+	err := workflow.ExecuteChildWorkflow(ctx, "task", task{Prompt: strings.Join(prompt, "\n\n")}).Get(ctx, &last)
 	return last.Output, err
 }
 

@@ -33,8 +33,8 @@ func (a *app) isBatch(ctx context.Context, id string) bool {
 	if run, err := a.client.Get(ctx, id); err == nil && (run.ID == id || run.Labels[job.BatchLabel] != id) {
 		return false
 	}
-	if _, state := a.home.Server(); state == home.Stopped && !a.home.InCluster() { // a typing error is no reason to start it
-		page, _ := a.client.List(ctx, starter.Query{Words: id, Labels: map[string]string{job.BatchLabel: id}, Limit: 1})
+	if _, state := a.home.Server(); state == home.Stopped && !a.home.InCluster() && !a.server.isRemote { // a typing error is no reason to start it
+		page, _ := a.client.List(ctx, starter.Query{Labels: map[string]string{job.BatchLabel: id}, Limit: 1})
 		if len(page.Runs) == 0 {
 			return false
 		}
@@ -46,7 +46,7 @@ func (a *app) isBatch(ctx context.Context, id string) bool {
 // awaitBatch shows each run of a batch as it ends or comes to wait, and then the report.
 func (a *app) awaitBatch(ctx context.Context, id string) error {
 	defer a.server.watch(ctx, true)()
-	query, shown := starter.Query{Words: id, Labels: map[string]string{job.BatchLabel: id}}, map[string]belay.Status{}
+	query, shown := starter.Query{Labels: map[string]string{job.BatchLabel: id}}, map[string]belay.Status{}
 	var runs []belay.Run
 	for open := true; open; {
 		var openErr error

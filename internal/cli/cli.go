@@ -18,6 +18,7 @@ import (
 	"github.com/belay/belay/internal/cli/view"
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/server"
+	"github.com/belay/belay/internal/server/rpc"
 	"github.com/belay/belay/starter"
 )
 
@@ -64,7 +65,11 @@ type app struct {
 	server serverControl
 
 	// withClient sets these.
-	client   *starter.Client
+	client client
+	users  userManager
+	// One of these two is the client.
+	local    *starter.Client
+	remote   *rpc.Client
 	prompter *prompter
 	reporter reporter
 	follower follower
@@ -145,7 +150,7 @@ func (a *app) root() *cobra.Command {
 		{"Go back:", []*cobra.Command{forkCommand(a), rewindCommand(a), checkpointCommand(a)}},
 		{"Take the result:", []*cobra.Command{diffCommand(a), applyCommand(a), publishCommand(a), syncCommand(a), exportCommand(a)}},
 		{"Look inside:", []*cobra.Command{execCommand(a), copyCommand(a), forwardCommand(a)}},
-		{"Look after Belay:", []*cobra.Command{doctorCommand(a), envCommand(a), modelsCommand(a), profilesCommand(a), serverCommand(a), workerCommand(a), rmCommand(a), gcCommand(a), duCommand(a), checkCommand(a), versionCommand(a)}},
+		{"Look after Belay:", []*cobra.Command{doctorCommand(a), envCommand(a), modelsCommand(a), profilesCommand(a), serverCommand(a), userCommand(a), workerCommand(a), rmCommand(a), gcCommand(a), duCommand(a), checkCommand(a), versionCommand(a)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
@@ -162,59 +167,6 @@ func (a *app) validateFlags(cmd *cobra.Command, _ []string) error {
 	a.parsed = err == nil
 	cmd.SetContext(crash.In(cmd.Context(), cmd.Name()))
 	return err
-}
-
-type action func(ctx context.Context, args []string) error
-
-// inHome returns a RunE that opens the home, and calls do.
-func (a *app) inHome(do action) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) (err error) {
-		if a.home, err = home.Open(""); err != nil {
-			return err
-		}
-		a.server = serverControl{a.output, a.home}
-		return do(cmd.Context(), args)
-	}
-}
-
-// withClient returns a RunE that opens the home and a client, and calls do.
-func (a *app) withClient(do action) func(*cobra.Command, []string) error {
-	return a.inHome(func(ctx context.Context, args []string) (err error) {
-		a.client, err = starter.Open(ctx, starter.Options{
-			Home: a.home.String(), Serve: a.serve, Trust: a.trust, Note: a.note, Progress: a.log.Bar(),
-		})
-		if err != nil {
-			return err
-		}
-		defer a.client.Close()
-		a.prompter = &prompter{output: a.output, client: a.client}
-		a.reporter = reporter{a.output, a.client}
-		a.follower = follower{a.output, a.client, a.server, a.prompter, a.reporter}
-		return do(ctx, args)
-	})
-}
-
-// reading is withClient for a command that works from the store alone.
-func (a *app) reading(do action) func(*cobra.Command, []string) error {
-	return a.withClient(func(ctx context.Context, args []string) error {
-		err := do(ctx, args)
-		if err == nil {
-			a.server.sayIfDown()
-		}
-		return err
-	})
-}
-
-// serve starts the server for a command that gives it new work. It refuses a
-// server of another build, which might misread that work.
-func (a *app) serve(ctx context.Context) error {
-	if err := a.server.ensure(ctx); err != nil {
-		return err
-	}
-	if s, state := a.home.Server(); state == home.Ready && s.Build != server.Build() && !a.anyBuild && !a.home.InCluster() {
-		return belay.Invalid(otherBuild)
-	}
-	return nil
 }
 
 func versionCommand(a *app) *cobra.Command {

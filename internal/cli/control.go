@@ -19,12 +19,15 @@ import (
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/server"
 	"github.com/belay/belay/internal/server/auth"
+	"github.com/belay/belay/internal/store"
 )
 
 // A serverControl starts, stops and watches the server of a home.
 type serverControl struct {
 	output
 	home home.Dir
+	// isRemote says that the command works with another server, so that there is nothing to say of the home's.
+	isRemote bool
 }
 
 // start returns once the home's server is ready.
@@ -117,31 +120,33 @@ func (c serverControl) printEnv(ctx context.Context) error {
 }
 
 func (c serverControl) sayIfDown() {
-	if _, state := c.home.Server(); state != home.Ready && !c.home.InCluster() {
+	if _, state := c.home.Server(); state != home.Ready && !c.home.InCluster() && !c.isRemote {
 		c.log.Printf(view.Dim, "the server is down, so no run is making progress; `belay server start` starts it")
 	}
 }
 
-func (c serverControl) authenticator(ctx context.Context) (*auth.Authenticator, error) {
+// link returns an address that signs a browser in with the home's token, and takes it to a path.
+func (c serverControl) link(ctx context.Context, path string) (string, error) {
 	address := strings.TrimRight(os.Getenv("BELAY_URL"), "/")
 	if address == "" || !c.home.InCluster() {
 		s, err := c.start(ctx)
 		if err != nil {
-			return nil, err
+			return "", err
 		}
 		address = s.URL
 	}
-	token, err := server.Token(c.home)
-	if err != nil {
-		return nil, err
+	token, tokenErr := server.Token(c.home)
+	signer, err := auth.NewSigner(address, token)
+	if err := cmp.Or(tokenErr, err); err != nil {
+		return "", err
 	}
-	return auth.New(address, token, nil)
+	return signer.Link(store.Account{}, path), nil
 }
 
 // watch says when the server goes and comes back, or its disk fills, until
 // stop is called. With restart, it starts one that has crashed together with its watchdog.
 func (c serverControl) watch(ctx context.Context, restart bool) (stop func()) {
-	if c.home.InCluster() {
+	if c.home.InCluster() || c.isRemote {
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(ctx)

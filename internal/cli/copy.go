@@ -40,7 +40,7 @@ becomes a step of the run, and the model is told. That needs a run that is open.
 		Example: `  belay cp notes.md ID:docs/
   belay cp ID:/tmp/db.log .`,
 		Args: cobra.ExactArgs(2),
-		RunE: a.withClient(func(ctx context.Context, args []string) error {
+		RunE: a.withLocalClient(func(ctx context.Context, args []string) error {
 			from, to := parseLocation(args[0]), parseLocation(args[1])
 			switch {
 			case (from.run == "") == (to.run == ""):
@@ -80,12 +80,12 @@ func copyIntoRun(ctx context.Context, a *app, source string, to location) error 
 	}
 	command := belay.Command{Args: []string{"sh", "-c", copyIn, "cp", to.path, name}, Stdin: io.NewSectionReader(packed, 0, 1<<62)}
 	return checkCopy(command, func(command belay.Command) (int, error) {
-		return a.client.Exec(ctx, to.run, starter.LiveCommand{Command: command, What: "copied " + name + " to " + to.path})
+		return a.local.Exec(ctx, to.run, starter.LiveCommand{Command: command, What: "copied " + name + " to " + to.path})
 	})
 }
 
 func copyOutOfRun(ctx context.Context, a *app, from location, target string) error {
-	run, err := a.client.Get(ctx, from.run)
+	run, err := a.local.Get(ctx, from.run)
 	if err != nil {
 		return err
 	}
@@ -98,9 +98,9 @@ func copyOutOfRun(ctx context.Context, a *app, from location, target string) err
 	}()
 	err = checkCopy(belay.Command{Args: []string{"sh", "-c", copyOut, "cp", from.path}, Output: output}, func(command belay.Command) (int, error) {
 		if !run.Status.Ended() {
-			return a.client.Exec(ctx, run.ID, starter.LiveCommand{Command: command, OnlyReads: true})
+			return a.local.Exec(ctx, run.ID, starter.LiveCommand{Command: command, OnlyReads: true})
 		}
-		at, err := a.client.Resolve(ctx, starter.Point{Run: run.ID})
+		at, err := a.local.Resolve(ctx, starter.Point{Run: run.ID})
 		if err != nil {
 			return 0, err
 		}

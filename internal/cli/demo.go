@@ -42,7 +42,7 @@ func demoCommand(a *app) *cobra.Command {
 			if err := errors.Join(err, os.Setenv(home.Variable, filepath.Join(dir, "home"))); err != nil {
 				return err
 			}
-			return a.withClient(func(ctx context.Context, _ []string) error { return runDemo(ctx, a, project.Task()) })(cmd, args)
+			return a.withLocalClient(func(ctx context.Context, _ []string) error { return runDemo(ctx, a, project.Task()) })(cmd, args)
 		},
 	}
 }
@@ -54,7 +54,7 @@ func runDemo(ctx context.Context, a *app, task belay.Task) error {
 		screen = a.log
 	}
 	screen.Printf(view.Plain, "%s\n", demo.Introduction)
-	run, err := a.client.Start(ctx, task)
+	run, err := a.local.Start(ctx, task)
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func runDemo(ctx context.Context, a *app, task belay.Task) error {
 	if err != nil {
 		return err
 	}
-	diff, err := a.client.Diff(ctx, starter.Point{}, starter.Point{Run: run.ID})
+	diff, err := a.local.Diff(ctx, starter.Point{}, starter.Point{Run: run.ID})
 	if err != nil {
 		return err
 	}

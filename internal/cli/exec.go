@@ -27,11 +27,11 @@ It runs in the run's environment, and its exit status is the command's. With
 --live it runs beside the agent, with the same files, processes and network.
 What it changes there becomes a step of the run, and the model is told.`,
 		Args: cobra.MinimumNArgs(1),
-		RunE: a.withClient(func(ctx context.Context, args []string) error {
+		RunE: a.withLocalClient(func(ctx context.Context, args []string) error {
 			if live && (turn != "" || more.Network || more.Allow != nil) {
 				return belay.Invalid("--live uses the run as it is, so it takes no --turn, --network or --allow")
 			}
-			at, err := a.client.Resolve(ctx, starter.Point{Run: args[0], Turn: turn})
+			at, err := a.local.Resolve(ctx, starter.Point{Run: args[0], Turn: turn})
 			if err != nil {
 				return err
 			}
@@ -46,7 +46,7 @@ What it changes there becomes a step of the run, and the model is told.`,
 			defer restore()
 			var code int
 			if live {
-				code, err = a.client.Exec(ctx, at.Run, command)
+				code, err = a.local.Exec(ctx, at.Run, command)
 			} else {
 				code, err = throwaway.Run(ctx, a.home, at.Run, at.State, more, command.Command, a.note)
 			}

@@ -16,7 +16,7 @@ const pollEvery = 100 * time.Millisecond
 // A follower shows a run's events as they happen.
 type follower struct {
 	output
-	client   *starter.Client
+	client   client
 	server   serverControl
 	prompter *prompter
 	reporter reporter

@@ -22,13 +22,13 @@ func forwardCommand(a *app) *cobra.Command {
 It prints the address, which has the same port if that is free here. On a
 terminal it also opens your browser.`,
 		Args: cobra.ExactArgs(2),
-		RunE: a.withClient(func(ctx context.Context, args []string) error {
+		RunE: a.withLocalClient(func(ctx context.Context, args []string) error {
 			port, err := strconv.Atoi(args[1])
 			if err != nil {
 				return belay.Invalid("the port %.20q is not a number", args[1])
 			}
 			// This starts the run's services, and finds a mistake before a browser does.
-			first, err := a.client.Dial(ctx, args[0], port)
+			first, err := a.local.Dial(ctx, args[0], port)
 			if err != nil {
 				return err
 			}
@@ -73,7 +73,7 @@ func announceForward(ctx context.Context, a *app, url string) error {
 
 func forward(ctx context.Context, a *app, conn net.Conn, id string, port int) {
 	defer conn.Close()
-	server, err := a.client.Dial(ctx, id, port)
+	server, err := a.local.Dial(ctx, id, port)
 	if err != nil {
 		a.note(err.Error())
 		return

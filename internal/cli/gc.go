@@ -53,7 +53,7 @@ func gcCommand(a *app) *cobra.Command {
 		Use:   "gc",
 		Short: "Free the space that no run needs",
 		Args:  cobra.NoArgs,
-		RunE: a.withClient(func(ctx context.Context, _ []string) error {
+		RunE: a.withLocalClient(func(ctx context.Context, _ []string) error {
 			var before time.Time
 			if olderThan != "" {
 				var age config.Age
@@ -70,7 +70,7 @@ func gcCommand(a *app) *cobra.Command {
 				opts = append(opts, starter.DryRun)
 			}
 			a.anyBuild = true
-			c, err := a.client.Collect(ctx, before, opts...)
+			c, err := a.local.Collect(ctx, before, opts...)
 			return printResult(a.output, c, err, func() { a.printCollected(c, dryRun) })
 		}),
 	}
@@ -103,8 +103,8 @@ func duCommand(a *app) *cobra.Command {
 		Use:   "du",
 		Short: "Show where the space in Belay's home is",
 		Args:  cobra.NoArgs,
-		RunE: a.withClient(func(ctx context.Context, _ []string) error {
-			u, err := a.client.DiskUsage(ctx)
+		RunE: a.withLocalClient(func(ctx context.Context, _ []string) error {
+			u, err := a.local.DiskUsage(ctx)
 			show := func(size int64, what string) {
 				a.out.Printf(view.Plain, "%10s  %s", humanize.IBytes(uint64(size)), what)
 			}
@@ -127,10 +127,10 @@ func checkCommand(a *app) *cobra.Command {
 		Use:   "check",
 		Short: "Verify every stored object against its hash",
 		Args:  cobra.NoArgs,
-		RunE: a.withClient(func(ctx context.Context, _ []string) error {
-			check := a.client.Check
+		RunE: a.withLocalClient(func(ctx context.Context, _ []string) error {
+			check := a.local.Check
 			if repair {
-				check = a.client.Repair
+				check = a.local.Repair
 			}
 			checked, err := check(ctx)
 			a.log.EndLine()

@@ -38,9 +38,9 @@ func mcpCommand(a *app) *cobra.Command {
 They choose among the directories and profiles that these flags allow, and
 cannot approve what their tasks ask for. Tasks outlive this process.`,
 		Args: cobra.NoArgs,
-		RunE: a.withClient(func(ctx context.Context, _ []string) error {
+		RunE: a.withLocalClient(func(ctx context.Context, _ []string) error {
 			opts.Serve = a.server.ensure
-			served, err := mcpserver.New(a.client, opts)
+			served, err := mcpserver.New(a.local, opts)
 			if err != nil {
 				return err
 			}

@@ -17,13 +17,12 @@ import (
 	"golang.org/x/term"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/starter"
 )
 
 // A prompter puts a run's requests to the person at the terminal.
 type prompter struct {
 	output
-	client *starter.Client
+	client client
 	// asked says that an earlier request has been put.
 	asked bool
 }

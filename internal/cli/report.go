@@ -56,7 +56,8 @@ func queryFlags(flags *pflag.FlagSet, query *starter.Query) {
 		return nil
 	})
 	labelFlag(flags, &query.Labels, "only the runs with the label")
-	flags.StringVar(&query.Words, "search", "", "only the runs with these `WORDS` in their id or task")
+	flags.StringVar(&query.Words, "search", "", "only the runs with all these `WORDS` in their id, source, messages or answers")
+	flags.StringVar(&query.Owner, "owner", "", "only the runs of the user with this `NAME`")
 }
 
 func (r reporter) printReport(ctx context.Context, query starter.Query) error {

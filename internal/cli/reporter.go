@@ -17,7 +17,7 @@ import (
 // A reporter reads runs and turns from the store, and prints them.
 type reporter struct {
 	output
-	client *starter.Client
+	client client
 }
 
 func (r reporter) printRun(ctx context.Context, run belay.Run) error {

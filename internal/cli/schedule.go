@@ -27,7 +27,7 @@ while the server was down or asleep, one is made up for.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	change := func(use, short, done string, do func(*starter.Client, context.Context, string) error) *cobra.Command {
+	change := func(use, short, done string, do func(scheduler, context.Context, string) error) *cobra.Command {
 		return &cobra.Command{Use: use + " NAME", Short: short, Args: cobra.ExactArgs(1), RunE: a.withClient(func(ctx context.Context, args []string) error {
 			s, err := a.client.Schedule(ctx, args[0])
 			if err == nil && use == "run" && s.Running {
@@ -46,10 +46,10 @@ while the server was down or asleep, one is made up for.`,
 			return printResult(a.output, all, err, func() { a.printSchedules(all...) })
 		})},
 		&cobra.Command{Use: "show NAME", Short: "Show a schedule, and its latest runs", Args: cobra.ExactArgs(1), RunE: a.withClient(a.showSchedule)},
-		change("run", "Have a schedule fire now", "has fired", (*starter.Client).FireSchedule),
-		change("pause", "Keep a schedule from firing", "is paused", (*starter.Client).PauseSchedule),
-		change("resume", "Have a schedule fire again", "goes on", (*starter.Client).ResumeSchedule),
-		change("rm", "Remove a schedule; its runs stay", "is removed", (*starter.Client).RemoveSchedule),
+		change("run", "Have a schedule fire now", "has fired", scheduler.FireSchedule),
+		change("pause", "Keep a schedule from firing", "is paused", scheduler.PauseSchedule),
+		change("resume", "Have a schedule fire again", "goes on", scheduler.ResumeSchedule),
+		change("rm", "Remove a schedule; its runs stay", "is removed", scheduler.RemoveSchedule),
 	)
 	return cmd
 }
@@ -89,7 +89,7 @@ func (a *app) showSchedule(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	page, err := a.client.List(ctx, starter.Query{Words: s.Name, Labels: map[string]string{job.ScheduleLabel: s.Name}, Limit: scheduleRuns})
+	page, err := a.client.List(ctx, starter.Query{Labels: map[string]string{job.ScheduleLabel: s.Name}, Limit: scheduleRuns})
 	return printResult(a.output, s, err, func() {
 		a.printSchedules(s)
 		a.out.Printf(view.Plain, "\nit works on:\n  %s", strings.Join(slices.Concat(s.Task.Repos, s.Task.Dirs), "\n  "))

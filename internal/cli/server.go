@@ -67,7 +67,7 @@ func installCommand(a *app) *cobra.Command {
 This shell's model keys, and the secrets that your profiles name, are saved in a
 file that only you can read. Install again to change them.`,
 		Args: cobra.NoArgs,
-		RunE: a.withClient(func(ctx context.Context, _ []string) error { return a.server.install(ctx, a.client, secrets) }),
+		RunE: a.withLocalClient(func(ctx context.Context, _ []string) error { return a.server.install(ctx, a.local, secrets) }),
 	}
 	cmd.Flags().StringArrayVar(&secrets, "secret", nil, "also save the variable `NAME`; may be repeated")
 	return cmd

@@ -72,6 +72,7 @@ func (c serverControl) serverVariables(client *starter.Client, secrets []string)
 	for _, forge := range settings.AllForges() {
 		secrets = append(secrets, forge.TokenVariable, forge.WebhookSecretVariable)
 	}
+	secrets = append(secrets, settings.SignIn.ClientSecretVariable)
 	variables := map[string]string{}
 	for _, variable := range os.Environ() {
 		if name, value, _ := strings.Cut(variable, "="); value != "" && (serverSetting.MatchString(name) || settings.Reads(name) || slices.Contains(secrets, name)) {
@@ -96,7 +97,7 @@ func (c serverControl) uninstall(ctx context.Context) error {
 
 // mentionService says, once for each home, how a run that is left alone gets through a reboot.
 func (c serverControl) mentionService() {
-	if _, err := os.Stat(c.home.ServiceMentioned()); err == nil || c.home.InCluster() || service.Of(c.home).Installed() {
+	if _, err := os.Stat(c.home.ServiceMentioned()); err == nil || c.isRemote || c.home.InCluster() || service.Of(c.home).Installed() {
 		return
 	}
 	c.note("after a reboot, runs wait for your next belay command; `belay server install` has them go on by themselves")

@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"reflect"
 	"runtime"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/belay/belay"
 	"github.com/belay/belay/internal/cli/view"
 	"github.com/belay/belay/starter"
 )
@@ -163,30 +162,34 @@ func uiCommand(a *app) *cobra.Command {
 		Short: "Open the web page, at a run or at the list",
 		Long: `Open the web page, at a run or at the list.
 
-It prints a link that signs a browser in, and works for ten minutes. On a
+It prints a link that signs a browser in, once and within ten minutes. On a
 terminal it also opens the browser that BROWSER names, or else the desktop's.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: a.withClient(func(ctx context.Context, args []string) (err error) {
-			var run belay.Run
+			path, makeLink := "/", a.server.link
 			if len(args) > 0 {
-				if run, err = a.client.Get(ctx, args[0]); err != nil {
+				run, err := a.client.Get(ctx, args[0])
+				if err != nil {
 					return err
 				}
+				path = "/runs/" + run.ID
 			}
-			links, err := a.server.authenticator(ctx)
-			if err != nil {
-				return err
+			if a.remote != nil {
+				makeLink = a.remote.Link
 			}
-			if a.json {
-				return printJSON(struct {
-					URL string `json:"url"`
-				}{links.Link(run.ID)})
+			var link struct {
+				URL string `json:"url"`
 			}
-			if a.out.IsTerminal() && browse(ctx, links.OneUseLink(run.ID)) {
-				a.log.Printf(view.Dim, "opening your browser; if nothing shows, use this link:")
-			}
-			fmt.Println(links.Link(run.ID))
-			return nil
+			link.URL, err = makeLink(ctx, path)
+			return printResult(a.output, link, err, func() {
+				if a.out.IsTerminal() {
+					// A link works once, so the browser gets one of its own.
+					if own, err := makeLink(ctx, path); err == nil && strings.HasPrefix(own, "http") && browse(ctx, own) {
+						a.log.Printf(view.Dim, "opening your browser; if nothing shows, use this link:")
+					}
+				}
+				a.out.Printf(view.Plain, "%s", link.URL)
+			})
 		}),
 	}
 }

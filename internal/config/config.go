@@ -13,7 +13,9 @@ import (
 	"time"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/access"
 	"github.com/belay/belay/internal/base/disk"
+	"github.com/belay/belay/internal/base/hosts"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/base/yamlfile"
 	"github.com/belay/belay/internal/model"
@@ -49,6 +51,10 @@ type Config struct {
 	// Notify is used when the task has none.
 	Notify belay.Notify `json:"notify"`
 
+	// Members says what users with that role may work on, and SignIn how users sign in beside their tokens.
+	Members access.Members `json:"members"`
+	SignIn  SignIn         `json:"sign_in"`
+
 	// Environments adds other machines by name, or changes the presets docker and podman.
 	Environments map[string]Environment `json:"environments"`
 	// Forges adds services like GitHub by name, or changes the one named github.
@@ -57,6 +63,14 @@ type Config struct {
 	Providers map[string]Provider `json:"providers"`
 	// Models adds to or corrects what is known of models, by PROVIDER/NAME.
 	Models map[string]catalog.Facts `json:"models"`
+}
+
+// SignIn names an OpenID provider, and the client that Belay is there.
+type SignIn struct {
+	Issuer   string `json:"issuer"`
+	ClientID string `json:"client_id"`
+	// ClientSecretVariable names the variable with the client's secret, if it has one.
+	ClientSecretVariable string `json:"client_secret_variable"`
 }
 
 // DefaultCacheSize is 10 GiB.
@@ -106,6 +120,12 @@ func Load(path string) (Config, error) {
 func (c Config) validate() error {
 	if c.MaxRepeats < -1 || c.MaxRepeats == 1 {
 		return errors.New("max_repeats must be 2 or more, or -1")
+	}
+	if _, err := hosts.ParseList(c.Members.Allow); err != nil {
+		return fmt.Errorf("members: %w", err)
+	}
+	if c.SignIn != (SignIn{}) && (c.SignIn.Issuer == "" || c.SignIn.ClientID == "") {
+		return errors.New("sign_in needs an issuer and a client_id")
 	}
 	named := map[string]bool{}
 	for name := range c.Environments {

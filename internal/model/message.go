@@ -34,6 +34,9 @@ type Message struct {
 	Turn int `json:"turn,omitempty"`
 	// Aside marks a message in the user's role that Belay wrote.
 	Aside bool `json:"aside,omitempty"`
+	// By and Via say who sent a user's message, and by what way. The model is not told.
+	By  string `json:"by,omitempty"`
+	Via string `json:"via,omitempty"`
 	// CallID names the call that a tool's message answers.
 	CallID string `json:"call_id,omitempty"`
 	Failed bool   `json:"failed,omitempty"`

@@ -2,9 +2,12 @@ package run
 
 import (
 	"cmp"
+	"regexp"
+	"strings"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/digest"
+	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/run/step"
 )
 
@@ -65,6 +68,7 @@ func (c Commit) apply(m *member) error {
 	}
 	m.Step.Fence, m.Reason = "", ""
 	m.Head.Number, m.Head.State, m.Head.Children = m.Step.Number, c.StateHash.String(), nil
+	m.Head.Outcome = outcomeOf(c.Events)
 	if c.MessagesRead {
 		m.Read, m.family.changes.MessagesRead = c.Began.Posted, true
 	}
@@ -90,8 +94,12 @@ func (c Commit) setNext(m *member, hasNews bool) {
 	m.Head.Next = c.Next
 	switch {
 	case c.Finished != nil && (!hasNews || c.Finished.Status == belay.Cancelled || m.CancelReason != ""):
+		finished := *c.Finished
+		if finished.Status == belay.Cancelled {
+			finished.By, finished.Via = m.CancelledBy, m.CancelledVia
+		}
 		m.Changes = c.Changes
-		m.log(0, c.Turn, *c.Finished)
+		m.log(0, c.Turn, finished)
 	case len(m.Edits) > 0 && m.CancelReason == "":
 		m.Head.Next = step.Do(step.Edit, c.Turn, "a person's changes")
 	case c.Next.Kind == step.Finish:
@@ -109,3 +117,27 @@ func (c Commit) setNext(m *member, hasNews bool) {
 		m.WaitReason = ""
 	}
 }
+
+// outcomeOf says in a few words how a step went, from its closing events.
+func outcomeOf(events []belay.EventData) string {
+	outcome := step.OK
+	for _, data := range events {
+		var failure string
+		switch data := data.(type) {
+		case belay.ToolResult:
+			failure = map[bool]string{true: cmp.Or(data.Output, "no output")}[data.Failed]
+		case belay.HookResult:
+			failure = data.Feedback
+		}
+		if found := exitStatus.FindString(failure[max(0, len(failure)-4<<10):]); found != "" {
+			failure = strings.Trim(found, "[]")
+		}
+		if failure != "" {
+			outcome = step.Failure + ": " + text.Line(failure, 100)
+		}
+	}
+	return outcome
+}
+
+// exitStatus matches the line that says how a command has failed.
+var exitStatus = regexp.MustCompile(`(?m)^\[(exit status|timed out|killed)[^\]\n]*\]$`)

@@ -93,7 +93,7 @@ func (f *family) allOpen(ids []string) bool {
 func (m *member) createChild(c NewChild) {
 	c.Record.Created, c.Record.Span = m.Created.Add(time.Duration(m.Seq)), Span{Trace: m.Span.Trace, Parent: m.Span.ID}
 	child := m.family.create(c.Record, c.Events)
-	child.Paused, child.ParentEpoch = m.Paused, m.Epoch
+	child.Paused, child.ParentEpoch, child.Owner, child.OwnerID = m.Paused, m.Epoch, m.Owner, m.OwnerID
 	m.Head.Children = append(m.Head.Children, child.Launch())
 }
 

@@ -42,8 +42,9 @@ func (r Receipt) Check(stored digest.Hash) error {
 
 // Receipt returns what sending the message would record.
 func (m Message) Receipt() Receipt {
-	content := encode(m.Content)
-	return Receipt{Key: "message:" + strconv.QuoteToASCII(m.Key), Digest: digest.Of(content), Content: content}
+	said := m.Content
+	said.By, said.Via = "", "" // the same message by another way is a repeat too
+	return Receipt{Key: "message:" + strconv.QuoteToASCII(m.Key), Digest: digest.Of(encode(said)), Content: encode(m.Content)}
 }
 
 // Explain words the error of [Receipt.Check] for whoever sent the message.

@@ -27,6 +27,11 @@ type Checkpoint struct {
 	CostUSD         *float64
 }
 
+// Compare orders checkpoints by age.
+func (c Checkpoint) Compare(other Checkpoint) int {
+	return cmp.Or(cmp.Compare(c.Seq, other.Seq), cmp.Compare(c.Name, other.Name))
+}
+
 func (r Record) checkpoint(name string, turn int, state digest.Hash) Checkpoint {
 	return Checkpoint{
 		Run: r.ID, Name: name, Turn: turn, Parent: r.Head.Checkpoint, State: state, Step: r.Head.Number, Seq: r.Seq,

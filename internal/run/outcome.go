@@ -20,6 +20,8 @@ type Input struct {
 	Ancestors []Record
 	// Results holds each child of the state's that has a result to take. See [ResultOf].
 	Results map[string]Record
+	// Budget, if not zero, is what the runs of the run's owner may cost this month. OwnerSpent is what they have.
+	Budget, OwnerSpent float64
 	// Hooks holds the worker's own, which are written in Go.
 	Hooks []belay.Hook
 	// Awake is as in [World].

@@ -22,6 +22,8 @@ type Record struct {
 
 	// Key identifies the task, to tell a repeated start from a clash of ids.
 	Key string `json:"key"`
+	// OwnerID is that of the user who owns the run. It is empty for whoever has the home itself.
+	OwnerID string `json:"owner_id,omitempty"`
 	// Spec names the run's [Spec]. The four fields after it repeat what that says.
 	Spec         digest.Hash  `json:"brief"`
 	Verify       string       `json:"verify,omitempty"`
@@ -142,6 +144,9 @@ func (r *Record) Adopt(s Settings) {
 	r.Hosts.Network, r.Hosts.Allowed = p.Network, hosts.Allowed(p).Beyond(nil)
 }
 
+// maxShownAnswer is how much of an answer goes to Temporal.
+const maxShownAnswer = 4 << 10
+
 // Position returns the result that a workflow should go on from. A step that
 // began after the head and never committed keeps its number, so that its tries
 // are remembered.
@@ -149,6 +154,12 @@ func (r Record) Position() step.Result {
 	from := r.Head
 	from.Number, from.Worker = max(from.Number, r.Step.Number-1), r.Worker
 	from.Environment, from.Machine = r.Environment, r.Machine
+	if r.Status.Ended() {
+		from.Answer = text.Clip(r.Output, maxShownAnswer)
+	}
+	if r.Verdict != nil {
+		from.Verdict = r.Verdict.String()
+	}
 	if r.Confidential {
 		return from.Redacted()
 	}

@@ -29,6 +29,8 @@ type Spec struct {
 
 	// Repo is the URL that the files were cloned from, if they were.
 	Repo string `json:"repo,omitempty"`
+	// Origin is the URL that an uploaded checkout was cloned from.
+	Origin string `json:"origin,omitempty"`
 	// Commit is what was checked out at the start, if anything.
 	Commit string `json:"commit,omitempty"`
 	Git    Git    `json:"git,omitzero"`
@@ -47,7 +49,7 @@ type Spec struct {
 	Withheld string `json:"withheld,omitempty"`
 
 	// OwnCache names the build cache of a run that may not write to the shared one, if
-	// setup may put there what its forks and children need too.
+	// setup may put there what its forks and children need too. A member's runs share one.
 	OwnCache string `json:"own_cache,omitempty"`
 
 	// Excludes holds the user's global gitignore.

@@ -26,6 +26,9 @@ type Steering struct {
 	Edits []Edit `json:"edits,omitempty"`
 	// CancelReason is set once the run is being cancelled.
 	CancelReason string `json:"doom,omitempty"`
+	// CancelledBy and CancelledVia say who has asked for that, and by what way.
+	CancelledBy  string `json:"cancelled_by,omitempty"`
+	CancelledVia string `json:"cancelled_via,omitempty"`
 	// Joining holds the children whose first result the run's workflow waits for.
 	Joining []string `json:"joining,omitempty"`
 	// WaitReason is that of the last [belay.RunWaiting], while it holds.
@@ -101,13 +104,16 @@ func (m *member) interruptFor(o Order) {
 
 // Cancel has a run end as cancelled, unless it has gone on in a new epoch since it was read.
 type Cancel struct {
-	AsRead Record
-	Reason string
+	AsRead          Record
+	Reason, By, Via string
 }
 
 func (c Cancel) apply(m *member) error {
 	if m.Epoch != c.AsRead.Epoch {
 		return ErrChanged
+	}
+	if m.CancelReason == "" {
+		m.CancelledBy, m.CancelledVia = c.By, c.Via
 	}
 	m.cancel(c.Reason)
 	return nil
@@ -138,10 +144,13 @@ func (c Wake) apply(m *member) error {
 // with [ErrRepeated] if the request has had that very answer, and with [ErrNotAsked].
 type Respond struct{ Answer belay.InputReceived }
 
+// AnswerKey returns the key of the receipt for an answer to a request.
+func AnswerKey(request string) string { return "answer:" + strconv.QuoteToASCII(request) }
+
 func (c Respond) apply(m *member) error {
 	said := c.Answer
-	said.By = "" // the same answer from another is a repeat too
-	receipt := Receipt{Key: "answer:" + strconv.QuoteToASCII(said.ID), Digest: digest.Of(encode(said))}
+	said.By, said.Via = "", "" // the same answer from another is a repeat too
+	receipt := Receipt{Key: AnswerKey(said.ID), Digest: digest.Of(encode(said))}
 	if err := m.checkNew(receipt); errors.Is(err, ErrKeyTaken) {
 		return WrongState("request %s has had another answer already", c.Answer.ID)
 	} else if err != nil {

@@ -25,6 +25,7 @@ import (
 	"github.com/belay/belay/internal/runtime/loop"
 	"github.com/belay/belay/internal/runtime/outside"
 	"github.com/belay/belay/internal/runtime/session"
+	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/tools"
 )
 
@@ -157,6 +158,11 @@ func (r *Runtime) execute(ctx context.Context, a *attempt.Attempt, kind step.Kin
 	a.Ancestors, err = r.deps.Store.Ancestors(ctx, a.Record)
 	for _, rec := range append(a.Ancestors, a.Record) {
 		err = cmp.Or(err, r.onBegin(ctx, rec))
+	}
+	if err == nil && a.Record.OwnerID != "" {
+		var owner store.Account
+		owner, err = r.deps.Store.Users.ByID(ctx, a.Record.OwnerID)
+		a.Budget, a.OwnerSpent = owner.Budget, owner.Spent
 	}
 	if err != nil {
 		return step.Result{}, err

@@ -7,9 +7,8 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
-	"strings"
+	"regexp"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -19,10 +18,13 @@ import (
 	"go.uber.org/fx"
 	"go.uber.org/zap"
 
+	"github.com/belay/belay/internal/access"
+	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/server/api"
 	"github.com/belay/belay/internal/server/auth"
 	"github.com/belay/belay/internal/server/mcpserver"
+	"github.com/belay/belay/internal/server/rpc"
 	"github.com/belay/belay/internal/server/web"
 	"github.com/belay/belay/internal/temporal/dispatch"
 	"github.com/belay/belay/starter"
@@ -55,13 +57,19 @@ func (e Engine) clusterUI() (temporalUI, error) {
 	return ui, err
 }
 
-// workflows returns the start of the link to a workflow, or "".
-func (ui temporalUI) workflows(dir home.Dir) string {
-	if ui.url == "" {
-		return ""
-	}
-	return strings.TrimRight(ui.url, "/") + "/namespaces/" + url.PathEscape(dispatch.Namespace(dir)) + "/workflows/"
+// forAdmins lets others only read. The UI makes a query with a POST.
+func (ui temporalUI) forAdmins() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		reads := r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodPost && workflowQuery.MatchString(r.URL.EscapedPath())
+		if err := auth.Client(r.Context()).Caller().Need(access.Admin, "act in the Temporal UI"); err != nil && !reads {
+			auth.Refuse(w, http.StatusForbidden, err.Error())
+			return
+		}
+		ui.ServeHTTP(w, r)
+	})
 }
+
+var workflowQuery = regexp.MustCompile(`^/api/v1/namespaces/[\w.-]+/workflows/[\w.-]+/query/\w+$`)
 
 func supplyMetrics() fx.Option {
 	registry := prometheus.NewRegistry()
@@ -72,11 +80,12 @@ func supplyMetrics() fx.Option {
 // frontEnds serves all that speaks HTTP, on one port and behind one authenticator.
 func frontEnds(dir home.Dir, listeners []net.Listener) fx.Option {
 	return fx.Invoke(func(h httpServer, ui temporalUI) error {
-		return h.serve(dir, listeners, func(guarded *http.ServeMux, client *starter.Client) {
-			api.Register(guarded, client, Version())
-			web.Register(guarded, client, ui.workflows(dir))
-			guarded.Handle("/mcp", mcpserver.Handler(client, Version()))
-			guarded.Handle("/", ui)
+		return h.serve(dir, listeners, func(guarded *http.ServeMux, reader *starter.Client) {
+			api.Register(guarded, reader, Version())
+			rpc.Register(guarded, h.Auth.Signer)
+			web.Register(guarded, web.Temporal{URL: ui.url, Namespace: dispatch.Namespace(dir)})
+			guarded.Handle("/mcp", mcpserver.Handler(Version()))
+			guarded.Handle("/", ui.forAdmins())
 		})
 	})
 }
@@ -92,17 +101,25 @@ type httpServer struct {
 
 // serve serves probes and metrics, and whatever routes are added.
 func (h httpServer) serve(dir home.Dir, listeners []net.Listener, add func(*http.ServeMux, *starter.Client)) error {
-	client, err := starter.Open(context.Background(), starter.Options{Home: dir.String(), User: "the server's token"})
+	client, err := starter.Open(context.Background(), starter.Options{Home: dir.String()})
 	if err != nil {
 		return err
 	}
+	reader := client.For(access.Caller{User: access.User{Name: "the server", Role: access.Viewer}}, nil)
+	h.Auth.Client, h.Auth.ShowSignIn = reader, web.ShowSignIn
+	h.Auth.Settings = func() config.SignIn {
+		settings, _ := config.Load(dir.Config()) // with a broken file, tokens still work
+		return settings.SignIn
+	}
 	guarded := http.NewServeMux()
 	guarded.Handle("GET /metrics", promhttp.HandlerFor(h.Metrics, promhttp.HandlerOpts{}))
-	add(guarded, client)
+	add(guarded, reader)
 
 	// A probe has no token, and learns only yes or no.
 	public := http.NewServeMux()
 	public.Handle("/", h.Auth.Guard(guarded))
+	public.Handle("GET /static/style.css", web.Static) // for the page to sign in on
+	public.Handle("GET /static/icon.svg", web.Static)
 	public.Handle("GET /healthz", probe(func(context.Context) error { return nil }))
 	public.Handle("GET /readyz", probe(client.Ping))
 	public.Handle("POST /webhooks/{forge}", webhook(client)) // which has its signature in place of a token

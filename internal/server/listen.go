@@ -68,8 +68,8 @@ func listen(ctx context.Context, dir home.Dir, usualPort int) (*auth.Authenticat
 	if err != nil {
 		return nil, nil, err
 	}
-	authenticator, err := auth.New(strings.ToLower(cmp.Or(proxy, own)), token, pair.Leaf)
-	return authenticator, listeners, err
+	signer, err := auth.NewSigner(strings.ToLower(cmp.Or(proxy, own)), token)
+	return &auth.Authenticator{Signer: signer, Cert: pair.Leaf}, listeners, err
 }
 
 // bind listens on an address. On loopback it takes the port for IPv4 and IPv6 alike:

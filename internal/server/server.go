@@ -75,6 +75,9 @@ func Serve(ctx context.Context, dir home.Dir, engine Engine) error {
 		return errors.Join(err, claim.Release())
 	}
 	self.URL, self.PageURL, self.Port = authenticator.URL, authenticator.PageURL(), portOf(listeners[0])
+	if err := claim.Describe(self); err != nil { // a notice may be due before the server is ready
+		return errors.Join(err, claim.Release())
+	}
 	parts := fx.Provide(engine.clusterUI)
 	if !dir.InCluster() {
 		var stopListening func() error

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/store/database"
+	"github.com/belay/belay/internal/store/objects"
 )
 
 // Run returns the run with exactly this id, or [belay.ErrNotFound].
@@ -69,11 +71,6 @@ func (s *Store) OpenDescendants(ctx context.Context, id string) (int, error) {
 		SELECT count(*) FROM descendants`, id)
 }
 
-// Checkpoints returns a run's checkpoints, oldest first.
-func (s *Store) Checkpoints(ctx context.Context, id string) ([]run.Checkpoint, error) {
-	return loadCheckpoints(ctx, s.db.Reader, id)
-}
-
 // Remove deletes runs that have ended, with their logs: all of them or none.
 // They are of one family, and their objects stay until a sweep.
 func (s *Store) Remove(ctx context.Context, ids ...string) error {
@@ -100,7 +97,7 @@ func (s *Store) remove(ctx context.Context, tx *sql.Tx, id string) error {
 	if err := run.CheckRemoval(rec, parent); err != nil {
 		return err
 	}
-	for _, table := range []string{"events", "checkpoints", "inbox", "cursors", "feedback"} {
+	for _, table := range []string{"events", "checkpoints", "inbox", "cursors", "feedback", "words", "labels"} {
 		if _, err := tx.ExecContext(ctx, `DELETE FROM `+table+` WHERE run = $1`, id); err != nil {
 			return err
 		}
@@ -142,13 +139,18 @@ func scanRun(rows *sql.Rows) (run.Record, error) {
 	return rec, err
 }
 
-func loadCheckpoints(ctx context.Context, q database.Querier, id string) ([]run.Checkpoint, error) {
-	all, err := database.Collect(ctx, q, func(rows *sql.Rows) (c run.Checkpoint, err error) {
-		err = rows.Scan(&c.Run, &c.Name, &c.Turn, &c.Parent, &c.State, &c.Step, &c.Seq, &c.Undone, &c.Tokens, &c.CostUSD, &c.Context)
-		return c, err
-	}, `SELECT run, name, turn, parent, state, step, seq, undone, tokens, cost, context FROM checkpoints WHERE run = $1 ORDER BY seq, name`, id)
-	if err != nil {
-		return nil, fmt.Errorf("read the checkpoints of run %s: %w", id, err)
-	}
-	return all, nil
+// Mirror stores a copy of another store's run, in place of any earlier copy. It has no log.
+func (s *Store) Mirror(ctx context.Context, rec run.Record, checkpoints []run.Checkpoint, batch *objects.Batch) error {
+	return s.db.Transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		rec.Applies, rec.Seq = nil, 0
+		if earlier, err := loadRun(ctx, tx, rec.ID); err == nil && earlier.Created.Equal(rec.Created) {
+			rec.Applies = earlier.Applies // which were made from here
+		}
+		_, err := tx.ExecContext(ctx, `DELETE FROM checkpoints WHERE run = $1`, rec.ID)
+		for _, c := range checkpoints {
+			c.Run = rec.ID
+			err = cmp.Or(err, insertCheckpoint(ctx, tx, c))
+		}
+		return cmp.Or(err, batch.FlushIn(ctx, tx), saveRun(ctx, tx, rec))
+	})
 }

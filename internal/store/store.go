@@ -31,6 +31,7 @@ type Store struct {
 	Objects    *objects.Store
 	Queues     Queues
 	Placements Placements
+	Users      Users
 	// OnWake, if set before use, is told of each run whose workflow needs a nudge
 	// because of a change to another run of its family.
 	OnWake func(context.Context, run.Record)
@@ -62,10 +63,14 @@ func open(ctx context.Context, at Location) (*Store, error) {
 		return nil, err
 	}
 	content, err := objects.Open(ctx, db, filepath.Join(at.Dir, "objects"), at.Bucket)
+	s := &Store{Objects: content, Queues: Queues{db}, Placements: Placements{db}, Users: Users{db}, db: db}
+	if err == nil {
+		err = s.indexOld(ctx)
+	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return &Store{Objects: content, Queues: Queues{db}, Placements: Placements{db}, db: db}, nil
+	return s, nil
 }
 
 // Close releases the database.

@@ -5,7 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"strings"
+	"slices"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/crash"
@@ -68,8 +68,12 @@ func save(ctx context.Context, db *database.DB, tx *sql.Tx, changes run.Changes,
 		}
 	}
 	for _, event := range changes.Events {
-		if err := insertEvent(ctx, tx, event, held); err != nil {
+		rec := changes.Records[slices.IndexFunc(changes.Records, func(rec run.Record) bool { return rec.ID == event.Run })]
+		if err := cmp.Or(insertEvent(ctx, tx, event, held), indexEvent(ctx, tx, rec, event)); err != nil {
 			return err
+		}
+		if usage, ok := event.Data.(belay.Usage); ok && rec.OwnerID != "" && usage.CostUSD != nil {
+			err = cmp.Or(err, charge(ctx, tx, rec.OwnerID, event.Time, *usage.CostUSD))
 		}
 	}
 	for _, rec := range changes.Records {
@@ -81,8 +85,7 @@ func save(ctx context.Context, db *database.DB, tx *sql.Tx, changes run.Changes,
 		exec(`UPDATE checkpoints SET undone = 1 WHERE run = $1 AND step > $2 AND state != $3`, changes.Records[0].ID, to.Step, to.State)
 	}
 	for _, c := range changes.Checkpoints {
-		exec(`INSERT INTO checkpoints (run, name, seq, turn, parent, step, state, tokens, cost, context) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
-			c.Run, c.Name, c.Seq, c.Turn, c.Parent, c.Step, c.State, c.Tokens, c.CostUSD, c.Context)
+		err = cmp.Or(err, insertCheckpoint(ctx, tx, c))
 	}
 	for _, r := range changes.Receipts {
 		exec(`INSERT INTO inbox (run, key, n, digest, data) VALUES ($1, $2, $3, $4, $5)`, r.Run, r.Key, r.Number, r.Digest, sql.Null[[]byte]{V: objects.Pack(r.Content), Valid: r.Content != nil})
@@ -99,11 +102,16 @@ func saveRun(ctx context.Context, tx *sql.Tx, rec run.Record) error {
 		return err
 	}
 	parent, parentOfChild := sql.NullString{String: rec.Parent, Valid: rec.Parent != ""}, sql.NullString{String: rec.Parent, Valid: rec.IsChild()}
-	ended := map[bool]int{true: 1}[rec.Status.Ended()]
+	var ended, finished int64
+	var cost float64
+	if rec.Status.Ended() {
+		ended, finished, cost = 1, rec.Updated.UnixNano(), *cmp.Or(rec.Usage.CostUSD, &cost)
+	}
 	_, err = tx.ExecContext(ctx, `
-		INSERT INTO runs (id, status, ended, created, parent, employer, family, words, record)
-		VALUES ($1, $2, $3, $4, $5, $6, coalesce((SELECT family FROM runs WHERE id = $6), $1), $7, $8)
-		ON CONFLICT (id) DO UPDATE SET status = excluded.status, ended = excluded.ended, record = excluded.record`,
-		rec.ID, rec.Status, ended, rec.Created.UnixNano(), parent, parentOfChild, strings.ToLower(rec.ID+" "+rec.Task), string(encoded))
+		INSERT INTO runs (id, status, ended, created, parent, employer, family, owner, section, finished, cost, record)
+		VALUES ($1, $2, $3, $4, $5, $6, coalesce((SELECT family FROM runs WHERE id = $6), $1), $7, $8, $9, $10, $11)
+		ON CONFLICT (id) DO UPDATE SET status = excluded.status, ended = excluded.ended,
+			section = excluded.section, finished = excluded.finished, cost = excluded.cost, record = excluded.record`,
+		rec.ID, rec.Status, ended, rec.Created.UnixNano(), parent, parentOfChild, rec.Owner, run.SectionOf(rec.Run), finished, cost, string(encoded))
 	return err
 }

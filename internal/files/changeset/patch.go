@@ -76,7 +76,7 @@ func (p patch) file(ctx context.Context, c Change) error {
 		return nil
 	}
 
-	before, after, isText, err := readTexts(ctx, p.store, c)
+	before, after, isText, err := ReadTexts(ctx, p.store, c)
 	if err != nil {
 		return err
 	}
@@ -117,8 +117,8 @@ func (p patch) index(ctx context.Context, c Change, mode string, full bool) erro
 	return nil
 }
 
-// readTexts returns the content on both sides of a change, if both are text.
-func readTexts(ctx context.Context, s *objects.Store, c Change) (before, after string, isText bool, err error) {
+// ReadTexts returns the content on both sides of a change, if both are text.
+func ReadTexts(ctx context.Context, s *objects.Store, c Change) (before, after string, isText bool, err error) {
 	if max(c.Old.Size, c.New.Size) > maxText {
 		return "", "", false, nil
 	}
@@ -255,7 +255,7 @@ func Size(ctx context.Context, s *objects.Store, from, to, excludes string) (bel
 func Stat(ctx context.Context, s *objects.Store, changes []Change) ([]belay.FileChange, error) {
 	stats := make([]belay.FileChange, len(changes))
 	for i, c := range changes {
-		before, after, isText, err := readTexts(ctx, s, c)
+		before, after, isText, err := ReadTexts(ctx, s, c)
 		if err != nil {
 			return nil, fmt.Errorf("diff %q: %w", c.Path, err)
 		}

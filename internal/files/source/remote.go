@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -78,16 +79,27 @@ const UploadPrefix = "upload:"
 
 // Upload writes uploaded files into the empty directory dir. The caller holds the store.
 func Upload(ctx context.Context, objects *objects.Store, name, dir string, belayHome home.Dir) (Source, error) {
-	kept, err := objects.Uploads(ctx)
-	if err != nil {
-		return Source{}, err
-	}
-	if !slices.ContainsFunc(kept, func(tree digest.Hash) bool { return tree.String() == name }) {
-		return Source{}, belay.Invalid("there is no upload %.80q; one is kept for a day, so upload the files again", name)
+	_, err := findUpload(ctx, objects, name)
+	if err == nil {
+		err = snapshot.Open(objects, dir, snapshot.Options{Owned: true}).Restore(ctx, name)
 	}
 	s := Source{Top: dir, WorkDir: ".", home: belayHome, temporary: true, uploaded: true}
-	if err = snapshot.Open(objects, dir, snapshot.Options{Owned: true}).Restore(ctx, name); err == nil {
+	if err == nil {
 		err = s.read()
 	}
 	return s, err
+}
+
+func findUpload(ctx context.Context, objects *objects.Store, name string) (digest.Hash, error) {
+	kept, err := objects.Uploads(ctx)
+	if i := slices.IndexFunc(kept, func(tree digest.Hash) bool { return tree.String() == name }); i >= 0 {
+		return kept[i], nil
+	}
+	return digest.Hash{}, cmp.Or(err, belay.Invalid("there is no upload %.80q; one is kept for a day, so upload the files again", name))
+}
+
+// OriginOf returns the URL that a checkout was cloned from, without any login, or else its path.
+func OriginOf(ctx context.Context, dir string) string {
+	origin, _ := git.Dir{Path: dir}.Run(ctx, "config", "--get", "remote.origin.url") // it need not have one
+	return Name(cmp.Or(origin, dir))
 }

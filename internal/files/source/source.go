@@ -90,6 +90,12 @@ func (s Source) Excludes(ctx context.Context) string {
 	return text.Decode(excludesFile.read(ctx, git.Dir{Path: s.Top}))
 }
 
+// CachedIn returns the source with its stat cache in another home, which must be that of the store that it is read into.
+func (s Source) CachedIn(other home.Dir) Source {
+	s.home = other
+	return s
+}
+
 // Dir returns the directory that the user named.
 func (s Source) Dir() string { return filepath.Join(s.Top, s.WorkDir) }
 
@@ -125,6 +131,12 @@ type Taken struct {
 	Withheld []string
 	// Uncommitted is what git status says of the source.
 	Uncommitted []Uncommitted
+}
+
+// Read is [Source.Snapshot], with the rest of what a run needs to know.
+func (s Source) Read(ctx context.Context, objects *objects.Store, maxBytes int64, secretFiles []string, report Reporter) (Checkout, error) {
+	taken, err := s.Snapshot(ctx, objects, maxBytes, secretFiles, report)
+	return Checkout{Taken: taken, WorkDir: s.WorkDir, Ignore: s.Ignore, Excludes: s.Excludes(ctx)}, err
 }
 
 // Snapshot stores the source, without its credentials or the secret files, whose

@@ -3,7 +3,11 @@
 // change the meaning of one.
 package step
 
-import "github.com/belay/belay"
+import (
+	"strings"
+
+	"github.com/belay/belay"
+)
 
 // Queue is the task queue of the stock worker.
 const Queue = "belay"
@@ -57,6 +61,11 @@ type Result struct {
 	// Number is the step that committed this result. It is later than the step
 	// asked for when the workflow was behind the store, as it is after a reset.
 	Number int `json:"step"`
+	// Outcome is [OK], or starts with [Failure] if the step's call or check has failed.
+	Outcome string `json:"outcome,omitempty"`
+	// Answer is the start of that of a run which has ended, and Verdict is its latest in words.
+	Answer  string `json:"answer,omitempty"`
+	Verdict string `json:"verdict,omitempty"`
 	// State is the hash of the run's state.
 	State string `json:"state"`
 	// Checkpoint is the last turn that has ended.
@@ -73,6 +82,12 @@ type Result struct {
 	Children []Launch `json:"children,omitempty"`
 }
 
+// The outcomes of a step.
+const (
+	OK      = "ok"
+	Failure = "failed"
+)
+
 // Next tells the workflow what to do.
 type Next struct {
 	// Kind is empty once the run has finished.
@@ -88,6 +103,8 @@ type Next struct {
 
 // Redacted returns the result without any words of a user's, a model's or a tool's.
 func (r Result) Redacted() Result {
+	r.Outcome, _, _ = strings.Cut(r.Outcome, ":")
+	r.Answer, r.Verdict = "", ""
 	if r.Next.Kind != "" {
 		r.Next.Label = Do(r.Next.Kind, r.Next.Turn, string(r.Next.Kind)).Label
 	}

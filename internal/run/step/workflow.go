@@ -74,7 +74,10 @@ type Launch struct {
 type Progress struct {
 	Status belay.Status `json:"status"`
 	Reason string       `json:"reason,omitempty"`
-	Turn   int          `json:"turn"`
+	// Answer and Verdict are as in [Result].
+	Answer  string `json:"answer,omitempty"`
+	Verdict string `json:"verdict,omitempty"`
+	Turn    int    `json:"turn"`
 	// Step is the label of the current step.
 	Step       string      `json:"step"`
 	Spend      belay.Usage `json:"spend"`
@@ -93,3 +96,8 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
 // ValidName reports whether a run or a queue can have this name, which names
 // a file too, and is typed on command lines.
 func ValidName(name string) bool { return validName.MatchString(name) }
+
+// ExecutionsPath returns the page of the Temporal UI that lists a run's executions. A run gets another each time that it goes on.
+func ExecutionsPath(namespace, run string) string {
+	return "/namespaces/" + namespace + "/workflows?query=WorkflowId%3D%22" + run + "%22"
+}

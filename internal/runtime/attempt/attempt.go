@@ -143,7 +143,7 @@ func (a *Attempt) ReadMessages(ctx context.Context) error {
 // ShowQueued logs the messages that the model is about to get.
 func (a *Attempt) ShowQueued() {
 	for _, queued := range a.Out.State.Queued {
-		a.Stream.Emit(belay.Message{Text: a.Session.Mask.Hide(queued.Text())})
+		a.Stream.Emit(belay.Message{Text: a.Session.Mask.Hide(queued.Text()), By: queued.By, Via: queued.Via})
 	}
 }
 

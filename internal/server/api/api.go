@@ -17,6 +17,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/access"
 	"github.com/belay/belay/internal/server/auth"
 	"github.com/belay/belay/internal/server/live"
 	"github.com/belay/belay/starter"
@@ -31,26 +32,27 @@ const (
 
 type server struct {
 	huma.API
-	client *starter.Client
-	hub    *live.Hub
+	hub *live.Hub
 }
 
-// Register adds the routes under /v1, and their description at /openapi.json.
-func Register(mux *http.ServeMux, client *starter.Client, version string) {
+// Register adds the routes under /v1, and their description at /openapi.json. Reader is the client that streams of events share.
+func Register(mux *http.ServeMux, reader *starter.Client, version string) {
 	config := huma.DefaultConfig("Belay", version)
 	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil // that page loads from a CDN
 	config.RejectUnknownQueryParameters = true
-	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer", Description: "BELAY_TOKEN, as `belay server env` prints it"}}
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer", Description: "A user's token, or BELAY_TOKEN as `belay server env` prints it"}}
 	config.Security = []map[string][]string{{"token": {}}}
 	config.OnAddOperation = append(config.OnAddOperation, allowNewFields)
 
 	routes := http.NewServeMux()
-	s := &server{humago.New(routes, config), client, live.New(client)}
+	s := &server{humago.New(routes, config), live.New(reader)}
 	s.UseMiddleware(s.exactID)
 	s.runRoutes()
 	s.steeringRoutes()
 	s.fileRoutes()
 	s.streamRoutes()
+	s.resultRoutes()
+	s.reportRoutes()
 	config.Components.Schemas.Map()["Run"].Properties["status"].Enum = []any{belay.Pending, belay.Running, belay.Waiting, belay.Completed, belay.Stopped, belay.Failed, belay.Cancelled}
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch methods := methodsAt(routes, r); {
@@ -112,7 +114,7 @@ func (s *server) exactID(c huma.Context, next func(huma.Context)) {
 		next(c)
 		return
 	}
-	switch run, err := s.client.Get(c.Context(), id); {
+	switch run, err := auth.Client(c.Context()).Get(c.Context(), id); {
 	case errors.Is(err, belay.ErrInvalid), err == nil && run.ID != id:
 		_ = huma.WriteErr(s, c, http.StatusNotFound, fmt.Sprintf("no such run: %.120q", id)) // the caller may have hung up
 	case err != nil:
@@ -180,6 +182,8 @@ func problem(err error) error {
 
 func statusOf(err error) int {
 	switch {
+	case errors.Is(err, access.ErrForbidden):
+		return http.StatusForbidden
 	case errors.Is(err, belay.ErrNotFound):
 		return http.StatusNotFound
 	case errors.Is(err, starter.ErrIDTaken), errors.Is(err, starter.ErrKeyTaken), errors.Is(err, starter.ErrWrongState):

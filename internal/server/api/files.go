@@ -2,6 +2,7 @@ package api
 
 import (
 	"bufio"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/server/auth"
 	"github.com/belay/belay/starter"
 )
 
@@ -32,9 +34,26 @@ type AtTurn struct {
 
 func (p AtTurn) point() starter.Point { return starter.Point{Run: p.ID, Turn: p.Turn} }
 
-type diffInput struct {
+// A Comparison is two checkpoints in a route.
+type Comparison struct {
 	AtTurn
-	From string `query:"from" doc:"The turn to compare with. The default is the files that the run started from"`
+	From    string `query:"from" doc:"The turn to compare with. The default is the files that the run started from"`
+	FromRun string `query:"from_run" doc:"Another run to compare with, at its turn from, or else its latest"`
+}
+
+type changesInput struct {
+	Comparison
+	Renames bool `query:"renames" doc:"Give a file that has moved as one change"`
+}
+
+type historyInput struct {
+	Target
+	Path string `query:"path" required:"true" doc:"From the top of the workspace"`
+}
+
+// A FileHistory is the turns that have changed a file, without those that were undone.
+type FileHistory struct {
+	Turns []int `json:"turns"`
 }
 
 // An uploadInput keeps its body unread.
@@ -68,23 +87,21 @@ type ChangeList struct {
 }
 
 func (s *server) fileRoutes() {
-	stream(s, operation("get-diff", "GET /v1/runs/{id}/diff", "Get a run's changes as a patch"), "text/x-diff", func(ctx context.Context, in *diffInput) (writer, error) {
+	stream(s, operation("get-diff", "GET /v1/runs/{id}/diff", "Get a run's changes as a patch"), "text/x-diff", func(ctx context.Context, in *Comparison) (writer, error) {
 		diff, err := s.diff(ctx, in)
 		return func(w http.ResponseWriter, _ *http.Request) error { return diff.WritePatch(ctx, w) }, err
 	})
-	handle(s, operation("list-changes", "GET /v1/runs/{id}/changes", "List the files that a run has changed"), func(ctx context.Context, in *diffInput) (list ChangeList, _ error) {
-		diff, err := s.diff(ctx, in)
-		if err == nil {
-			list.Changes, err = diff.Files(ctx)
-		}
-		return list, err
+	handle(s, operation("list-changes", "GET /v1/runs/{id}/changes", "List the files that a run has changed"), s.changes)
+	handle(s, operation("get-file-history", "GET /v1/runs/{id}/history", "List the turns that have changed a file"), func(ctx context.Context, in *historyInput) (FileHistory, error) {
+		turns, err := auth.Client(ctx).TurnsThatChanged(ctx, in.ID, in.Path)
+		return FileHistory{turns}, err
 	})
 	stream(s, operation("get-archive", "GET /v1/runs/{id}/archive", "Download the files of a checkpoint, as a .tar.gz"), "application/gzip", func(ctx context.Context, in *AtTurn) (writer, error) {
-		at, err := s.client.Resolve(ctx, in.point())
+		at, err := auth.Client(ctx).Resolve(ctx, in.point())
 		return func(w http.ResponseWriter, _ *http.Request) error {
 			w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="%s-%s.tar.gz"`, at.Run, at.Point().Turn))
 			zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
-			if err := s.client.WriteArchive(ctx, at.Point(), zipped); err != nil {
+			if err := auth.Client(ctx).WriteArchive(ctx, at.Point(), zipped); err != nil {
 				return err
 			}
 			return zipped.Close()
@@ -99,12 +116,29 @@ func (s *server) fileRoutes() {
 	}
 }
 
-func (s *server) diff(ctx context.Context, in *diffInput) (*starter.Diff, error) {
+func (s *server) diff(ctx context.Context, in *Comparison) (*starter.Diff, error) {
 	var from starter.Point
-	if in.From != "" {
-		from = starter.Point{Run: in.ID, Turn: in.From}
+	if in.From+in.FromRun != "" {
+		from = starter.Point{Run: cmp.Or(in.FromRun, in.ID), Turn: in.From}
 	}
-	return s.client.Diff(ctx, from, in.point())
+	return auth.Client(ctx).Diff(ctx, from, in.point())
+}
+
+func (s *server) changes(ctx context.Context, in *changesInput) (list ChangeList, _ error) {
+	diff, err := s.diff(ctx, &in.Comparison)
+	if err != nil {
+		return list, err
+	}
+	if !in.Renames {
+		list.Changes, err = diff.Files(ctx)
+		return list, err
+	}
+	files, err := diff.ByFile(ctx)
+	list.Changes = make([]belay.FileChange, len(files))
+	for i := 0; err == nil && i < len(files); i++ {
+		list.Changes[i], err = files[i].Count(ctx)
+	}
+	return list, err
 }
 
 func (s *server) upload(ctx context.Context, in *uploadInput) (u Upload, err error) {
@@ -118,6 +152,6 @@ func (s *server) upload(ctx context.Context, in *uploadInput) (u Upload, err err
 			return u, belay.Invalid("read the archive: %w", err)
 		}
 	}
-	u.ID, err = s.client.Upload(ctx, archive)
+	u.ID, err = auth.Client(ctx).Upload(ctx, archive)
 	return u, err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/server/auth"
 	"github.com/belay/belay/starter"
 )
 
@@ -17,11 +18,9 @@ type startInput struct {
 }
 
 type listInput struct {
-	Status []string `query:"status,explode" enum:"pending,running,waiting,completed,stopped,failed,cancelled"`
-	Parent string   `query:"parent" doc:"Only the forks and children of this run"`
-	Words  string   `query:"q" doc:"A part of the id or of the task in brief"`
-	Limit  int      `query:"limit" default:"50" minimum:"1" maximum:"1000"`
-	After  string   `query:"after" doc:"The next of the page before"`
+	Filter
+	Limit int    `query:"limit" default:"50" minimum:"1" maximum:"1000"`
+	After string `query:"after" doc:"The next of the page before"`
 }
 
 type getInput struct {
@@ -45,35 +44,49 @@ type CheckpointList struct {
 	Checkpoints []starter.Checkpoint `json:"checkpoints"`
 }
 
+// An Inbox is the messages that a run's model has yet to get.
+type Inbox struct {
+	Messages []QueuedMessage `json:"messages"`
+}
+
+// A QueuedMessage has a name of its own, since the API's Message is the one to send.
+type QueuedMessage belay.Message
+
 func (s *server) runRoutes() {
 	handle(s, creating(operation("start-run", "POST /v1/runs", "Start a run")), func(ctx context.Context, in *startInput) (belay.Run, error) {
 		in.Body.ID = in.runID(in.Body.ID)
 		return s.start(ctx, in.Body)
 	})
 	handle(s, operation("list-runs", "GET /v1/runs", "List runs, newest first"), func(ctx context.Context, in *listInput) (starter.Page, error) {
-		query := starter.Query{Parent: in.Parent, Words: in.Words, Limit: in.Limit, After: in.After}
-		for _, status := range in.Status {
-			query.Statuses = append(query.Statuses, belay.Status(status))
-		}
-		return s.client.List(ctx, query)
+		query := in.query()
+		query.Limit, query.After = in.Limit, in.After
+		return auth.Client(ctx).List(ctx, query)
 	})
 	handle(s, operation("get-run", "GET /v1/runs/{id}", "Get a run"), func(ctx context.Context, in *getInput) (belay.Run, error) {
 		if in.Wait > 0 {
 			limited, cancel := context.WithTimeout(ctx, time.Duration(in.Wait)*time.Second)
 			defer cancel()
-			_, _ = s.client.Wait(limited, in.ID) // whatever ends it, the run is returned as it then is
+			_, _ = auth.Client(ctx).Wait(limited, in.ID) // whatever ends it, the run is returned as it then is
 		}
-		return s.client.Get(ctx, in.ID)
+		return auth.Client(ctx).Get(ctx, in.ID)
 	})
 	huma.Register(s, operation("remove-run", "DELETE /v1/runs/{id}", "Remove a run that has ended"), func(ctx context.Context, in *Target) (*struct{}, error) {
-		return nil, problem(s.client.Remove(ctx, in.ID))
+		return nil, problem(auth.Client(ctx).Remove(ctx, in.ID))
 	})
 	handle(s, operation("list-checkpoints", "GET /v1/runs/{id}/checkpoints", "List a run's checkpoints, oldest first"), func(ctx context.Context, in *Target) (CheckpointList, error) {
-		all, err := s.client.Checkpoints(ctx, in.ID)
+		all, err := auth.Client(ctx).Checkpoints(ctx, in.ID)
 		return CheckpointList{all}, err
 	})
+	handle(s, operation("get-inbox", "GET /v1/runs/{id}/inbox", "List the messages that are queued for a run's model"), func(ctx context.Context, in *Target) (Inbox, error) {
+		messages, err := auth.Client(ctx).Inbox(ctx, in.ID)
+		inbox := Inbox{make([]QueuedMessage, len(messages))}
+		for i, m := range messages {
+			inbox.Messages[i] = QueuedMessage(m)
+		}
+		return inbox, err
+	})
 	handle(s, operation("get-turn", "GET /v1/runs/{id}/turns/{turn}", "Get what was said and done in a turn"), func(ctx context.Context, in *turnInput) (TurnReport, error) {
-		turn, err := s.client.Turn(ctx, starter.Point{Run: in.ID, Turn: in.Turn})
+		turn, err := auth.Client(ctx).Turn(ctx, starter.Point{Run: in.ID, Turn: in.Turn})
 		if errors.Is(err, belay.ErrInvalid) {
 			return TurnReport{}, huma.Error404NotFound(err.Error())
 		} else if err != nil {

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/server/auth"
 	"github.com/belay/belay/starter"
 )
 
@@ -80,6 +82,12 @@ type Approval struct {
 	Request string `json:"request" minLength:"1" doc:"The id of one of the run's requests"`
 }
 
+// A Consent approves a request.
+type Consent struct {
+	Approval
+	Message string `json:"message,omitempty" doc:"Sent to the run that asks, which gets it with the call's result"`
+}
+
 // A Denial refuses a request.
 type Denial struct {
 	Approval
@@ -114,37 +122,48 @@ func steering(verb, summary string) huma.Operation {
 func orZero[T any](body *T) T { return *cmp.Or(body, new(T)) }
 
 func (s *server) steeringRoutes() {
-	c := s.client
 	handle(s, steering("send", "Give a run a message. One that has ended goes on"), func(ctx context.Context, in *keyedSteerInput[Message]) (belay.Run, error) {
 		m := in.Body
-		return c.Send(ctx, in.ID, starter.Message{Text: m.Text, Images: m.Images, Key: in.Key, Interrupt: m.Interrupt, Model: m.Model, Effort: m.Effort, Profile: m.Profile, Verify: m.Verify, Limits: m.Limits.limits()})
+		return auth.Client(ctx).Send(ctx, in.ID, starter.Message{Text: m.Text, Images: m.Images, Key: in.Key, Interrupt: m.Interrupt, Model: m.Model, Effort: m.Effort, Profile: m.Profile, Verify: m.Verify, Limits: m.Limits.limits()})
 	})
 	handle(s, steering("retry", "Make the step in flight again"), func(ctx context.Context, in *steerInput[*Retry]) (belay.Run, error) {
-		return c.Retry(ctx, in.ID, orZero(in.Body).Model)
+		return auth.Client(ctx).Retry(ctx, in.ID, orZero(in.Body).Model)
 	})
 	handle(s, steering("pause", "Have a run wait once its step in flight is done"), func(ctx context.Context, in *Target) (belay.Run, error) {
-		return c.Pause(ctx, in.ID)
+		return auth.Client(ctx).Pause(ctx, in.ID)
 	})
 	handle(s, steering("resume", "Have a run go on that is paused, or that ended short"), func(ctx context.Context, in *steerInput[*Changes]) (belay.Run, error) {
-		return c.Resume(ctx, in.ID, orZero(in.Body).changes(""))
+		return auth.Client(ctx).Resume(ctx, in.ID, orZero(in.Body).changes(""))
 	})
 	handle(s, steering("cancel", "Ask a run to end"), func(ctx context.Context, in *Target) (belay.Run, error) {
-		return c.Cancel(ctx, in.ID)
+		return auth.Client(ctx).Cancel(ctx, in.ID)
 	})
-	handle(s, steering("approve", "Approve a call or a plan"), func(ctx context.Context, in *steerInput[Approval]) (belay.Run, error) {
-		return c.Approve(ctx, in.ID, in.Body.Request)
-	})
+	handle(s, steering("approve", "Approve a call or a plan"), approve)
 	handle(s, steering("deny", "Refuse a call, a plan or a question"), func(ctx context.Context, in *steerInput[Denial]) (belay.Run, error) {
-		return c.Deny(ctx, in.ID, in.Body.Request, in.Body.Reason)
+		return auth.Client(ctx).Deny(ctx, in.ID, in.Body.Request, in.Body.Reason)
 	})
 	handle(s, steering("answer", "Answer a question"), func(ctx context.Context, in *steerInput[Answer]) (belay.Run, error) {
-		return c.Answer(ctx, in.ID, in.Body.Request, in.Body.Text)
+		return auth.Client(ctx).Answer(ctx, in.ID, in.Body.Request, in.Body.Text)
 	})
 	handle(s, creating(steering("fork", "Start a new run from a turn, by default the latest")), func(ctx context.Context, in *keyedSteerInput[*Fork]) (belay.Run, error) {
 		f := orZero(in.Body)
-		return c.Fork(ctx, starter.Point{Run: in.ID, Turn: string(f.Turn)}, in.runID(f.ID), f.changes(f.Only))
+		return auth.Client(ctx).Fork(ctx, starter.Point{Run: in.ID, Turn: string(f.Turn)}, in.runID(f.ID), f.changes(f.Only))
 	})
 	handle(s, steering("rewind", "Take a run back to a turn"), func(ctx context.Context, in *steerInput[Rewind]) (belay.Run, error) {
-		return c.Rewind(ctx, starter.Point{Run: in.ID, Turn: string(in.Body.Turn)}, starter.RewindOptions{Changes: in.Body.changes(in.Body.Only), Stop: in.Body.Stop})
+		return auth.Client(ctx).Rewind(ctx, starter.Point{Run: in.ID, Turn: string(in.Body.Turn)}, starter.RewindOptions{Changes: in.Body.changes(in.Body.Only), Stop: in.Body.Stop})
 	})
+}
+
+func approve(ctx context.Context, in *steerInput[Consent]) (belay.Run, error) {
+	c := auth.Client(ctx)
+	run, err := c.Get(ctx, in.ID)
+	for _, request := range run.Requests {
+		if request.ID == in.Body.Request && strings.TrimSpace(in.Body.Message) != "" {
+			_, err = c.Send(ctx, request.Run, starter.Message{Text: in.Body.Message, Key: "with the approval of " + request.ID})
+		}
+	}
+	if err != nil {
+		return run, err
+	}
+	return c.Approve(ctx, in.ID, in.Body.Request)
 }

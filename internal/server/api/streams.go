@@ -13,6 +13,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/server/agui"
+	"github.com/belay/belay/internal/server/auth"
 	"github.com/belay/belay/internal/server/live"
 )
 
@@ -42,7 +43,7 @@ func (s *server) streamRoutes() {
 }
 
 func (s *server) events(ctx context.Context, in *eventsInput) (writer, error) {
-	run, err := s.client.Get(ctx, in.ID)
+	run, err := auth.Client(ctx).Get(ctx, in.ID)
 	after := cmp.Or(in.LastEventID, in.After)
 	if err == nil && after > run.Seq {
 		err = belay.Invalid("run %s has had only %d events", run.ID, run.Seq)
@@ -67,7 +68,7 @@ func (s *server) events(ctx context.Context, in *eventsInput) (writer, error) {
 }
 
 func (s *server) agui(ctx context.Context, in *aguiInput) (writer, error) {
-	exchange, err := agui.Begin(ctx, s.client, in.RawBody, func(task belay.Task, props json.RawMessage) (belay.Run, error) {
+	exchange, err := agui.Begin(ctx, auth.Client(ctx), in.RawBody, func(task belay.Task, props json.RawMessage) (belay.Run, error) {
 		// Frameworks forward props of their own, so Belay's have a key.
 		var forwarded struct{ Belay json.RawMessage }
 		t := Task{ID: task.ID, Prompt: task.Prompt, Images: task.Images}

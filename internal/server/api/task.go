@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config/profile"
+	"github.com/belay/belay/internal/server/auth"
 )
 
 // Settings are what a task may say beside its prompt. They follow the main flags of `belay run`.
@@ -79,7 +80,7 @@ func (d *duration) UnmarshalText(written []byte) error {
 
 // A Task is what is asked of an agent.
 type Task struct {
-	Prompt string   `json:"prompt"`
+	Prompt string   `json:"prompt,omitempty" doc:"Needed, unless there is an issue"`
 	Images [][]byte `json:"images,omitempty" doc:"Shown to the model with the prompt"`
 	ID     string   `json:"id,omitempty" doc:"The run's id. The same task with the same id is one run"`
 	Settings
@@ -90,7 +91,7 @@ func (s *server) start(ctx context.Context, t Task) (_ belay.Run, err error) {
 		return belay.Run{}, belay.Invalid("dir must be an absolute path on the server")
 	}
 	if t.Dir+t.Repo+t.Upload+t.Issue == "" {
-		if t.Upload, err = s.client.Upload(ctx, http.NoBody); err != nil {
+		if t.Upload, err = auth.Client(ctx).Upload(ctx, http.NoBody); err != nil {
 			return belay.Run{}, err
 		}
 	}
@@ -110,5 +111,5 @@ func (s *server) start(ctx context.Context, t Task) (_ belay.Run, err error) {
 	for name, service := range t.Services {
 		services[name], task.Profile.Services = belay.Service{Run: service.Run, Ready: service.Ready, Timeout: time.Duration(service.Timeout)}, services
 	}
-	return s.client.Start(ctx, task)
+	return auth.Client(ctx).Start(ctx, task)
 }

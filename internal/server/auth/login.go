@@ -2,84 +2,120 @@ package auth
 
 import (
 	"cmp"
-	"crypto/hmac"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
-	"net"
+	"context"
+	"errors"
 	"net/http"
 	"net/url"
-	"strconv"
+	"regexp"
 	"strings"
 	"time"
+
+	"github.com/belay/belay/internal/store"
 )
 
 const (
 	loginPath  = "/login"
-	ticketLife = 10 * time.Minute
 	cookieLife = 30 * 24 * time.Hour
-	// oneUse begins a ticket that is good for one use.
-	oneUse = "once"
 )
 
-// Link returns an address that signs a browser in, and takes it to a run's page
-// or else to the list. It works for ten minutes, and does not reveal the token.
-func (a *Authenticator) Link(run string) string { return a.link("any", run) }
+// A SignInPage is what a browser that is not signed in is shown.
+type SignInPage struct {
+	// Problem says why the last try has failed, if one has.
+	Problem string
+	// Next is the path to go to afterwards.
+	Next string
+	// Provider is the address that signs in by OpenID Connect, or "".
+	Provider string
+}
 
-// OneUseLink is an [Authenticator.Link] for a command line, which other users can read.
-func (a *Authenticator) OneUseLink(run string) string { return a.link(oneUse+rand.Text()[:8], run) }
-
-// browserHost returns the host and port under which a browser may have its cookie.
-// A browser sends a cookie to every port of a host, an agent's dev server too. So
-// on loopback that is a name which only this home's owner can know.
-func (a *Authenticator) browserHost(host string) string {
-	given := &url.URL{Host: host}
-	if !strings.HasPrefix(a.URL, "http:") || !IsLoopback(strings.ToLower(given.Hostname())) {
-		return host
+// turnAway answers a person with the page to sign in on, and a program in JSON.
+func (a *Authenticator) turnAway(w http.ResponseWriter, r *http.Request, cause error, next, problem string) {
+	switch {
+	case !errors.Is(cause, errUnknown):
+		Refuse(w, http.StatusServiceUnavailable, "the store does not answer")
+	case strings.Contains(r.Header.Get("Accept"), "text/html"):
+		page := SignInPage{Problem: problem, Next: localPath(next)}
+		if a.Settings().Issuer != "" {
+			page.Provider = a.URL + providerPath + "?" + url.Values{"next": {page.Next}}.Encode()
+		}
+		a.ShowSignIn(w, page)
+	default:
+		w.Header().Set("WWW-Authenticate", `Bearer realm="belay"`)
+		Refuse(w, http.StatusUnauthorized, cmp.Or(problem, "Send a user's token, or the BELAY_TOKEN of `belay server env`, as a bearer token."))
 	}
-	return net.JoinHostPort("belay-"+a.sign("host")[:12]+".localhost", cmp.Or(given.Port(), "80"))
 }
 
-// PageURL returns the server's address for a browser.
-func (a *Authenticator) PageURL() string {
-	address, _ := url.Parse(a.URL)
-	address.Host = a.browserHost(address.Host)
-	return address.String()
-}
+var ownPath = regexp.MustCompile(`^/\w[!-\[\]-~]*$`)
 
-func (a *Authenticator) link(kind, run string) string {
-	query := url.Values{"ticket": {a.issue("ticket", kind, ticketLife)}}
-	if run != "" {
-		query.Set("run", run)
+// localPath returns a path if that cannot lead to another site, and otherwise that of the list.
+func localPath(path string) string {
+	if !ownPath.MatchString(path) || strings.HasPrefix(path, "/log") {
+		return "/"
 	}
-	return a.PageURL() + loginPath + "?" + query.Encode()
+	return path
 }
 
-func (a *Authenticator) login(w http.ResponseWriter, r *http.Request) {
-	ticket := r.URL.Query().Get("ticket")
-	good := a.verify("ticket", ticket)
-	if host := a.browserHost(r.Host); good && host != r.Host && host != r.Host+":80" {
+// useLink is the end of every way to sign in.
+func (a *Authenticator) useLink(w http.ResponseWriter, r *http.Request) {
+	ctx, next := r.Context(), localPath(r.FormValue("next"))
+	link, valid := a.readTicket("link", r.FormValue("ticket"))
+	if host := a.browserHost(r.Host); valid && host != r.Host && host != r.Host+":80" {
 		http.Redirect(w, r, "http://"+host+r.URL.RequestURI(), http.StatusSeeOther)
 		return
 	}
-	if good && strings.HasPrefix(ticket, oneUse) {
-		_, used := a.used.LoadOrStore(ticket, true)
-		good = !used
+	account, err := store.Account{}, errUnknown
+	if valid {
+		account, err = a.accountOf(ctx, link)
 	}
-	if !good {
-		unauthorized(w, r, "This link has expired. Run `belay ui` for a new one.")
+	if err == nil {
+		err = a.useOnce(ctx, link)
+	}
+	if err == nil {
+		a.setCookie(w, a.cookieName(), a.issue(cookiePurpose(r), a.newTicket(account), cookieLife), cookieLife)
+	} else if _, signedOut := a.sessionOfCookie(r); signedOut != nil {
+		problem := "This link has been used, or has expired. Run `belay ui` for a new one."
+		a.turnAway(w, r, err, next, map[bool]string{true: problem}[r.FormValue("ticket") != ""])
 		return
 	}
-	http.SetCookie(w, &http.Cookie{
-		Name: a.cookieName(), Value: a.issue(cookiePurpose(r), "browser", cookieLife), Path: "/", MaxAge: int(cookieLife.Seconds()),
-		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: strings.HasPrefix(a.URL, "https:"),
-	})
-	page := "/"
-	if run := r.URL.Query().Get("run"); run != "" {
-		page = "/runs/" + url.PathEscape(run)
+	http.Redirect(w, r, next, http.StatusSeeOther)
+}
+
+func (a *Authenticator) useOnce(ctx context.Context, t ticket) error {
+	isFirst, err := a.Client.Store().Users.UseTicket(ctx, t.id, t.expires)
+	if err == nil && !isFirst {
+		return errUnknown
 	}
-	http.Redirect(w, r, page, http.StatusSeeOther)
+	return err
+}
+
+func (a *Authenticator) useToken(w http.ResponseWriter, r *http.Request) {
+	r.Body = http.MaxBytesReader(w, r.Body, 64<<10)
+	account, err := a.accountOfToken(r.Context(), r.PostFormValue("token"))
+	if err != nil {
+		a.turnAway(w, r, err, r.PostFormValue("next"), "That is no token of this server's.")
+		return
+	}
+	http.Redirect(w, r, a.Link(account, localPath(r.PostFormValue("next"))), http.StatusSeeOther)
+}
+
+// signOut ends a session for good, so that a copy of its cookie is of no use.
+func (a *Authenticator) signOut(w http.ResponseWriter, r *http.Request) {
+	s, err := a.sessionOfCookie(r)
+	if err == nil {
+		err = a.useOnce(r.Context(), s.cookie)
+	}
+	if err != nil && !errors.Is(err, errUnknown) {
+		a.turnAway(w, r, err, "/", "")
+		return
+	}
+	a.setCookie(w, a.cookieName(), "", -time.Second)
+	http.Redirect(w, r, "/", http.StatusSeeOther)
+}
+
+func (a *Authenticator) setCookie(w http.ResponseWriter, name, value string, life time.Duration) {
+	http.SetCookie(w, &http.Cookie{
+		Name: name, Value: value, Path: "/", MaxAge: int(life.Seconds()), HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: strings.HasPrefix(a.URL, "https:"),
+	})
 }
 
 // cookiePurpose binds a cookie to the name of the host that it was given under.
@@ -90,31 +126,32 @@ func cookiePurpose(r *http.Request) string {
 // cookieName differs between homes, which share a host.
 func (a *Authenticator) cookieName() string { return "belay_" + a.sign("name")[:8] }
 
-// hasCookie lets another site link to a page, and do no more with the user's cookie.
-func (a *Authenticator) hasCookie(r *http.Request) bool {
+// sessionOfCookie lets another site link to a page, and do no more with the user's cookie.
+func (a *Authenticator) sessionOfCookie(r *http.Request) (s session, _ error) {
 	cookie, err := r.Cookie(a.cookieName())
 	site := r.Header.Get("Sec-Fetch-Site")
 	follows := r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document"
-	return err == nil && a.verify(cookiePurpose(r), cookie.Value) && (site == "" || site == "same-origin" || follows)
-}
-
-// issue returns a value with an expiry, signed with the token for one purpose.
-func (a *Authenticator) issue(purpose, value string, life time.Duration) string {
-	value = fmt.Sprint(value, ".", time.Now().Add(life).Unix())
-	return value + "." + a.sign(purpose+" "+value)
-}
-
-func (a *Authenticator) verify(purpose, signed string) bool {
-	parts := strings.SplitN(signed, ".", 3)
-	if len(parts) < 3 {
-		return false
+	if err != nil || site != "" && site != "same-origin" && !follows {
+		return s, errUnknown
 	}
-	expiry, _ := strconv.ParseInt(parts[1], 10, 64)
-	return equalSecrets(parts[2], a.sign(purpose+" "+parts[0]+"."+parts[1])) && time.Now().Unix() < expiry
+	var valid bool
+	s.cookie, valid = a.readTicket(cookiePurpose(r), cookie.Value)
+	if !valid {
+		return s, errUnknown
+	}
+	if signedOut, err := a.Client.Store().Users.IsUsed(r.Context(), s.cookie.id); signedOut || err != nil {
+		return s, cmp.Or(err, errUnknown)
+	}
+	s.account, err = a.accountOf(r.Context(), s.cookie)
+	return s, err
 }
 
-func (a *Authenticator) sign(words string) string {
-	mac := hmac.New(sha256.New, []byte(a.token))
-	mac.Write([]byte(words))
-	return hex.EncodeToString(mac.Sum(nil)[:16])
+func (a *Authenticator) accountOf(ctx context.Context, t ticket) (account store.Account, err error) {
+	if t.user != "" {
+		account, err = a.Client.Store().Users.ByID(ctx, t.user)
+	}
+	if err == nil && (account.ID != t.user || a.stampOf(account) != t.stamp) {
+		err = errUnknown
+	}
+	return account, err
 }

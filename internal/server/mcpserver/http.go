@@ -19,7 +19,7 @@ const maxRequest = 2 * starter.MaxPrompt
 
 // Handler serves over streamable HTTP. The query of its URL takes the place of
 // the flags of `belay mcp`: dir, profile, model, allow and network.
-func Handler(client *starter.Client, version string) http.Handler {
+func Handler(version string) http.Handler {
 	schemas := mcp.NewSchemaCache()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
@@ -30,7 +30,7 @@ func Handler(client *starter.Client, version string) http.Handler {
 		if opts.Profiles == nil {
 			opts.Profiles = DefaultProfiles()
 		}
-		served, err := New(client, opts)
+		served, err := New(auth.Client(r.Context()), opts)
 		if slices.ContainsFunc(opts.Dirs, func(dir string) bool { return !filepath.IsAbs(dir) }) {
 			err = errors.New("each dir in the URL must be an absolute path")
 		}

@@ -44,18 +44,18 @@ func charts(all []starter.Checkpoint) []chart {
 		}
 	}
 	return []chart{
-		{"Spend", "spend", cost(belay.Usage{InputTokens: last.Tokens, CostUSD: last.CostUSD}), line(spend), all[0].Turn, last.Turn},
-		{"Context", "context", "peak " + tokens(int64(slices.Max(context))), line(context), all[0].Turn, last.Turn},
+		{"Spend", "spend", cost(belay.Usage{InputTokens: last.Tokens, CostUSD: last.CostUSD}), points(spend), all[0].Turn, last.Turn},
+		{"Context", "context", "peak " + tokens(int64(slices.Max(context))), points(context), all[0].Turn, last.Turn},
 	}
 }
 
-// line draws the highest value of each stretch, so that no peak is lost.
-func line(values []float64) string {
-	var points []string
+// points draws the highest value of each stretch, so that no peak is lost.
+func points(values []float64) string {
+	var drawn []string
 	top, n := cmp.Or(slices.Max(values), 1), min(len(values), chartWidth)
 	for i := range n {
 		highest := slices.Max(values[i*len(values)/n : (i+1)*len(values)/n])
-		points = append(points, fmt.Sprintf("%.1f,%.1f", float64(i)*chartWidth/float64(n-1), chartHeight-highest/top*(chartHeight-2)))
+		drawn = append(drawn, fmt.Sprintf("%.1f,%.1f", float64(i)*chartWidth/float64(n-1), chartHeight-highest/top*(chartHeight-2)))
 	}
-	return strings.Join(points, " ")
+	return strings.Join(drawn, " ")
 }

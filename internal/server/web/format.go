@@ -3,6 +3,7 @@ package web
 import (
 	"fmt"
 	"html/template"
+	"path"
 	"slices"
 	"strings"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/text"
+	"github.com/belay/belay/internal/files/source"
 )
 
 // maxShown bounds each text on the page. The log has the rest.
@@ -65,13 +67,27 @@ func (escapingRenderer) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {
 }
 
 func cost(u belay.Usage) string {
-	switch {
-	case u.CostUSD == nil:
+	if u.CostUSD == nil {
 		return tokens(u.InputTokens + u.OutputTokens)
-	case *u.CostUSD > 0 && *u.CostUSD < 0.01:
-		return fmt.Sprintf("$%.4f", *u.CostUSD)
 	}
-	return fmt.Sprintf("$%.2f", *u.CostUSD)
+	return dollars(*u.CostUSD)
+}
+
+func dollars(amount float64) string {
+	if amount > 0 && amount < 0.01 {
+		return fmt.Sprintf("$%.4f", amount)
+	}
+	return fmt.Sprintf("$%.2f", amount)
+}
+
+func isUpload(dir string) bool { return strings.HasPrefix(dir, source.UploadPrefix) }
+
+// sourceName returns the short name of where a run's files came from.
+func sourceName(dir string) string {
+	if isUpload(dir) && !strings.Contains(dir, "/") {
+		return "uploaded files"
+	}
+	return text.Plain(strings.TrimSuffix(path.Base(dir), ".git"))
 }
 
 func tokens(n int64) string {

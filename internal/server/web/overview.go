@@ -2,28 +2,42 @@ package web
 
 import (
 	"cmp"
-	"context"
 	"net/http"
+	"net/url"
 	"slices"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/server/auth"
 	"github.com/belay/belay/starter"
 )
 
-const (
-	shownFiles  = 40
-	shownFamily = 200
-)
+const shownFamily = 200
 
 // An overview is the whole of a run in brief.
 type overview struct {
 	ID     string
 	Charts []chart
-	Files  []belay.FileChange
-	// More counts the files that are left out.
-	More int
-	// Family is nil for a run that has none.
-	Family *familyNode
+	changeList
+}
+
+func overviewOf(r *http.Request) (o overview, _ error) {
+	ctx, whole := r.Context(), comparison{run: r.PathValue("id"), query: url.Values{}}
+	checkpoints, checkpointsErr := auth.Client(ctx).Checkpoints(ctx, whole.run)
+	files, err := whole.files(ctx)
+	if err := cmp.Or(checkpointsErr, err); err != nil {
+		return o, err
+	}
+	o.ID, o.Charts = whole.run, charts(checkpoints)
+	o.changeList, err = whole.list(ctx, files, 0, 0)
+	return o, err
+}
+
+// A family is the runs around one.
+type family struct {
+	belay.Run
+	// Tree is nil for a run that has none.
+	Tree     *familyNode
+	Attempts []belay.Run
 }
 
 // A familyNode is a run, with its forks and children.
@@ -33,54 +47,34 @@ type familyNode struct {
 	Children []*familyNode
 }
 
-func (s *site) overview(r *http.Request) (overview, error) {
-	ctx := r.Context()
-	run, err := s.client.Get(ctx, r.PathValue("id"))
-	if err != nil {
-		return overview{}, err
+func familyOf(r *http.Request) (f family, err error) {
+	ctx, c := r.Context(), auth.Client(r.Context())
+	if f.Run, err = c.Get(ctx, r.PathValue("id")); err != nil {
+		return f, err
 	}
-	checkpoints, checkpointsErr := s.client.Checkpoints(ctx, run.ID)
-	family, familyErr := s.family(ctx, run)
-	diff, err := s.client.Diff(ctx, starter.Point{}, starter.Point{Run: run.ID})
-	if err := cmp.Or(checkpointsErr, familyErr, err); err != nil {
-		return overview{}, err
-	}
-	changed := diff.Split()
-	o := overview{ID: run.ID, Charts: charts(checkpoints), More: max(len(changed)-shownFiles, 0), Family: family}
-	for _, one := range changed[:len(changed)-o.More] {
-		file, err := one.Files(ctx)
-		if err != nil {
-			return o, err
-		}
-		o.Files = append(o.Files, file...)
-	}
-	return o, nil
-}
-
-func (s *site) family(ctx context.Context, run belay.Run) (*familyNode, error) {
-	root := run
-	for root.Parent != "" {
-		parent, err := s.client.Get(ctx, root.Parent)
-		if err != nil || parent.ID != root.Parent || !parent.Created.Before(root.Created) {
-			break // it has been removed
-		}
+	root := f.Run
+	for parent, exists := parentOf(ctx, root); exists; parent, exists = parentOf(ctx, root) {
 		root = parent
 	}
-	all := []*familyNode{{Run: root, Current: root.ID == run.ID}}
+	all := []*familyNode{{Run: root, Current: root.ID == f.ID}}
 	for i := 0; i < len(all) && len(all) < shownFamily; i++ {
-		page, err := s.client.List(ctx, starter.Query{Parent: all[i].ID, Limit: shownFamily})
+		page, err := c.List(ctx, starter.Query{Parent: all[i].ID, Limit: shownFamily})
 		if err != nil {
-			return nil, err
+			return f, err
 		}
 		for _, child := range slices.Backward(page.Runs) {
-			if child.Created.After(all[i].Created) {
-				node := &familyNode{Run: child, Current: child.ID == run.ID}
-				all[i].Children, all = append(all[i].Children, node), append(all, node)
+			if !child.Created.After(all[i].Created) {
+				continue
+			}
+			node := &familyNode{Run: child, Current: child.ID == f.ID}
+			all[i].Children, all = append(all[i].Children, node), append(all, node)
+			if all[i].Current && child.Relation == belay.Attempt {
+				f.Attempts = append(f.Attempts, child)
 			}
 		}
 	}
-	if len(all) == 1 {
-		return nil, nil
+	if len(all) > 1 {
+		f.Tree = all[0]
 	}
-	return all[0], nil
+	return f, nil
 }

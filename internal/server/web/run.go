@@ -1,103 +1,149 @@
 package web
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
+	"errors"
 	"net/http"
+	"net/url"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/base/text"
-	"github.com/belay/belay/internal/model"
-	"github.com/belay/belay/starter"
+	"github.com/belay/belay/internal/base/cas"
+	"github.com/belay/belay/internal/run/step"
+	"github.com/belay/belay/internal/server/auth"
 )
 
-// shownTurns is how many turns are rendered at a time, so that a long run opens as quickly as a short one.
-const shownTurns = 20
+// runPages makes the pages that are about one run.
+type runPages struct{ temporal Temporal }
+
+// A runHead is what each of those has at its top.
+type runHead struct {
+	frame
+	belay.Run
+	// MaySteer says that the reader may change the run.
+	MaySteer bool
+	// Workflow and Executions are addresses in the Temporal UI, if there is one.
+	Workflow, Executions string
+	// Original is the first run of a chain of forks, if this is not that.
+	Original *belay.Run
+}
+
+func (p runPages) head(r *http.Request) (runHead, error) {
+	ctx, c := r.Context(), auth.Client(r.Context())
+	current, err := c.Get(ctx, r.PathValue("id"))
+	if err != nil {
+		return runHead{}, err
+	}
+	h := runHead{frame: frameOf(ctx, plain(current.Task)), Run: current, MaySteer: c.MayChange(ctx, current.ID)}
+	if current.Status == belay.Waiting {
+		h.Title = "Needs you: " + h.Title
+	}
+	if base := strings.TrimRight(p.temporal.URL, "/"); p.temporal.URL != "" {
+		namespace := url.PathEscape(p.temporal.Namespace)
+		h.Workflow, h.Executions = base+"/namespaces/"+namespace+"/workflows/"+current.ID, base+step.ExecutionsPath(namespace, current.ID)
+	}
+	for fork := current; fork.Relation == belay.Fork; {
+		parent, exists := parentOf(ctx, fork)
+		if !exists {
+			break
+		}
+		h.Original, fork = &parent, parent
+	}
+	return h, nil
+}
+
+// IsPaused reports whether the run waits to be resumed, or is about to.
+func (h runHead) IsPaused() bool {
+	return !h.Status.Ended() && (h.Reason == "paused" || strings.HasPrefix(h.Reason, "pauses "))
+}
+
+// HasResult reports whether there is work to take.
+func (h runHead) HasResult() bool {
+	return h.Status.Ended() && (h.Changes == nil || h.Changes.Files > 0 || len(h.Commits) > 0)
+}
+
+// Directory is where the run's changes go by default, or "".
+func (h runHead) Directory() string {
+	if filepath.IsAbs(h.Dir) {
+		return h.Dir
+	}
+	return ""
+}
 
 type runPage struct {
-	belay.Run
-	Workflow string
+	runHead
+	Cards    []requestCard
 	Timeline timeline
-	// Earlier says that there are turns before these, and Past that there are turns after.
-	Earlier, Past bool
+	// Earlier is zero if there are no turns before these. Past says that there are some after.
+	Earlier window
+	Past    bool
+	// Inbox holds the messages that are queued.
+	Inbox []belay.Message
 	// Stale says that the page which asked for news must be loaded again.
 	Stale bool
 }
 
-// run returns the turns before the event that the URL names, or else the latest.
-func (s *site) run(r *http.Request) (runPage, error) {
-	page, err := s.head(r)
+// current returns a page with no turns yet.
+func (p runPages) current(r *http.Request) (page runPage, _ window, err error) {
+	ctx := r.Context()
+	if page.runHead, err = p.head(r); err != nil {
+		return page, window{}, err
+	}
+	var inboxErr error
+	page.Inbox, inboxErr = auth.Client(ctx).Inbox(ctx, page.ID)
+	page.Cards, err = cardsOf(ctx, page.runHead)
+	if errors.Is(inboxErr, cas.ErrDamaged) { // the log is still worth reading
+		inboxErr = nil
+	}
+	return page, window{page.ID, page.Seq, r.FormValue("undone") != ""}, cmp.Or(inboxErr, err)
+}
+
+// whole returns the turns before the event that the URL names, or else the latest.
+func (p runPages) whole(r *http.Request) (runPage, error) {
+	page, shown, err := p.current(r)
 	if err != nil {
 		return page, err
 	}
-	checkpoints, err := s.client.Checkpoints(r.Context(), page.ID)
-	if err != nil {
-		return page, err
-	}
-	until := cmp.Or(number(r, "until"), page.Seq)
-	ends := slices.DeleteFunc(slices.Clone(checkpoints), func(c starter.Checkpoint) bool { return c.Name != "" || c.Seq > until })
-	from := starter.Checkpoint{Turn: -1}
-	page.Earlier, page.Past = len(ends) > shownTurns+1, until < page.Seq
-	if page.Earlier {
-		from = ends[len(ends)-1-shownTurns]
-	}
-	page.Timeline, err = s.timeline(r.Context(), page.ID, from.Seq, func(_ timeline, e belay.Event) bool { return e.Seq > until })
-	if len(page.Timeline) > 1 && page.Timeline[0].Number <= from.Turn {
-		page.Timeline = page.Timeline[1:] // only its end
-	}
-	for _, c := range checkpoints {
-		for _, t := range page.Timeline {
-			t.Undone = t.Undone || c.Undone && c.Name == "" && c.Turn == t.Number
-		}
+	shown.Until = min(cmp.Or(number(r, "until"), page.Seq), page.Seq)
+	page.Past = shown.Until < page.Seq
+	page.Timeline, page.Earlier, err = shown.readWithParents(r.Context(), cmp.Or(r.FormValue("for"), page.ID))
+	if !page.Past {
+		page.reconcile()
 	}
 	return page, err
 }
 
 // news returns the turns after the event that the URL names, unless the page has
 // missed too many of them, or a rewind.
-func (s *site) news(r *http.Request) (runPage, error) {
-	page, err := s.head(r)
-	if err != nil {
+func (p runPages) news(r *http.Request) (runPage, error) {
+	ctx, after, seen := r.Context(), number(r, "after"), number(r, "seen")
+	page, shown, err := p.current(r)
+	if err != nil || after >= page.Seq {
 		return page, err
 	}
-	seen := number(r, "seen")
-	page.Timeline, err = s.timeline(r.Context(), page.ID, number(r, "after"), func(turns timeline, e belay.Event) bool {
-		_, rewound := e.Data.(belay.RunRewound)
-		page.Stale = rewound && e.Seq > seen || len(turns) > 2*shownTurns
-		return page.Stale || e.Seq > page.Seq
-	})
-	return page, err
-}
-
-func (s *site) head(r *http.Request) (page runPage, err error) {
-	page.Run, err = s.client.Get(r.Context(), r.PathValue("id"))
-	if s.workflows != "" {
-		page.Workflow = s.workflows + page.ID
+	const most = 3 * shownTurns
+	ends, err := auth.Client(ctx).CheckpointsBefore(ctx, page.ID, page.Seq, most, shown.UndoneToo)
+	page.Stale = len(ends) == most && ends[0].Seq > after
+	if err != nil || page.Stale {
+		return page, err
 	}
+	page.Timeline, err = shown.readAfter(ctx, after, ends)
+	page.Stale = slices.ContainsFunc(page.Timeline, func(t *turn) bool { return t.rewoundAt > seen })
+	page.reconcile()
 	return page, err
 }
 
-// An openRequest is a request as a person needs to see it.
-type openRequest struct {
-	belay.InputRequested
-	// Whole is all of a call, which is never cut short for the one who approves it.
-	Whole string
-}
-
-// OpenRequests returns the run's open requests.
-func (p runPage) OpenRequests() (open []openRequest) {
-	for _, r := range p.Requests {
-		whole := model.Label(r.Call.Name, r.Call.Arguments)
-		var indented bytes.Buffer
-		if r.Call.Name != "bash" && json.Indent(&indented, r.Call.Arguments, "", "  ") == nil {
-			whole = r.Call.Name + ": " + indented.String()
+// reconcile brings the latest turn into line with the run's record.
+func (p *runPage) reconcile() {
+	p.Timeline.markCalls(p.Run)
+	if n := len(p.Timeline); n > 0 && p.Timeline[n-1].Checkpoint == nil {
+		// A step logs the messages that it gives the model at once, and takes them from the inbox only when it commits.
+		for _, i := range p.Timeline[n-1].Items {
+			if at := slices.IndexFunc(p.Inbox, func(m belay.Message) bool { return i.Kind == "message" && m.Text == i.Words.String() }); at >= 0 && p.Timeline[n-1].Number > p.Turns {
+				p.Inbox = slices.Delete(p.Inbox, at, at+1)
+			}
 		}
-		open = append(open, openRequest{r, text.Exact(whole)})
 	}
-	return open
 }
-
-// Paused reports whether the run waits to be resumed.
-func (p runPage) Paused() bool { return p.Status == belay.Waiting && p.Reason == "paused" }

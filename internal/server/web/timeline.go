@@ -1,19 +1,21 @@
 package web
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/model"
+	"github.com/belay/belay/internal/run"
 )
 
 // previewLines is how many lines of an output show before it is opened.
 const previewLines = 6
+
+// running is the state of a call that has no result, until [timeline.markCalls] knows better.
+const running = "running"
 
 // A turn holds the events of one turn, without its discarded steps.
 type turn struct {
@@ -27,19 +29,37 @@ type turn struct {
 	// Checkpoint is set once it has ended.
 	Checkpoint *belay.Checkpoint
 	Undone     bool
+	// FoldedFrom is set if it stands for all the undone turns from that one on.
+	FoldedFrom int
+	// Inherited says that it is of a run which the page's was forked from.
+	Inherited bool
+
+	// rewoundAt is the event of the latest rewind in it, if any.
+	rewoundAt int64
+}
+
+// ID is that of its element.
+func (t *turn) ID() string {
+	if t.Inherited {
+		return fmt.Sprint(t.Run, "-turn-", t.Number)
+	}
+	return fmt.Sprint("turn-", t.Number)
 }
 
 // An item is something that was said or done.
 type item struct {
-	// Kind is message, text, reasoning, call or note.
+	// Kind is message, text, reasoning, call, plan or note.
 	Kind string
 	Seq  int64
 	// Name is that of a call's tool. Link is a run that a note is about.
 	Name, Link string
 	Words      strings.Builder
 	Output     string
-	// State is running, ok or failed.
+	// State is that of a call: queued, waiting, running, unfinished, ok or failed.
 	State string
+	// By says who sent a message, and Steps holds those of a plan.
+	By    string
+	Steps []string
 
 	step int
 	call string
@@ -60,20 +80,36 @@ func (i *item) End() string {
 // A timeline is the turns of a stretch of the log.
 type timeline []*turn
 
-// timeline reads the log after an event, until another is past what is wanted.
-func (s *site) timeline(ctx context.Context, run string, after int64, past func(timeline, belay.Event) bool) (turns timeline, _ error) {
-	for e, err := range s.client.Events(ctx, run, after) {
-		if err != nil || past(turns, e) {
-			return turns, err
-		}
-		// An event of an earlier turn, such as a rewind, stays where it happened.
-		if len(turns) == 0 || e.Turn > turns[len(turns)-1].Number {
-			turns = append(turns, &turn{Run: run, Number: e.Turn, After: e.Seq - 1, Began: e.Time})
-		}
-		turns.retract(e)
-		turns[len(turns)-1].apply(e)
+// add adds an event. One of an earlier turn, such as a rewind, stays where it happened.
+func (turns timeline) add(e belay.Event) timeline {
+	if len(turns) == 0 || e.Turn > turns[len(turns)-1].Number {
+		turns = append(turns, &turn{Run: e.Run, Number: e.Turn, After: e.Seq - 1, Began: e.Time})
 	}
-	return turns, nil
+	turns.retract(e)
+	turns[len(turns)-1].apply(e)
+	return turns
+}
+
+// markCalls says what has become of the calls that have no result. They run one at a time, but for children.
+func (turns timeline) markCalls(r belay.Run) {
+	for n, t := range turns {
+		isFirst := true
+		for _, i := range t.Items {
+			asks := func(request belay.InputRequested) bool { return request.Run == r.ID && request.Call.ID == i.call }
+			switch {
+			case i.State != running:
+				continue
+			case r.Status.Ended() || t.Undone || t.Run != r.ID || n < len(turns)-1:
+				i.State = "unfinished"
+			case slices.ContainsFunc(r.Requests, asks):
+				i.State = "waiting"
+			case i.Name == run.DelegateTool && r.Reason != "paused":
+			case !isFirst || r.Status == belay.Waiting:
+				i.State = "queued"
+			}
+			isFirst = false
+		}
+	}
 }
 
 // retract takes back what an event says no longer stands.
@@ -93,7 +129,11 @@ func (turns timeline) retract(e belay.Event) {
 func (t *turn) apply(e belay.Event) {
 	switch data := e.Data.(type) {
 	case belay.Message:
-		t.add(e, "message", data.Text)
+		t.add(e, "message", data.Text).By = strings.TrimPrefix(byWhom(data.By, data.Via), " by ")
+	case belay.InputRequested:
+		if data.Kind == belay.Plan {
+			t.add(e, "plan", data.Text).Steps = data.Steps
+		}
 	case belay.TextDelta:
 		t.extend(e, "text", data.Text)
 	case belay.ReasoningDelta:
@@ -104,7 +144,7 @@ func (t *turn) apply(e belay.Event) {
 		name, command, _ := strings.Cut(data.Name, ": ")
 		t.begin(e, data.ID, name, command)
 	case belay.ToolProgress:
-		t.setOutput(data.ID, data.Line, "running")
+		t.setOutput(data.ID, data.Line, running)
 	case belay.ToolResult:
 		t.setOutput(data.ID, data.Output, stateOf(!data.Failed))
 	case belay.HookResult:
@@ -117,6 +157,12 @@ func (t *turn) apply(e belay.Event) {
 		}
 		t.Checkpoint = &data
 	default:
+		if _, rewound := data.(belay.RunRewound); rewound {
+			if t.FoldedFrom > 0 && t.rewoundAt == 0 {
+				t.Items = nil // the end of the last undone turn
+			}
+			t.rewoundAt = e.Seq
+		}
 		if words, link := note(data); words != "" {
 			i := t.add(e, "note", words)
 			i.Link, i.step = link, -1 // a note stays even if its step is discarded
@@ -148,7 +194,7 @@ func (t *turn) extend(e belay.Event, kind, words string) {
 
 func (t *turn) begin(e belay.Event, id, name, subject string) {
 	i := t.add(e, "call", subject)
-	i.call, i.Name, i.State = id, name, "running"
+	i.call, i.Name, i.State = id, name, running
 }
 
 func (t *turn) setOutput(id, output, state string) {
@@ -158,54 +204,4 @@ func (t *turn) setOutput(id, output, state string) {
 			return
 		}
 	}
-}
-
-// note returns a line about an event, if it is worth one, and any run that it concerns.
-func note(data belay.EventData) (words, link string) {
-	with := func(words, reason string) string { return strings.TrimSuffix(words+": "+reason, ": ") }
-	switch data := data.(type) {
-	case belay.RunStarted:
-		if data.Origin.Run != "" {
-			return fmt.Sprintf("Forked from turn %d of", data.Origin.Turn), data.Origin.Run
-		}
-	case belay.StepDiscarded:
-		return with("A step was rolled back", data.Reason), ""
-	case belay.RunRewound:
-		return "Rewound" + strings.TrimPrefix(data.String(), "rewound"), ""
-	case belay.ContextCompacted:
-		return "The context was compacted", ""
-	case belay.RequestRepaired:
-		return with("The request to "+data.Model+" was repaired", data.Change+" ("+data.Cause+")"), ""
-	case belay.RunWaiting:
-		return with("Waited", data.Reason), ""
-	case belay.InputReceived:
-		return with(map[bool]string{true: "Approved or answered", false: "Denied"}[data.Approved], data.Text), ""
-	case belay.HostReached:
-		return "Reached " + data.Host, ""
-	case belay.HostRefused:
-		return with("Refused "+data.Host, data.Reason), ""
-	case belay.AccessGranted:
-		return data.String(), ""
-	case belay.MachineAcquired:
-		return "Running in " + data.Environment + ", on " + data.Machine, ""
-	case belay.MachineReleased:
-		return with("Released "+data.Machine, data.Reason), ""
-	case belay.ServiceStarted:
-		return with("Started the service "+data.Name, data.Problem), ""
-	case belay.Edited:
-		return data.By + " " + data.What, ""
-	case belay.RunChanged:
-		return "Went on with " + data.Model + " and the profile " + data.Profile, ""
-	case belay.SignalIgnored:
-		return with("The signal "+data.Signal+" was ignored", data.Reason), ""
-	case belay.Custom:
-		return with(data.Name, text.Line(string(data.Value), 300)), ""
-	case belay.ChildStarted:
-		return "Started the " + string(data.Relation), data.Run
-	case belay.ChildFinished:
-		return "Took the result (" + string(data.Status) + ") of", data.Run
-	case belay.RunFinished:
-		return with("The run ended as "+string(data.Status), data.Reason), ""
-	}
-	return "", ""
 }

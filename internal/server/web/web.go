@@ -1,79 +1,128 @@
-// Package web is the page on which people watch and steer runs.
+// Package web is the page on which people start, watch, review and steer runs.
 //
-// All of it is rendered here, by html/template. The script only fetches parts
-// again when the run has news, and posts forms to the API.
+// All of it is rendered here, by html/template. The scripts only fetch parts
+// again when there is news, and post forms to the API.
 package web
 
 import (
 	"bytes"
+	"context"
 	"embed"
 	"errors"
 	"html/template"
 	"net/http"
 	"path"
 	"strconv"
+	"sync"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/access"
 	"github.com/belay/belay/internal/base/text"
-	"github.com/belay/belay/starter"
+	"github.com/belay/belay/internal/run"
+	"github.com/belay/belay/internal/server/auth"
 )
 
 //go:embed templates static
 var files embed.FS
 
+// Static serves the scripts, the style sheet and the icon.
+var Static = http.FileServerFS(files)
+
 // policy lets nothing load from elsewhere, and no script run but ours.
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; frame-ancestors 'none'"
 
-type site struct {
-	client *starter.Client
-	// workflows is the URL that a run's id is added to for its workflow, or "".
-	workflows string
-	templates *template.Template
+var templates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"markdown": markdown, "plain": plain, "exact": text.Exact, "ago": humanize.Time, "cost": cost, "dollars": dollars, "tokens": tokens,
+		"count": text.Count[int], "base": path.Base, "caveats": run.Caveats, "source": sourceName,
+	}).ParseFS(files, "templates/*"))
+})
+
+// Temporal says where the Temporal UI is. Its URL is empty if there is none.
+type Temporal struct{ URL, Namespace string }
+
+// Routes returns the page's, by their patterns.
+func Routes(temporal Temporal) map[string]http.Handler {
+	runs := runPages{temporal}
+	return map[string]http.Handler{
+		"GET /static/":                   Static,
+		"GET /{$}":                       render("list", listRuns),
+		"GET /schedules":                 render("schedules", listSchedules),
+		"GET /new":                       render("start", startForm),
+		"GET /runs/{id}":                 render("run", runs.whole),
+		"GET /runs/{id}/news":            render("news", runs.news),
+		"GET /runs/{id}/earlier":         render("earlier", runs.whole),
+		"GET /runs/{id}/overview":        render("overview", overviewOf),
+		"GET /runs/{id}/family":          render("family", familyOf),
+		"GET /runs/{id}/turns/{turn}":    http.HandlerFunc(goToTurn),
+		"GET /runs/{id}/changes":         render("changes", changesOf),
+		"GET /runs/{id}/review":          render("review", runs.review),
+		"GET /runs/{id}/files/{path...}": render("review", runs.review),
+		"GET /runs/{id}/lines/{path...}": render("lines", linesOfFile),
+	}
 }
 
-// Register adds the page's routes. Workflows is the start of a link to one in the Temporal UI.
-func Register(mux *http.ServeMux, client *starter.Client, workflows string) {
-	s := &site{client, workflows, template.Must(template.New("").Funcs(template.FuncMap{
-		"markdown": markdown, "plain": plain, "ago": humanize.Time, "cost": cost, "tokens": tokens, "count": text.Count[int], "base": path.Base,
-	}).ParseFS(files, "templates/*"))}
-
-	mux.Handle("GET /static/", http.FileServerFS(files))
-	mux.Handle("GET /{$}", render(s, "list", s.list))
-	mux.Handle("GET /runs/{id}", render(s, "run", s.run))
-	mux.Handle("GET /runs/{id}/news", render(s, "news", s.news))
-	mux.Handle("GET /runs/{id}/earlier", render(s, "earlier", s.run))
-	mux.Handle("GET /runs/{id}/overview", render(s, "overview", s.overview))
-	mux.Handle("GET /runs/{id}/turns/{turn}/diff", render(s, "diff", s.diff))
+// Register adds those routes.
+func Register(mux *http.ServeMux, temporal Temporal) {
+	for pattern, handler := range Routes(temporal) {
+		mux.Handle(pattern, handler)
+	}
 }
+
+// A frame is what every page has around its content.
+type frame struct {
+	Title string
+	Me    access.Caller
+}
+
+func frameOf(ctx context.Context, title string) frame { return frame{title, auth.Client(ctx).Caller()} }
+
+// MayStart reports whether the reader may start runs, and so fork them.
+func (f frame) MayStart() bool { return f.Me.Role.Includes(access.Member) }
 
 // render answers with a template, or else with a page that says what went wrong.
-func render[T any](s *site, name string, gather func(*http.Request) (T, error)) http.HandlerFunc {
+func render[T any](name string, gather func(*http.Request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var page bytes.Buffer
 		data, err := gather(r)
 		if err == nil {
-			err = s.templates.ExecuteTemplate(&page, name, data)
+			err = templates().ExecuteTemplate(&page, name, data)
 		}
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		w.Header().Set("Content-Security-Policy", policy)
-		w.Header().Set("Cache-Control", "no-store")
-		switch {
-		case err == nil:
-			_, _ = page.WriteTo(w) // the browser may have left
+		if err != nil {
+			showError(w, r, err)
 			return
-		case errors.Is(err, belay.ErrInvalid):
-			w.WriteHeader(http.StatusNotFound)
-		default:
-			w.WriteHeader(http.StatusInternalServerError)
 		}
-		_ = s.templates.ExecuteTemplate(w, "error", err.Error()) // as above
+		setHeaders(w, policy+"; form-action 'self'")
+		_, _ = page.WriteTo(w) // the browser may have left
 	}
+}
+
+func showError(w http.ResponseWriter, r *http.Request, err error) {
+	setHeaders(w, policy+"; form-action 'self'")
+	w.WriteHeader(map[bool]int{true: http.StatusNotFound, false: http.StatusInternalServerError}[errors.Is(err, belay.ErrInvalid)])
+	_ = templates().ExecuteTemplate(w, "error", struct { // as above
+		frame
+		Problem string
+	}{frameOf(r.Context(), "Not here"), err.Error()})
+}
+
+// ShowSignIn answers a browser that is not signed in. Its form leads on to another name of this server's.
+func ShowSignIn(w http.ResponseWriter, page auth.SignInPage) {
+	setHeaders(w, policy)
+	w.WriteHeader(http.StatusUnauthorized)
+	_ = templates().ExecuteTemplate(w, "signIn", page) // as above
+}
+
+func setHeaders(w http.ResponseWriter, policy string) {
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.Header().Set("Content-Security-Policy", policy)
+	w.Header().Set("Cache-Control", "no-store")
 }
 
 // number returns a parameter of the URL, or 0.
 func number(r *http.Request, name string) int64 {
-	n, _ := strconv.ParseInt(r.URL.Query().Get(name), 10, 64)
+	n, _ := strconv.ParseInt(r.FormValue(name), 10, 64)
 	return max(n, 0)
 }

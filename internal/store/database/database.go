@@ -10,7 +10,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/pressly/goose/v3"
@@ -24,6 +27,8 @@ type backend interface {
 	pools() (writer, reader *sql.DB)
 	// translate rewrites a migration, which is written for SQLite.
 	translate(migration string) (goose.Dialect, string)
+	// Search returns a query for the runs that have a word starting with each of some, which are only letters and digits.
+	Search(words []string, bind func(any) string) string
 	// begin begins a transaction that writes.
 	begin(ctx context.Context) (*sql.Tx, error)
 	// lock waits for a lock among all who have the store open.
@@ -238,15 +243,16 @@ func (db *DB) migrator() (*goose.Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	var dialect goose.Dialect
+	// A migration that cannot be translated has a file for each database.
+	dialect, _ := db.translate("")
+	others := map[goose.Dialect]string{goose.DialectSQLite3: ".postgres.sql", goose.DialectPostgres: ".sqlite.sql"}[dialect]
 	var all []*goose.Migration
-	for i, file := range files {
+	for i, file := range slices.DeleteFunc(files, func(f fs.DirEntry) bool { return strings.HasSuffix(f.Name(), others) }) {
 		source, err := migrations.ReadFile("migrations/" + file.Name())
 		if err != nil {
 			return nil, err
 		}
-		var statements string
-		dialect, statements = db.translate(string(source))
+		_, statements := db.translate(string(source))
 		all = append(all, goose.NewGoMigration(int64(i+1), &goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error {
 			defer crash.Point(ctx, "migrating")
 			_, err := tx.ExecContext(ctx, statements)

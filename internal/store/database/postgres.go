@@ -88,6 +88,10 @@ func (*postgresDB) translate(migration string) (goose.Dialect, string) {
 	return goose.DialectPostgres, postgresTypes.Replace(migration)
 }
 
+func (*postgresDB) Search(words []string, bind func(any) string) string {
+	return `SELECT run FROM words WHERE lexemes @@ ` + bind(`'`+strings.Join(words, `':* & '`)+`':*`) + `::text::tsquery`
+}
+
 // LockFamily takes one lock for a whole family. With one for each run, a parent
 // that reaches down and a child that reaches up would deadlock.
 func (*postgresDB) LockFamily(ctx context.Context, tx *sql.Tx, run string) error {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/pressly/goose/v3"
@@ -57,6 +58,10 @@ func (d *sqliteDB) Close() error { return errors.Join(d.reader.Close(), d.writer
 
 func (*sqliteDB) translate(migration string) (goose.Dialect, string) {
 	return goose.DialectSQLite3, migration
+}
+
+func (*sqliteDB) Search(words []string, bind func(any) string) string {
+	return `SELECT run FROM words WHERE n IN (SELECT rowid FROM words_index WHERE words_index MATCH ` + bind(`"`+strings.Join(words, `"* "`)+`"*`) + `)`
 }
 
 // Every transaction has the whole database to itself, and watchers poll.

@@ -20,6 +20,9 @@ import (
 
 // A Store holds objects. It may be used from many goroutines.
 type Store struct {
+	// Elsewhere, if set before use, is asked for an object that is not stored here.
+	Elsewhere cas.Reader
+
 	db                   *database.DB
 	blobs                blobs
 	blobsChecked         atomic.Bool
@@ -67,6 +70,9 @@ func (s *Store) Get(ctx context.Context, h digest.Hash) ([]byte, error) {
 		}
 		return err
 	})
+	if errors.Is(err, sql.ErrNoRows) && s.Elsewhere != nil {
+		return s.Elsewhere.Get(ctx, h)
+	}
 	if errors.Is(err, sql.ErrNoRows) || errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: object %.12s is missing", cas.ErrDamaged, h)
 	}

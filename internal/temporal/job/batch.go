@@ -23,7 +23,14 @@ type Batch struct {
 	ID       string `json:"id,omitempty"`
 	Schedule string `json:"schedule,omitempty"`
 	// Task has its profile resolved, and its sources in Repos and Dirs.
-	Task belay.Task `json:"task"`
+	Task  belay.Task `json:"task"`
+	Owner Owner      `json:"owner,omitzero"`
+}
+
+// An Owner is who has started a batch. Only a user has an id.
+type Owner struct {
+	ID   string `json:"id,omitempty"`
+	Name string `json:"name"`
 }
 
 // A Queue hands out the runs of a batch, each with its share of the budget.
@@ -71,7 +78,7 @@ func (q *Queue) Next() (s Start, ended func(belay.Usage)) {
 	}
 	task.Profile.Limits.CostUSD = cmp.Or(share, task.Profile.Limits.CostUSD)
 	q.started, q.open, q.taken = q.started+1, q.open+1, q.taken+share
-	s.ID, s.Task = fmt.Sprint(q.batch.ID, "-", q.started), task
+	s.ID, s.Task, s.Owner = fmt.Sprint(q.batch.ID, "-", q.started), task, q.batch.Owner
 	return s, func(spent belay.Usage) {
 		q.open--
 		// A run with a pull request may spend more after it has ended, and so keeps its share.

@@ -50,6 +50,7 @@ type Start struct {
 	// Task has its profile resolved. If it cannot start, or there is a Refusal, a failed run says why.
 	Task    belay.Task `json:"task,omitzero"`
 	Refusal string     `json:"refusal,omitempty"`
+	Owner   Owner      `json:"owner,omitzero"`
 	// ID is the run's, unless Input has one.
 	ID string `json:"id"`
 }

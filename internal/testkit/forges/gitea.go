@@ -155,3 +155,23 @@ func (g gitea) BelaysComments(number int) (texts []string) {
 	}
 	return texts
 }
+
+// A Provider is a Gitea as an OpenID provider. Its one account is the maintainer's.
+type Provider struct{ Issuer string }
+
+// StartProvider starts one for the rest of a test.
+func StartProvider(tb testing.TB) Provider {
+	tb.Helper()
+	server := gitea{tb: tb, url: "http://" + testkit.StartGitea(tb, Maintainer).Address}
+	return Provider{server.url}
+}
+
+// Register adds a client that has one address to come back to.
+func (p Provider) Register(tb testing.TB, callback string) (id, secret string) {
+	tb.Helper()
+	client := call[struct {
+		ID     string `json:"client_id"`
+		Secret string `json:"client_secret"`
+	}](gitea{tb: tb, url: p.Issuer}, Maintainer, "POST /user/applications/oauth2", body{"name": callback, "redirect_uris": []string{callback}, "confidential_client": true})
+	return client.ID, client.Secret
+}

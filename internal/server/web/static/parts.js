@@ -33,6 +33,9 @@ export function showClocks(root) {
   }
 }
 
+/** The attributes that the reader's own doings set. */
+const ownAttributes = ["open", "style", "aria-busy", "data-sending"];
+
 /**
  * Makes a node like a fresh one, and touches only what differs. So the focus, a
  * selection, what has been typed and what has been opened all stay.
@@ -47,28 +50,26 @@ export function morph(node, fresh) {
   if (node.hasAttribute("data-lazy") || node.isEqualNode(fresh)) return;
   for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || value === node.getAttribute(name)) continue;
+    if (ownAttributes.includes(name) || value === node.getAttribute(name)) continue;
     if (value === null) node.removeAttribute(name);
     else node.setAttribute(name, value);
   }
 
-  const wanted = new Set([...fresh.childNodes].map(key));
-  for (const child of [...node.childNodes]) {
-    if (!wanted.has(key(child))) child.remove();
-  }
+  // What has no id is matched in order, with the next of its kind.
+  const unmatched = /** @type {Map<string, ChildNode[]>} */ (new Map());
+  for (const child of node.childNodes) unmatched.get(key(child))?.push(child) ?? unmatched.set(key(child), [child]);
+  const pairs = [...fresh.childNodes].map((child) => ({ child, old: unmatched.get(key(child))?.shift() }));
+  for (const gone of [...unmatched.values()].flat()) gone.remove();
   let next = node.firstChild;
-  for (const child of [...fresh.childNodes]) {
-    if (next && key(next) === key(child)) {
-      morph(next, child);
+  for (const { child, old } of pairs) {
+    if (old) morph(old, child);
+    // Text that is in the way is taken out until its own turn, since an element that moves loses the focus.
+    while (old instanceof Element && next instanceof Text) {
       next = next.nextSibling;
-    } else {
-      node.insertBefore(child, next);
+      next?.previousSibling?.remove();
     }
-  }
-  while (next) {
-    const after = next.nextSibling;
-    next.remove();
-    next = after;
+    if (old && old === next) next = next.nextSibling;
+    else node.insertBefore(old ?? child, next);
   }
 }
 
@@ -85,7 +86,9 @@ function key(node) {
 export function update(part, id) {
   const node = document.getElementById(id);
   const fresh = part.getElementById(id);
-  if (node && fresh) morph(node, fresh);
+  if (!node || !fresh) return;
+  if (fresh.dataset.title) document.title = `${fresh.dataset.title} · Belay`;
+  morph(node, fresh);
 }
 
 /**
