@@ -31,16 +31,10 @@ func BenchmarkLongRun(b *testing.B) {
 		}
 		w.belay("wait", "r")
 		times, n := gaps(w.model.Requests()), len(sizes)
-		w.exits(3, "run", "short", "--id", "s", "--max-turns", "25")
+		w.exits(3, "run", "short", "--id", "s", "--max-turns", "10")
 		api := w.api()
-		opening := func(id string) time.Duration {
-			var times []time.Duration
-			for range 9 {
-				times = append(times, timed(func() { api.call(200, "GET /runs/"+id, "") }))
-			}
-			return median(times)
-		}
-		compare(b, "long-page", opening("r"), "short-page", opening("s"))
+		compare(b, "long-page", api.timeOf("GET /runs/r"), "short-page", api.timeOf("GET /runs/s"))
+		compare(b, "long-overview", api.timeOf("GET /runs/r/overview"), "short-overview", api.timeOf("GET /runs/s/overview"))
 		compare(b, "last-turns", median(times[len(times)-sample:]), "first-turns", median(times[:sample]))
 		b.ReportMetric(memory[1], "MB/turn-1000")
 		b.ReportMetric(memory[n/2-1], "MB/turn-2500")
@@ -48,4 +42,13 @@ func BenchmarkLongRun(b *testing.B) {
 		b.ReportMetric(float64(sizes[1]-sizes[0])/sample, "B-stored/early-turn")
 		b.ReportMetric(float64(sizes[n-1]-sizes[n-2])/sample, "B-stored/late-turn")
 	}
+}
+
+// timeOf returns the median time that a route takes to answer.
+func (p program) timeOf(route string) time.Duration {
+	var times []time.Duration
+	for range 51 {
+		times = append(times, timed(func() { p.call(200, route, "") }))
+	}
+	return median(times)
 }

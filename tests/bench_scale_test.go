@@ -2,6 +2,7 @@ package tests
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
@@ -125,6 +126,38 @@ func BenchmarkList(b *testing.B) {
 	for b.Loop() {
 		few := listAfter(9)
 		compare(b, "10000-runs", listAfter(9990), "10-runs", few)
+	}
+}
+
+// BenchmarkSearch times the web page's search over 10,000 runs, beside the same over 10. Each
+// run has a task and an answer of 60 words, drawn from 5,000 of which a few are common.
+func BenchmarkSearch(b *testing.B) {
+	w := newWorld(b, tenFiles(), scripted.Turns(scripted.Say("Done.")))
+	w.belay("run", "Fix the rounding bug in the invoice export", "--id", "r")
+	s, api := testkit.StoreIn(b, w.home.Store().Dir), w.api()
+	run, err := s.Run(b.Context(), "r")
+	testkit.Check(b, err)
+	word := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), 1.1, 1, 5000)
+	sentence := func() (words string) {
+		for range 30 {
+			words += fmt.Sprintf("w%dx ", word.Uint64())
+		}
+		return words
+	}
+	searchAfter := func(more int) (rare, common time.Duration) {
+		for range more {
+			run.ID = text.NewID()
+			_, err := s.Create(b.Context(), run, []belay.EventData{belay.Message{Text: "Fix the " + sentence()}, belay.RunFinished{Status: belay.Completed, Output: sentence()}}, nil)
+			testkit.Check(b, err)
+		}
+		testkit.Contains(b, api.call(200, "GET /?q=fix+rounding+invoice", ""), "invoice export")
+		return api.timeOf("GET /?q=fix+rounding+invoice"), api.timeOf("GET /?q=fix")
+	}
+	for b.Loop() {
+		rareOfFew, commonOfFew := searchAfter(9)
+		rare, common := searchAfter(9990)
+		compare(b, "one-of-10000", rare, "one-of-10", rareOfFew)
+		compare(b, "all-of-10000", common, "all-of-10", commonOfFew)
 	}
 }
 

@@ -107,6 +107,13 @@ func (t tab) text() string {
 	return t.value(`[document, ...[...document.querySelectorAll("iframe")].map(f => f.contentDocument)].map(d => d?.body?.innerText).join()`)
 }
 
+// link returns the address of the link with some text, in the page or its frames.
+func (t tab) link(text string) string {
+	t.Helper()
+	t.shows(text)
+	return t.value(fmt.Sprintf(`[document, ...[...document.querySelectorAll("iframe")].map(f => f.contentDocument)].flatMap(d => [...d.links]).find(a => a.innerText == %q).href`, text))
+}
+
 // shows waits until the page has shown each of the words.
 func (t tab) shows(words ...string) {
 	t.Helper()

@@ -57,7 +57,7 @@ func TestPageStartsReviewsAndTakesATask(t *testing.T) {
 	tab.keys("#summary", "Nearly.\t\r")
 	tab.shows("heard Nearly.")
 	testkit.Equal(t, "the message", all[belay.Message](w.events(id))[1].Text,
-		"Nearly.\n\nOn src/invoice/cents.go, line 7:\n> return int(math.Round(amount * 100))\nWhat of half a cent?\n\nOn z.py, line 1:\n> import os\nUnused.")
+		"Nearly.\n\nOn src/invoice/cents.go, line 7:\n> return int(math.Round(amount * 100))\n\nWhat of half a cent?\n\nOn z.py, line 1:\n> import os\n\nUnused.")
 
 	tab.visit("/runs/" + id + "/review")
 	tab.keys("#compare summary", "\r\t\t1\t2\r")

@@ -92,6 +92,34 @@ func TestTemporalUI(t *testing.T) {
 	tab.shows("make the *tests* pass <i>now</i>", "Last checkpoint: turn 1")
 }
 
+func TestTemporalUISaysHowARunWent(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Bash("exit 7"), scripted.Say("The *real* answer.")))
+	w.exits(3, "run", "work", "--id", "r", "--max-turns", "1", "--verify", "true")
+	w.listed(`BelayStatus = "stopped" AND ExecutionStatus = "Failed"`)
+	var outcomes []string
+	for _, event := range w.history("r").GetEvents() {
+		if done := event.GetActivityTaskCompletedEventAttributes(); done != nil {
+			outcomes = append(outcomes, decode[step.Result](t, string(done.GetResult().GetPayloads()[0].GetData())).Outcome)
+		}
+	}
+	testkit.Contains(t, strings.Join(outcomes, ","), "ok,failed: exit status 7")
+	tab := w.browser("r")
+	tab.click("#workflow")
+	tab.shows("Failed", "reached the limit of 1 turn")
+
+	w.belay("resume", "r", "--max-turns", "9")
+	w.listed(`BelayStatus = "completed" AND ExecutionStatus = "Completed"`)
+	details := tab.value("location.origin") + "/namespaces/default/workflows/r/" + w.temporal().GetWorkflow(t.Context(), "r", "").GetRunID() + "/user-metadata"
+	tab.open(details)
+	tab.shows("completed", "Answer: The *real* answer.", "Verdict: passed")
+	tab.open(tab.link("All of its executions"))
+	tab.shows("2 Workflows", "Completed", "Failed")
+	tab.open(details)
+	tab.open(tab.link("The run in Belay"))
+	tab.shows("Turn 1", "exit 7")
+}
+
 func TestTaskWorkflow(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, testkit.Tree{"a": ""}, obeys)

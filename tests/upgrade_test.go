@@ -69,6 +69,7 @@ func TestSavedHomesAreFinished(t *testing.T) {
 		t.Run(filepath.Base(archive), func(t *testing.T) {
 			w := newWorld(t, testkit.Tree{}, savedModel)
 			testkit.Shell(t, ".", fmt.Sprintf("tar -xzf %s -C '%s'", archive, w.home))
+			testkit.Equal(t, "the run that a search finds", w.runs("--search", "heard ended")[0].ID, "ended")
 			w.finishWhatWasLeft()
 		})
 	}

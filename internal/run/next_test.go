@@ -127,6 +127,7 @@ func TestNext(t *testing.T) {
 				s.Ancestors = []run.Record{{}, {Limits: belay.Limits{Tokens: 5}, Unreported: belay.Usage{InputTokens: 4}}}
 			}},
 		},
+		"stopped its owner has spent this month's budget of $5":              {{func(s *situation) { s.Budget, s.OwnerSpent = 5, 5 }}},
 		"stopped the model keeps making the same call, with the same result": {{replied("read"), results, func(s *situation) { s.State.Stuck = true }}},
 
 		"turn 1 · codex": {{agent}, {agent, replied("read"), results, func(s *situation) { s.State.Agent.MidTurn = true }}},

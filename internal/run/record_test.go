@@ -157,3 +157,31 @@ func TestJudge(t *testing.T) {
 	tooLong := fmt.Errorf("wrapped: %w", &run.Failure{Fault: &model.Fault{Class: model.TooLong}})
 	testkit.Equal(t, "faults", [3]bool{run.HasFault(tooLong, model.TooLong), run.HasFault(tooLong, model.Spent), run.HasFault(&flaky, model.Unavailable)}, [3]bool{true, false, false})
 }
+
+func TestResultSaysHowItsStepWent(t *testing.T) {
+	for want, event := range map[string]belay.EventData{
+		"ok":                    belay.ToolResult{Output: "[exit status 1]"},
+		"failed: exit status 1": belay.ToolResult{Output: "words\n[exit status 1]\nand a note", Failed: true},
+		"failed: no such file":  belay.ToolResult{Output: "no such file", Failed: true},
+		"failed: no output":     belay.ToolResult{Failed: true},
+		"failed: lint first":    belay.HookResult{Feedback: "lint first"},
+	} {
+		f := newFixture(t, takeStep("r", run.Effects{Events: []belay.EventData{event}, Next: goOn.Next}))
+		testkit.Equal(t, "outcome", f.records["r"].Position().Outcome, want)
+	}
+}
+
+func TestTemporalGetsNoWordsOfAConfidentialRun(t *testing.T) {
+	rec := run.Record{Run: belay.Run{Status: belay.Completed, Output: "The answer.", Verdict: &belay.Verdict{Passed: true}}, Head: step.Result{Outcome: "failed: words"}}
+	shown := func() []string {
+		return []string{rec.Position().Outcome, rec.Position().Answer, rec.Position().Verdict}
+	}
+	testkit.Equal(t, "an ordinary run", shown(), []string{"failed: words", "The answer.", rec.Verdict.String()})
+	rec.Confidential = true
+	testkit.Equal(t, "a confidential one", shown(), []string{"failed", "", ""})
+}
+
+func TestCheckpointsAreOrderedByAge(t *testing.T) {
+	ordered := []run.Checkpoint{{Seq: 1, Name: "z"}, {Seq: 2}, {Seq: 2, Name: "a"}}
+	testkit.Equal(t, "order", slices.SortedFunc(slices.Values([]run.Checkpoint{ordered[2], ordered[0], ordered[1]}), run.Checkpoint.Compare), ordered)
+}

@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -37,6 +39,7 @@ func conform(t *testing.T, fresh func(*testing.T) store.Location) {
 		"a message in the last step keeps the run open":    messageDuringTheLastStepKeepsTheRunOpen,
 		"runs are found by prefix":                         findByPrefix,
 		"runs are listed, and keep what is said of them":   runsAreListed,
+		"runs are found by their words":                    runsAreSearched,
 		"no host is given more runs than it takes":         placementsKeepToCapacity,
 		"a family loses no update":                         familyLosesNoUpdate,
 		"objects are kept until they are swept":            objectsAreKeptUntilSwept,
@@ -123,7 +126,7 @@ func runsAreListed(t *testing.T, at store.Location) {
 	from, err := s.Run(ctx, "Bx1")
 	testkit.Check(t, err)
 	testkit.Equal(t, "lists", []string{
-		list(store.Query{Limit: 3}), list(store.Query{Words: "b_"}), list(store.Query{Statuses: []belay.Status{belay.Failed}}), list(store.Query{Created: from.Created, ID: from.ID}),
+		list(store.Query{Limit: 3}), list(store.Query{Words: "b 1"}), list(store.Query{Statuses: []belay.Status{belay.Failed}}), list(store.Query{Created: from.Created, ID: from.ID}),
 	}, []string{"r Bx1 B_1 ", "B_1 ", "r ", "B_1 a "})
 
 	checkpoints, err := s.Checkpoints(ctx, "r")
@@ -136,6 +139,35 @@ func runsAreListed(t *testing.T, at store.Location) {
 	counts, err := s.CountByStatus(ctx)
 	testkit.Check(t, err)
 	testkit.Equal(t, "counts", counts, []store.StatusCount{{Status: belay.Pending, Runs: 3}})
+}
+
+func runsAreSearched(t *testing.T, at store.Location) {
+	s, ctx := open(t, at), t.Context()
+	for id, events := range map[string][]belay.EventData{
+		"fix":  {belay.RunStarted{Dir: "/srv/billing"}, belay.Message{Text: "Fix the rounding bug in the invoice export. " + strings.Repeat("Take care. ", 900) + "Zürich 发票导出"}},
+		"port": {belay.RunStarted{}, belay.Message{Text: "Port the invoice_tests"}, belay.RunFinished{Status: belay.Completed, Output: "It's a banker's tie."}},
+	} {
+		_, err := s.Create(ctx, run.Record{Run: belay.Run{ID: id}}, events, nil)
+		testkit.Check(t, err)
+	}
+	find := func(words string) string {
+		runs, err := s.Runs(ctx, store.Query{Words: words})
+		testkit.Check(t, err)
+		var ids []string
+		for _, rec := range runs {
+			ids = append(ids, rec.ID)
+		}
+		slices.Sort(ids)
+		return strings.Join(ids, " ")
+	}
+	for words, want := range map[string]string{
+		"rounding invoice": "fix", "INV": "fix port", "ZÜRICH": "fix", "导出": "fix", "billing": "fix", "banker's": "port", "tests": "port", "port tie": "port",
+		"rounding tie": "", "voice": "", `"fix" OR port*`: "", "fix & !port": "", `'); --\`: "", "%": "", "\x00\xff": "",
+	} {
+		testkit.Equal(t, "a search for "+words, find(words), want)
+	}
+	testkit.Check(t, s.Remove(ctx, "port"))
+	testkit.Equal(t, "after a removal", find("invoice"), "fix")
 }
 
 // Children's spend goes up to their parent while its pauses come down to them, each through a store of its own.

@@ -139,3 +139,14 @@ func TestPatchShowsAModeThatGitCannotExpress(t *testing.T) {
 	testkit.Contains(t, patch.String(), "\n# mode of key changed from 0600 to 0666\n")
 	testkit.Equal(t, "after git apply", testkit.Shell(t, t.TempDir(), setup+" > /dev/null; git apply <<'END'\n"+patch.String()+"END\ncat z"), "2\n")
 }
+
+func TestRenames(t *testing.T) {
+	s := testkit.Objects(t)
+	set := changes(t, s, testkit.TempDir(t),
+		"seq 10 > moved; seq 11 20 > edited; seq 21 30 > replaced; touch empty",
+		"mv moved moved2; cp moved2 moved3; mv edited edited2; echo more >> edited2; rm replaced empty; seq 27 40 > other; touch empty2")
+	paired, from, err := changeset.PairRenames(t.Context(), s, set.Changes)
+	testkit.Check(t, err)
+	testkit.Equal(t, "renames", from, map[string]string{"moved2": "moved", "edited2": "edited"})
+	testkit.Equal(t, "changes beside those", len(paired)-len(from), len([]string{"empty", "empty2", "moved3", "other", "replaced"}))
+}

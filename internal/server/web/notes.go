@@ -29,7 +29,7 @@ func note(data belay.EventData) (words, link string) {
 	case belay.RequestRepaired:
 		return with("The request to "+data.Model+" was repaired", data.Change+" ("+data.Cause+")"), ""
 	case belay.RunWaiting:
-		return with("Waited", data.Reason), ""
+		return with("Began to wait", data.Reason), ""
 	case belay.InputReceived:
 		what := "Approved"
 		if !data.Approved {

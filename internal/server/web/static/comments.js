@@ -94,7 +94,7 @@ export function takeComments(run) {
 
   extras.set(form.id, (fields) => {
     const sent = written().map((comment) => ({ comment, text: comment.text }));
-    const parts = sent.map(({ comment }) => `On ${placeOf(comment)}:\n> ${comment.code.slice(1).trim()}\n${comment.text.trim()}`);
+    const parts = sent.map(({ comment }) => `On ${placeOf(comment)}:\n> ${comment.code.slice(1).trim()}\n\n${comment.text.trim()}`);
     fields.text = [fields.text, ...parts].filter(Boolean).join("\n\n");
     return () => sent.forEach(({ comment, text }) => comment.text === text && remove(comment));
   });
