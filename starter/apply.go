@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/access"
 	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/git"
 	"github.com/belay/belay/internal/base/text"
@@ -93,9 +92,9 @@ type Conflict struct {
 // With [ErrConflict] it has changed nothing, unless the conflict came of an edit
 // that was saved while it was at work.
 func (c *Client) Apply(ctx context.Context, point Point, opts ApplyOptions) (Applied, error) {
-	switch {
-	case opts.Worktree != "" && c.caller.Role != access.Admin:
-		return Applied{}, c.caller.Need(access.Admin, "make a worktree")
+	switch err := c.authorizeApply(opts); {
+	case err != nil:
+		return Applied{}, err
 	case opts.Squash && !opts.toBranch():
 		return Applied{}, belay.Invalid("--squash needs a branch; add --branch NAME")
 	case opts.DiscardMine && opts.toBranch():
@@ -140,6 +139,9 @@ func (c *Client) hasPassed(ctx context.Context, at loadedPoint) bool {
 // made since. Dir is as in [ApplyOptions]. With [ErrConflict] it has left the
 // conflicting paths as they are, and has undone the rest.
 func (c *Client) UndoApply(ctx context.Context, id, dir string) (Applied, error) {
+	if err := c.authorizeApply(ApplyOptions{}); err != nil {
+		return Applied{}, err
+	}
 	return c.withApplyRequest(ctx, Point{Run: id}, dir, func(ctx context.Context, _ loadedPoint, req apply.Request, result *Applied) error {
 		done, err := apply.Undo(ctx, req, result.Dir)
 		if errors.Is(err, apply.ErrNoCopy) {

@@ -17,7 +17,9 @@ import (
 	"github.com/belay/belay/internal/files/source"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
+	"github.com/belay/belay/internal/runtime/supervisor"
 	"github.com/belay/belay/internal/store/state"
+	"github.com/belay/belay/internal/temporal/job"
 	"github.com/belay/belay/internal/tools"
 )
 
@@ -27,10 +29,13 @@ import (
 func (c *Client) hostRules(ctx context.Context) (access.Host, error) {
 	settings, err := config.Load(c.home.Config())
 	offer, offerErr := c.offer(ctx, settings, step.Queue)
-	h := access.Host{Members: settings.Members, Notify: settings.Notify}
+	h := access.Host{Members: settings.Members, Notify: settings.Notify, Resources: supervisor.DefaultResources()}
 	for name, env := range offer.Environments {
 		if env.Isolated && env.Proxy {
 			h.Confining = append(h.Confining, name)
+		}
+		if env.Creates {
+			h.Creating = append(h.Creating, name)
 		}
 	}
 	for _, allowed := range settings.Members.Sources {
@@ -56,9 +61,11 @@ func (c *Client) checkMember(ctx context.Context, check func(access.Host) error)
 // authorizeTask checks a task as it was given, before anything that it names is read.
 func (c *Client) authorizeTask(ctx context.Context, task belay.Task) error {
 	return c.checkMember(ctx, func(h access.Host) error {
-		err := c.caller.NeedPaths(task, profile.IsPath)
-		if cmp.Or(task.Queue, step.Queue) != step.Queue {
-			err = cmp.Or(err, c.caller.Need(access.Admin, "name a queue"))
+		err := cmp.Or(c.caller.NeedPaths(task, profile.IsPath), c.authorizeQueue(task.Queue))
+		for _, label := range []string{job.BatchLabel, job.ScheduleLabel, job.IssueLabel} {
+			if _, set := task.Labels[label]; set {
+				err = cmp.Or(err, c.caller.Need(access.Admin, "set the label "+label))
+			}
 		}
 		for _, repo := range slices.Concat(task.Repos, []string{task.Repo, task.Issue}) {
 			if repo != "" {
@@ -76,12 +83,49 @@ func (c *Client) authorizeTask(ctx context.Context, task belay.Task) error {
 	})
 }
 
+func (c *Client) authorizeQueue(queue string) error {
+	if cmp.Or(queue, step.Queue) == step.Queue {
+		return c.caller.Need(access.Member, "start a run")
+	}
+	return c.caller.Need(access.Admin, "name a queue")
+}
+
 // needSource checks a URL, or all of the checkout that a path leads into.
 func (c *Client) needSource(h access.Host, name string) error {
-	if dir, err := source.Resolve(name); err == nil {
-		name = git.Top(dir)
+	switch dir, err := source.Resolve(name); {
+	case err == nil:
+		return c.caller.NeedSource(h, git.Top(dir))
+	case filepath.IsAbs(name): // git would follow a file there, or add .git to the name
+		return cmp.Or(c.caller.NeedSource(h, name), err)
 	}
 	return c.caller.NeedSource(h, name)
+}
+
+// authorizeImage checks one that a project has named.
+func (c *Client) authorizeImage(ctx context.Context, environment, image string) error {
+	return c.checkMember(ctx, func(h access.Host) error {
+		return c.caller.NeedProfile(h, belay.Profile{Environment: environment, Image: image}, nil)
+	})
+}
+
+// authorizeApply keeps a member from writing files on the server, where git or an admin's run may execute them.
+func (c *Client) authorizeApply(opts ApplyOptions) error {
+	if opts.Branch != "" && opts.Worktree == "" {
+		return nil
+	}
+	return c.caller.Need(access.Admin, "change files on the server; commit to a branch, or use `belay apply` on your own machine")
+}
+
+// asOwner returns the client of whoever owns a run or a batch, with the role that they have by now.
+func (c *Client) asOwner(ctx context.Context, owner job.Owner, via string) (*Client, error) {
+	caller := access.Operator(owner.Name, via)
+	if owner.ID == "" {
+		return c.For(caller, nil), nil
+	}
+	account, err := c.store.Users.ByID(ctx, owner.ID)
+	caller.User = account.User
+	caller.ID, caller.Name, caller.Role = owner.ID, owner.Name, cmp.Or(account.Role, access.Viewer)
+	return c.For(caller, nil), err
 }
 
 func (c *Client) authorizeSource(ctx context.Context, name string) error {
@@ -106,7 +150,7 @@ func (c *Client) authorizeProfiles(ctx context.Context, spec run.Spec, granted [
 
 // authorizeFork lets a member go on from another's run only with what they could have started themselves.
 func (c *Client) authorizeFork(ctx context.Context, at loadedPoint) error {
-	if err := c.authorizeTask(ctx, belay.Task{Queue: at.run.Queue, Upload: "any"}); err != nil || strings.HasPrefix(at.spec.Repo, source.UploadPrefix) {
+	if err := c.authorizeQueue(at.run.Queue); err != nil || strings.HasPrefix(at.spec.Repo, source.UploadPrefix) {
 		return err
 	}
 	return c.authorizeSource(ctx, at.spec.Source())
@@ -151,8 +195,12 @@ func (c *Client) authorizeApproval(ctx context.Context, r belay.InputRequested) 
 	}
 	return c.checkMember(ctx, func(h access.Host) error {
 		var asked struct{ Hosts []string }
-		err := json.Unmarshal(r.Call.Arguments, &asked)
-		return cmp.Or(err, c.caller.NeedHosts(h, hosts.Of(asked.Hosts...), nil))
+		decodeErr := json.Unmarshal(r.Call.Arguments, &asked)
+		wanted, err := hosts.ParseList(asked.Hosts)
+		if cmp.Or(decodeErr, err) != nil { // as when a secret in one has been masked
+			return c.caller.Need(access.Admin, "allow a host that cannot be read")
+		}
+		return c.caller.NeedHosts(h, wanted, nil)
 	})
 }
 

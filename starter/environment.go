@@ -54,6 +54,7 @@ func (c *Client) storeImage(ctx context.Context, settings config.Config, queue, 
 		spec.MachineImage, err = image.ForMachine(ctx, ref, entry.Builder, opts)
 	} else if project != "" && entry.UsesImage() {
 		spec.MachineImage, err = image.OfProject(ctx, project, entry.Builder, c.opts.Trust, opts)
+		err = cmp.Or(err, c.authorizeImage(ctx, p.Environment, spec.MachineImage))
 	}
 	if err == nil && spec.MachineImage == "" && entry.Sandbox == belay.SandboxContainer && entry.UsesImage() {
 		return belay.Invalid("the environment %s needs an image, and the project has no devcontainer.json; pass --image, or give it an `image` in %s", p.Environment, c.home.Config())

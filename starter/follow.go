@@ -240,6 +240,13 @@ func (f follower) startRound(ctx context.Context, clone *apply.Clone, keys, word
 	if most := f.repo.config.MaxRounds; f.pull.Rounds >= most {
 		return f.stop(ctx, "it has had "+text.Count(most, "round"), fmt.Sprintf("`belay publish %s` allows as many again", f.at.run.ID))
 	}
+	owner, err := f.asOwner(ctx, job.Owner{ID: f.at.run.OwnerID, Name: f.at.run.Owner}, f.caller.Via)
+	if err == nil {
+		_, err = owner.findToDrive(ctx, f.at.run.ID)
+	}
+	if err != nil {
+		return err
+	}
 	ctx, release, err := f.store.Objects.Hold(ctx)
 	if err != nil {
 		return err

@@ -35,7 +35,7 @@ func (c *Client) storeInputs(ctx context.Context, settings config.Config, task b
 		src, err = source.Upload(ctx, c.store.Objects, task.Upload, temp, c.home)
 	case task.Repo != "":
 		spec.Repo = source.Name(task.Repo)
-		src, err = source.Clone(ctx, git.Dir{Path: temp, Env: settings.GitEnv(task.Repo)}, task.Repo, task.Ref, c.home)
+		src, err = source.Clone(ctx, git.Dir{Path: temp, Env: settings.GitEnv(task.Repo)}, task.Repo, task.Ref, c.home, func(url string) error { return c.authorizeSource(ctx, url) })
 	default:
 		spec.Path = src.Top
 	}

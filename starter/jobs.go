@@ -40,25 +40,23 @@ type jobs struct{ *Client }
 
 func (j jobs) Start(ctx context.Context, s job.Start) (string, error) {
 	ctx = crash.In(ctx, "job")
-	if rec, err := j.store.Run(ctx, s.ID); err == nil && rec.Labels[job.BatchLabel] == s.Task.Labels[job.BatchLabel] {
+	if rec, err := j.store.Run(ctx, s.ID); err == nil && rec.Labels[job.BatchLabel] == s.Task.Labels[job.BatchLabel] && rec.OwnerID == s.Owner.ID {
 		return rec.ID, nil
 	}
 	if s.Workflow != "" {
 		started, err := j.startInput(ctx, s)
 		return started.ID, err
 	}
-	caller := access.Operator(s.Owner.Name, "batch")
-	if s.Owner.ID != "" { // with the role that they have by now
-		owner, err := j.store.Users.ByID(ctx, s.Owner.ID)
-		if err != nil {
-			return "", err
-		}
-		caller.User = owner.User
-		caller.Name, caller.Role = s.Owner.Name, cmp.Or(owner.Role, access.Viewer)
+	owner, err := j.asOwner(ctx, s.Owner, "batch")
+	if err != nil {
+		return "", err
 	}
-	owner := j.For(caller, nil)
 	s.Task.ID = s.ID
-	if err := owner.authorizeTask(ctx, belay.Task{Repo: s.Task.Repo, Dir: s.Task.Dir}); errors.Is(err, belay.ErrInvalid) {
+	err = owner.authorizeTask(ctx, belay.Task{Repo: s.Task.Repo, Dir: s.Task.Dir, Queue: s.Task.Queue})
+	if s.Task.Labels[job.ScheduleLabel] != "" {
+		err = owner.caller.Need(access.Admin, "have a schedule")
+	}
+	if errors.Is(err, belay.ErrInvalid) {
 		s.Refusal = err.Error()
 	} else if err != nil {
 		return "", err

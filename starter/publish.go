@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/access"
 	"github.com/belay/belay/internal/base/crash"
 	"github.com/belay/belay/internal/base/text"
 	"github.com/belay/belay/internal/config"
@@ -54,7 +55,11 @@ func (c *Client) Publish(ctx context.Context, id, repo string) (belay.Run, error
 		if len(clone.Commit.Uncommitted) > 0 {
 			c.opts.Note("the branch also holds what you had not committed of " + text.List(clone.Commit.Uncommitted, maxNamed))
 		}
-		if err != nil {
+		workflow, workflowErr := clone.Workflow(ctx)
+		if workflow != "" {
+			workflowErr = c.caller.Need(access.Admin, "publish a change to "+workflow+", which the forge would run")
+		}
+		if err := cmp.Or(err, workflowErr); err != nil {
 			return err
 		}
 		return p.publish(ctx, clone)

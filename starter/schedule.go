@@ -122,6 +122,9 @@ func (c *Client) Schedule(ctx context.Context, name string) (s Schedule, err err
 			err = data.FromPayload(payload, &batch)
 		}
 		s.Task = batch.Task
+		if c.caller.Role != access.Admin { // it may have tokens in it
+			s.Task.Profile = belay.Profile{Name: s.Task.Profile.Name}
+		}
 		return cmp.Or(err, data.FromPayload(described.Memo.GetFields()[cronMemo], &s.Cron))
 	})
 	return s, err

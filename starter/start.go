@@ -167,7 +167,7 @@ func (c *Client) createFromPrompt(ctx context.Context, rec run.Record, spec run.
 func (c *Client) create(ctx context.Context, rec run.Record, spec run.Spec, batch *objects.Batch, events ...belay.EventData) (belay.Run, error) {
 	rec.Owner, rec.OwnerID = c.caller.Name, c.caller.ID
 	if c.caller.Role != access.Admin { // so that they can leave nothing in a cache for another's run to execute
-		spec.OwnCache = c.caller.ID
+		spec.UserCache = c.caller.ID
 	}
 	settings, err := state.SaveSpec(ctx, batch, spec)
 	if err != nil {

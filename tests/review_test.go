@@ -220,7 +220,7 @@ func TestPageKeepsTheControlsInViewAndShowsWhatIsQueued(t *testing.T) {
 	tab.keys("#send .primary", "\r")
 	tab.keys("#text", kb.End+" and more")
 	tab.value("release()")
-	tab.shows("Queued, from the server's token")
+	tab.shows("Queued, from " + w.show("r").Owner)
 	testkit.Equal(t, "what is left", tab.value("text.value"), "and more")
 	tab.shoot("queued")
 

@@ -28,10 +28,17 @@ func TestMemberCannotReachTheHost(t *testing.T) {
 	for settings, want := range map[string]string{
 		`"environment": "local"`: "the environment local", `"profile": "hooked"`: "a hook on the host", `"profile": "mounted"`: "mounts", `"profile": "/etc/p.yaml"`: "a file on the server",
 		`"secrets": ["KEPT"]`: "the secret KEPT", `"allow": ["localhost:22"]`: "allow localhost:22", `"queue": "other"`: "a queue", `"image": "/etc/Dockerfile"`: "the image",
+		`"labels": {"schedule": "nightly"}`: "the label schedule", `"resources": {"processes": 99999}`: "than the default",
 		`"dir": "/etc"`: "work on /etc", `"dir": "` + w.dir + `/out"`: "work on /etc", `"repo": "file:///etc"`: "work on file:", `"issue": "https://github.com/a/b/issues/1"`: "work on https:",
 	} {
 		testkit.Contains(t, member.call(403, "POST /v1/runs", `{"prompt": "work", `+settings+`}`), "only an admin", want)
 	}
+
+	testkit.Shell(t, w.dir, `echo 'gitdir: /etc' > link; git init -q outer; cd outer
+		git config -f .gitmodules submodule.s.path s; git config -f .gitmodules submodule.s.url https://private.invalid/s
+		git update-index --add --cacheinfo 160000,1111111111111111111111111111111111111111,s; git add .gitmodules; git commit -qm first`)
+	testkit.Contains(t, member.call(400, "POST /v1/runs", `{"prompt": "work", "repo": "`+w.dir+`/link"}`), "not a directory")
+	testkit.Contains(t, member.call(403, "POST /v1/runs", `{"prompt": "work", "repo": "`+w.dir+`/outer"}`), "a submodule of", "work on https://private.invalid/s")
 
 	member.run(201, "POST /v1/runs", `{"id": "r", "prompt": "work", "secrets": ["GRANTED"], "dir": "`+w.dir+`"}`)
 	approval := fmt.Sprintf(`{"request": %q}`, member.run(200, "GET /v1/runs/r?wait=100", "").Requests[0].ID)
@@ -42,7 +49,7 @@ func TestMemberCannotReachTheHost(t *testing.T) {
 	}
 	w.api().call(200, "POST /v1/runs/r/approve", approval)
 	w.belay("wait", "r")
-	member.call(403, "POST /v1/runs/r/apply", `{"dir": "/tmp"}`)
+	member.call(403, "POST /v1/runs/r/apply", `{"dir": "/tmp", "branch": "fix"}`)
 	member.call(200, "POST /v1/runs/r/send", `{"text": "what an admin has granted stays"}`)
 	w.belay("wait", "r")
 	w.belay("user", "set", "member", "--secrets", "")
@@ -108,6 +115,9 @@ func TestBudgetHoldsAcrossRuns(t *testing.T) {
 	testkit.Contains(t, member.call(400, "POST /v1/runs/b/resume", `{}`), "an admin can raise it")
 	testkit.Contains(t, w.belay("user", "set", "member", "--budget", "0.6"), "$0.55 of $0.6")
 	member.call(200, "POST /v1/runs/b/resume", `{}`)
+	w.until("b", belay.Stopped)
+	w.belay("user", "rm", "member")
+	testkit.Contains(t, w.exits(3, "resume", "b", "--follow").stderr, "its owner is no longer a user")
 }
 
 // laptop returns another home, with no model, that works with a server as some user.
@@ -167,6 +177,9 @@ func TestLaptopDrivesASharedServer(t *testing.T) {
 	testkit.Equal(t, "the fork's file", w.files("f")["sub/forked"], "")
 	box.laptop(member).refuses("pass --dir", "apply", "r")
 	w.refuses("only an admin can ask for mounts", "run", "true", "--profile", "gated")
+	testkit.Shell(t, top, "printf 'prompt: x\\nprofile: gated' > gated.yaml")
+	w.refuses("cannot grant itself a profile of the server's", "run", "-f", "../gated.yaml")
+	w.refuses("only an admin can ask for mounts", "run", "-f", "../gated.yaml", "--trust")
 	w.refuses("only on the server's own machine", "gc")
 	w.with("BELAY_URL=http://belay.example").refuses("in the clear", "ls")
 	if _, state := w.home.Server(); state != home.Stopped {
@@ -191,6 +204,20 @@ func TestLaptopOpensAPullRequest(t *testing.T) {
 	repo.In("main", "git remote set-url origin "+repo.Address()+"; cp -a . "+w.dir)
 	testkit.Contains(t, w.exits(0, "run", "run: echo fixed >> log", "--pr", "--id", "r").stderr, "/pull/1 (open)")
 	testkit.Equal(t, "the branch", repo.In("belay/r", "cat log"), "fixed")
+}
+
+func TestMemberCannotPublishAWorkflow(t *testing.T) {
+	t.Parallel()
+	testkit.NeedSandbox(t)
+	repo := forges.StartGitHub(t, teamFiles).Repo
+	w := newTeam(t, repo, "poll: 200ms\nmembers: {sources: ["+repo.Address()+"]}")
+	member := w.as("member", "member")
+	member.call(201, "POST /v1/runs", `{"id": "r", "repo": "`+repo.Address()+`", "environment": "sandbox", "prompt": "run: mkdir -p .github/workflows; touch .github/workflows/x.yml"}`)
+	w.belay("wait", "r")
+	testkit.Contains(t, member.call(403, "POST /v1/runs/r/publish", "{}"), "only an admin can publish a change to .github/workflows/x.yml")
+	member.call(200, "POST /v1/runs/r/send", `{"text": "run: rm -r .github/workflows/x.yml; echo fixed > log"}`)
+	w.belay("wait", "r")
+	testkit.Contains(t, member.call(200, "POST /v1/runs/r/publish", "{}"), "/pull/1")
 }
 
 func TestSignInAtAnOpenIDProvider(t *testing.T) {

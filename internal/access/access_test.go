@@ -15,7 +15,8 @@ var (
 	admin  = access.Operator("admin", "cli")
 	host   = access.Host{
 		Members: access.Members{Sources: []string{"/srv/code/", "https://git.example/team", "registry.example/team"}},
-		Notify:  belay.Notify{Command: "tell"}, Confining: []string{"sandbox"},
+		Notify:  belay.Notify{Command: "tell"}, Confining: []string{"sandbox", "docker"}, Creating: []string{"docker"},
+		Resources: belay.Resources{Memory: 8 << 30, Processes: 2048},
 	}
 )
 
@@ -44,6 +45,9 @@ func TestWhatReachesTheHost(t *testing.T) {
 		"a name, which may be private":      {belay.Profile{Allow: []string{"db.example"}}, true},
 		"a host that an admin has granted":  {belay.Profile{Allow: []string{"granted.example"}}, false},
 		"an official image":                 {belay.Profile{Image: "golang:1.26@sha256:00"}, false},
+		"one that the host may have built":  {belay.Profile{Environment: "docker", Image: "internal-app"}, true},
+		"less memory":                       {belay.Profile{Resources: belay.Resources{Memory: 1 << 30}}, false},
+		"more processes":                    {belay.Profile{Resources: belay.Resources{Processes: 9000}}, true},
 		"the team's image":                  {belay.Profile{Image: "registry.example/team/dev:1"}, false},
 		"another image":                     {belay.Profile{Image: "localhost:5000/private"}, true},
 		"a Dockerfile":                      {belay.Profile{Image: "/srv/code/Dockerfile"}, true},

@@ -2,7 +2,6 @@ package access
 
 import (
 	"maps"
-	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -27,6 +26,10 @@ type Host struct {
 	Notify belay.Notify
 	// Confining names the environments in which a command cannot reach its machine.
 	Confining []string
+	// Creating names those that make a machine from an image's name, which may mean one that only their host has.
+	Creating []string
+	// Resources holds the default limits on memory and processes.
+	Resources belay.Resources
 }
 
 // NeedSource returns an error unless the caller may work on a repository, or on a directory whose path has no links in it.
@@ -38,8 +41,8 @@ func (c Caller) NeedSource(h Host, source string) error {
 }
 
 func (h Host) covers(source string) bool {
-	// A server may read such a path as one that leads elsewhere.
-	if unescaped, err := url.PathUnescape(source); !path.IsAbs(source) && (err != nil || unescaped != source || strings.ContainsAny(source, `\?#`)) || strings.Contains(source+"/", "/../") {
+	// A server may read such a name as one that leads elsewhere.
+	if strings.Contains(source+"/", "/../") || !path.IsAbs(source) && strings.ContainsAny(source, `%\?#`) {
 		return false
 	}
 	return slices.ContainsFunc(h.Sources, func(allowed string) bool {
@@ -93,19 +96,21 @@ func (c Caller) reaches(h Host, p belay.Profile) string {
 		return "secret files"
 	case len(secrets) > 0:
 		return "the secret " + secrets[0] + ", which has not been granted to them"
-	case p.Image != "" && !h.opensImage(p.Image):
-		return "the image " + p.Image + ", which is neither an official one nor among the `sources` of `members`"
+	case p.Resources.Memory > h.Resources.Memory || p.Resources.Processes > h.Resources.Processes:
+		return "more memory or processes than the default"
+	case p.Image != "" && !h.opensImage(p.Environment, p.Image):
+		return "the image " + p.Image + ", which is not among the `sources` of `members`"
 	}
 	return ""
 }
 
-// opensImage refuses what the server's own files or logins would be used for.
-func (h Host) opensImage(ref string) bool {
+// opensImage refuses what the server's own files, images or logins would be used for.
+func (h Host) opensImage(environment, ref string) bool {
 	name, _, _ := strings.Cut(ref, "@")
 	if slash := strings.LastIndex(name, "/"); strings.LastIndex(name, ":") > slash {
 		name = name[:strings.LastIndex(name, ":")]
 	}
-	isOfficial := !strings.ContainsAny(name, "/.~") && name == strings.ToLower(name)
+	isOfficial := !strings.ContainsAny(name, "/.~") && name == strings.ToLower(name) && !slices.Contains(h.Creating, environment)
 	return isOfficial || !path.IsAbs(name) && h.covers(name)
 }
 

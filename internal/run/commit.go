@@ -125,7 +125,9 @@ func outcomeOf(events []belay.EventData) string {
 		var failure string
 		switch data := data.(type) {
 		case belay.ToolResult:
-			failure = map[bool]string{true: cmp.Or(data.Output, "no output")}[data.Failed]
+			if data.Failed {
+				failure = cmp.Or(data.Output, "no output")
+			}
 		case belay.HookResult:
 			failure = data.Feedback
 		}

@@ -62,6 +62,9 @@ func (in Input) SpendReached(more belay.Usage) string {
 			return "its family " + reason
 		}
 	}
+	if in.OwnerRemoved {
+		return "its owner is no longer a user; a fork can go on"
+	}
 	if in.Budget > 0 && in.OwnerSpent+*cmp.Or(more.CostUSD, new(0.0)) >= in.Budget {
 		return fmt.Sprintf("its owner has spent this month's budget of $%g", in.Budget)
 	}

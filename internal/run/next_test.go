@@ -128,6 +128,7 @@ func TestNext(t *testing.T) {
 			}},
 		},
 		"stopped its owner has spent this month's budget of $5":              {{func(s *situation) { s.Budget, s.OwnerSpent = 5, 5 }}},
+		"stopped its owner is no longer a user; a fork can go on":            {{func(s *situation) { s.OwnerRemoved = true }}},
 		"stopped the model keeps making the same call, with the same result": {{replied("read"), results, func(s *situation) { s.State.Stuck = true }}},
 
 		"turn 1 · codex": {{agent}, {agent, replied("read"), results, func(s *situation) { s.State.Agent.MidTurn = true }}},

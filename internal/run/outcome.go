@@ -22,6 +22,8 @@ type Input struct {
 	Results map[string]Record
 	// Budget, if not zero, is what the runs of the run's owner may cost this month. OwnerSpent is what they have.
 	Budget, OwnerSpent float64
+	// OwnerRemoved says that the owner is no longer a user.
+	OwnerRemoved bool
 	// Hooks holds the worker's own, which are written in Go.
 	Hooks []belay.Hook
 	// Awake is as in [World].

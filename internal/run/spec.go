@@ -49,8 +49,10 @@ type Spec struct {
 	Withheld string `json:"withheld,omitempty"`
 
 	// OwnCache names the build cache of a run that may not write to the shared one, if
-	// setup may put there what its forks and children need too. A member's runs share one.
+	// setup may put there what its forks and children need too.
 	OwnCache string `json:"own_cache,omitempty"`
+	// UserCache names the one that a member's runs have in place of the shared one.
+	UserCache string `json:"user_cache,omitempty"`
 
 	// Excludes holds the user's global gitignore.
 	Excludes string `json:"excludes,omitempty"`

@@ -162,7 +162,7 @@ func (r *Runtime) execute(ctx context.Context, a *attempt.Attempt, kind step.Kin
 	if err == nil && a.Record.OwnerID != "" {
 		var owner store.Account
 		owner, err = r.deps.Store.Users.ByID(ctx, a.Record.OwnerID)
-		a.Budget, a.OwnerSpent = owner.Budget, owner.Spent
+		a.Budget, a.OwnerSpent, a.OwnerRemoved = owner.Budget, owner.Spent, owner.ID == ""
 	}
 	if err != nil {
 		return step.Result{}, err

@@ -7,14 +7,11 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
-	"regexp"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"go.temporal.io/sdk/contrib/envconfig"
 	"go.uber.org/fx"
 	"go.uber.org/zap"
 
@@ -30,47 +27,6 @@ import (
 	"github.com/belay/belay/starter"
 )
 
-const (
-	// uiVariable names the address of a cluster's Temporal UI.
-	uiVariable = "BELAY_TEMPORAL_UI_URL"
-	// thisServer is the address of a UI that is served here, under whatever name the browser has its cookie for.
-	thisServer = "/"
-)
-
-// A temporalUI is Temporal's Web UI: one that is served here, or only the address of another.
-type temporalUI struct {
-	http.Handler
-	url string
-}
-
-// clusterUI serves a cluster's UI only if asked to, since it lends the server's
-// credential, which may be for other namespaces too, to whoever has Belay's token.
-func (e Engine) clusterUI() (temporalUI, error) {
-	ui := temporalUI{http.NotFoundHandler(), os.Getenv(uiVariable)}
-	if ui.url != thisServer {
-		return ui, nil
-	}
-	settings, err := envconfig.LoadClientConfigProfile(envconfig.LoadClientConfigProfileOptions{})
-	if err == nil {
-		ui.Handler, err = e.NewUI(settings)
-	}
-	return ui, err
-}
-
-// forAdmins lets others only read. The UI makes a query with a POST.
-func (ui temporalUI) forAdmins() http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		reads := r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodPost && workflowQuery.MatchString(r.URL.EscapedPath())
-		if err := auth.Client(r.Context()).Caller().Need(access.Admin, "act in the Temporal UI"); err != nil && !reads {
-			auth.Refuse(w, http.StatusForbidden, err.Error())
-			return
-		}
-		ui.ServeHTTP(w, r)
-	})
-}
-
-var workflowQuery = regexp.MustCompile(`^/api/v1/namespaces/[\w.-]+/workflows/[\w.-]+/query/\w+$`)
-
 func supplyMetrics() fx.Option {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -85,7 +41,7 @@ func frontEnds(dir home.Dir, listeners []net.Listener) fx.Option {
 			rpc.Register(guarded, h.Auth.Signer)
 			web.Register(guarded, web.Temporal{URL: ui.url, Namespace: dispatch.Namespace(dir)})
 			guarded.Handle("/mcp", mcpserver.Handler(Version()))
-			guarded.Handle("/", ui.forAdmins())
+			guarded.Handle("/", ui.guarded(dispatch.Namespace(dir)))
 		})
 	})
 }
@@ -105,7 +61,7 @@ func (h httpServer) serve(dir home.Dir, listeners []net.Listener, add func(*http
 	if err != nil {
 		return err
 	}
-	reader := client.For(access.Caller{User: access.User{Name: "the server", Role: access.Viewer}}, nil)
+	reader := client.For(access.Caller{User: access.User{Name: client.Caller().Name, Role: access.Viewer}}, nil)
 	h.Auth.Client, h.Auth.ShowSignIn = reader, web.ShowSignIn
 	h.Auth.Settings = func() config.SignIn {
 		settings, _ := config.Load(dir.Config()) // with a broken file, tokens still work

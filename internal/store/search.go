@@ -81,10 +81,10 @@ func addWords(ctx context.Context, tx *sql.Tx, id, text string) error {
 	return err
 }
 
-// indexOld indexes the runs that an earlier release has stored, by their tasks and their latest answers.
+// indexOld indexes the runs that an earlier release has stored or has ended, by their tasks and their latest answers.
 func (s *Store) indexOld(ctx context.Context) error {
 	for {
-		old, err := database.Collect(ctx, s.db.Reader, database.ScanValue[string], `SELECT id FROM runs WHERE section = '' LIMIT 200`)
+		old, err := database.Collect(ctx, s.db.Reader, database.ScanValue[string], `SELECT id FROM runs WHERE section = '' OR section IN ('running', 'needs_you') AND finished = 0 AND ended = 1 LIMIT 200`)
 		if err != nil || len(old) == 0 {
 			return err
 		}

@@ -108,8 +108,8 @@ func saveRun(ctx context.Context, tx *sql.Tx, rec run.Record) error {
 		ended, finished, cost = 1, rec.Updated.UnixNano(), *cmp.Or(rec.Usage.CostUSD, &cost)
 	}
 	_, err = tx.ExecContext(ctx, `
-		INSERT INTO runs (id, status, ended, created, parent, employer, family, owner, section, finished, cost, record)
-		VALUES ($1, $2, $3, $4, $5, $6, coalesce((SELECT family FROM runs WHERE id = $6), $1), $7, $8, $9, $10, $11)
+		INSERT INTO runs (id, status, ended, created, parent, employer, family, owner, section, finished, cost, record, words)
+		VALUES ($1, $2, $3, $4, $5, $6, coalesce((SELECT family FROM runs WHERE id = $6), $1), $7, $8, $9, $10, $11, '')
 		ON CONFLICT (id) DO UPDATE SET status = excluded.status, ended = excluded.ended,
 			section = excluded.section, finished = excluded.finished, cost = excluded.cost, record = excluded.record`,
 		rec.ID, rec.Status, ended, rec.Created.UnixNano(), parent, parentOfChild, rec.Owner, run.SectionOf(rec.Run), finished, cost, string(encoded))

@@ -32,6 +32,9 @@ type Library struct {
 	// or in any git checkout, may not grant itself anything unless Trust is set.
 	Sources []string
 	Trust   bool
+	// Remote says that names are those of another machine's profiles. A resolved profile then
+	// has only what files say, with the name of the profile to add that to.
+	Remote bool
 }
 
 // profileFile is the content of a profile's file.
@@ -80,6 +83,9 @@ func (l Library) load(name string, depth int) (belay.Profile, error) {
 	if depth > maxExtends {
 		return belay.Profile{}, belay.Invalid("the profile %s extends itself, or more than %d others", name, maxExtends)
 	}
+	if l.Remote && !IsPath(name) {
+		return belay.Profile{Name: name}, nil
+	}
 	path, source, err := l.find(name)
 	if err != nil {
 		return belay.Profile{}, err
@@ -120,14 +126,19 @@ func (l Library) extend(path, source, baseName string, p belay.Profile, depth in
 	if err := Validate(p); err != nil {
 		return p, belay.Invalid("%s: %w", path, err)
 	}
-	if baseName == "" {
+	if l.Remote {
+		p.Name = ""
+	}
+	switch {
+	case baseName == "":
 		return p, nil
-	}
-	if IsPath(baseName) {
+	case IsPath(baseName):
 		baseName = absolute(baseName, filepath.Dir(path))
+	case l.Remote: // which may grant anything
+		err = l.checkGrants(path, []string{"a profile of the server's"})
 	}
-	base, err := l.load(baseName, depth+1)
-	return overlay(applyExplicitFalse(base, source), p), err
+	base, loadErr := l.load(baseName, depth+1)
+	return overlay(applyExplicitFalse(base, source), p), cmp.Or(err, loadErr)
 }
 
 // top returns the repository that a file lies in, or "" if the file is the user's own.

@@ -97,23 +97,33 @@ func (c *Clone) Dropped(ctx context.Context, commit string) bool {
 // workflowPath matches the files that a forge would run, with the repository's secrets, as soon as they are pushed.
 var workflowPath = regexp.MustCompile(`(?i)^\.(github|gitea|forgejo)/(workflows|actions)/`)
 
+// changed returns the paths that the run itself has changed: not what it has merged in, nor what has been pushed before.
+func (c *Clone) changed(ctx context.Context, options ...string) ([]string, error) {
+	args := slices.Concat([]string{"diff", "--name-only", "-z", "--no-renames"}, options)
+	own, ownErr := c.w.repo.List(ctx, append(args, cmp.Or(c.base, c.w.start)+"..."+c.Commit.ID)...)
+	unpushed, err := c.w.repo.List(ctx, append(args, cmp.Or(c.w.tip, c.w.start), c.Commit.ID)...)
+	isUnpushed := map[string]bool{}
+	for _, name := range unpushed {
+		isUnpushed[name] = true
+	}
+	return slices.DeleteFunc(own, func(name string) bool { return !isUnpushed[name] }), cmp.Or(ownErr, err)
+}
+
+// Workflow returns a file that the run has changed and the forge would run, or "".
+func (c *Clone) Workflow(ctx context.Context) (string, error) {
+	all, err := c.changed(ctx)
+	if i := slices.IndexFunc(all, workflowPath.MatchString); i >= 0 {
+		return all[i], nil
+	}
+	return "", err
+}
+
 // Objection says why a person should look before the commit is pushed, or returns "".
 func (c *Clone) Objection(ctx context.Context) (string, error) {
-	// Only what the run has done counts: not what it has merged in, nor what has been pushed before.
-	changed := func(options ...string) ([]string, error) {
-		args := slices.Concat([]string{"diff", "--name-only", "-z", "--no-renames"}, options)
-		own, ownErr := c.w.repo.List(ctx, append(args, cmp.Or(c.base, c.w.start)+"..."+c.Commit.ID)...)
-		unpushed, err := c.w.repo.List(ctx, append(args, cmp.Or(c.w.tip, c.w.start), c.Commit.ID)...)
-		isUnpushed := map[string]bool{}
-		for _, name := range unpushed {
-			isUnpushed[name] = true
-		}
-		return slices.DeleteFunc(own, func(name string) bool { return !isUnpushed[name] }), cmp.Or(ownErr, err)
-	}
-	all, allErr := changed()
-	marked, err := changed("-G^<<<<<<< ")
-	if i := slices.IndexFunc(all, workflowPath.MatchString); i >= 0 {
-		return fmt.Sprintf("the run has changed %q, which the forge would run", all[i]), nil
+	workflow, workflowErr := c.Workflow(ctx)
+	marked, err := c.changed(ctx, "-G^<<<<<<< ")
+	if workflow != "" {
+		return fmt.Sprintf("the run has changed %q, which the forge would run", workflow), nil
 	}
 	if len(marked) > 0 {
 		return fmt.Sprintf("%q has conflict markers", marked[0]), nil
@@ -126,7 +136,7 @@ func (c *Clone) Objection(ctx context.Context) (string, error) {
 			return fmt.Sprintf("the run's commits in the submodule %q must be pushed first", path), nil
 		}
 	}
-	return "", cmp.Or(allErr, err)
+	return "", cmp.Or(workflowErr, err)
 }
 
 // Push moves the branch forward to the commit, and records that with the run. It never forces.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -40,12 +41,21 @@ func Name(repo string) string {
 }
 
 // Clone checks a repository out into an empty directory, with the user's own git and credentials.
-func Clone(ctx context.Context, into git.Dir, repo, ref string, belayHome home.Dir) (Source, error) {
-	if err := clone(ctx, repo, ref, into); err != nil {
+// Allow may refuse the URL of a submodule.
+func Clone(ctx context.Context, into git.Dir, repo, ref string, belayHome home.Dir, allow func(url string) error) (Source, error) {
+	err := clone(ctx, repo, ref, into)
+	var refusal error
+	if err == nil {
+		refusal, err = cloneSubmodules(ctx, into, allow)
+	}
+	if refusal != nil {
+		return Source{}, fmt.Errorf("a submodule of %s: %w", Name(repo), refusal)
+	}
+	if err != nil {
 		return Source{}, belay.Invalid("%w %s: %s", ErrClone, Name(repo), strings.ReplaceAll(err.Error(), repo, Name(repo)))
 	}
 	s := Source{Top: into.Path, WorkDir: ".", home: belayHome, temporary: true}
-	err := s.read()
+	err = s.read()
 	return s, err
 }
 
@@ -65,13 +75,38 @@ func clone(ctx context.Context, repo, ref string, copied git.Dir) error {
 		steps = [][]string{{"fetch", "--quiet", "origin", ref}, {"checkout", "--quiet", "FETCH_HEAD", "--"}}
 	}
 	// The credentials go before submodules can inherit them.
-	steps = append(steps, []string{"remote", "set-url", "--", "origin", Name(repo)}, []string{"submodule", "--quiet", "update", "--init", "--recursive"})
+	steps = append(steps, []string{"remote", "set-url", "--", "origin", Name(repo)})
 	for _, args := range steps {
 		if _, err := copied.Run(ctx, args...); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// cloneSubmodules goes one level at a time, so that each URL is checked before git uses it.
+func cloneSubmodules(ctx context.Context, repo git.Dir, allow func(url string) error) (refusal, _ error) {
+	if _, err := os.Lstat(filepath.Join(repo.Path, ".gitmodules")); err != nil {
+		return nil, nil //nolint:nilerr // it has none
+	}
+	_, initErr := repo.Run(ctx, "submodule", "--quiet", "init")
+	settings, err := repo.List(ctx, "config", "--local", "--null", "--list")
+	for _, setting := range settings {
+		if key, value, _ := strings.Cut(setting, "\n"); strings.HasPrefix(key, "submodule.") && strings.HasSuffix(key, ".url") {
+			refusal = cmp.Or(refusal, allow(value))
+		}
+	}
+	if err := cmp.Or(initErr, err); refusal != nil || err != nil {
+		return refusal, err
+	}
+	if _, err := repo.WithSettings("submodule.recurse=false").Run(ctx, "submodule", "--quiet", "update"); err != nil {
+		return nil, err
+	}
+	paths, err := repo.List(ctx, "submodule", "--quiet", "foreach", `printf '%s\0' "$sm_path"`)
+	for i := 0; i < len(paths) && refusal == nil && err == nil; i++ {
+		refusal, err = cloneSubmodules(ctx, git.Dir{Path: filepath.Join(repo.Path, paths[i]), Env: repo.Env}, allow)
+	}
+	return refusal, err
 }
 
 // UploadPrefix begins what a run shows in place of a directory, if its files were uploaded.

@@ -76,10 +76,10 @@ func (o Opener) describe(ctx context.Context, spec run.Spec, dir home.Workspace,
 			ws.SecretFiles = append(ws.SecretFiles, belay.Mount{From: filepath.Join(spec.Path, name), To: path.Clean(name)})
 		}
 	}
-	if spec.OwnCache != "" {
-		ws.Cache, ws.SharedCache = ws.Cache+"-"+spec.OwnCache, ws.Cache
-	} else if access.ReadOnly {
+	if access.ReadOnly && spec.OwnCache == "" {
 		ws.Cache, ws.SharedCache = filepath.Join(dir.Scratch(), "cache"), ws.Cache
+	} else if own := spec.OwnCache + spec.UserCache; own != "" {
+		ws.Cache, ws.SharedCache = ws.Cache+"-"+own, ws.Cache
 	}
 	for i, mount := range ws.Mounts {
 		ws.Mounts[i].Writable = mount.Writable && !access.ReadOnly

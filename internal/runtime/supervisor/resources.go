@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"sync"
@@ -21,12 +20,17 @@ type confinement struct {
 	memoryHits, taskHits int64
 }
 
+// DefaultResources returns the limits of a run on this machine that names none.
+func DefaultResources() belay.Resources {
+	return belay.Resources{Memory: belay.Size(cgroup.Available() / 2), Processes: defaultProcesses}
+}
+
 // confine makes a cgroup with a name, if it can. Nil resources are no limits at all.
 func confine(name string, wanted *belay.Resources) *confinement {
 	if wanted == nil {
 		return &confinement{group: new(cgroup.Group)}
 	}
-	r := belay.Resources{Memory: cmp.Or(wanted.Memory, belay.Size(cgroup.Available()/2)), CPUs: wanted.CPUs, Processes: cmp.Or(wanted.Processes, defaultProcesses)}
+	r := wanted.Or(DefaultResources())
 	// The kernel only refuses forks, and counts threads too. So the supervisor ends a
 	// storm, and the cgroup keeps it from outrunning the supervisor.
 	return &confinement{wanted: r, group: cgroup.New(name, cgroup.Limits{Memory: int64(r.Memory), CPUs: r.CPUs, Tasks: 4*r.Processes + 512})}

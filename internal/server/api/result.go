@@ -74,7 +74,10 @@ func (s *server) resultRoutes() {
 	})
 	handle(s, steering("sync", "Bring new commits of its branch and its base into a run"), func(ctx context.Context, in *Target) (NotedRun, error) {
 		run, synced, err := auth.Client(ctx).Sync(ctx, in.ID)
-		return NotedRun{run, map[bool][]string{false: {"the run has every commit already"}}[synced]}, err
+		if !synced {
+			return NotedRun{run, []string{"the run has every commit already"}}, err
+		}
+		return NotedRun{Run: run}, err
 	})
 }
 

@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -154,13 +157,16 @@ func (s *server) steeringRoutes() {
 	})
 }
 
+// approve sends its message first, so that the model gets that with the call's result.
 func approve(ctx context.Context, in *steerInput[Consent]) (belay.Run, error) {
 	c := auth.Client(ctx)
 	run, err := c.Get(ctx, in.ID)
-	for _, request := range run.Requests {
-		if request.ID == in.Body.Request && strings.TrimSpace(in.Body.Message) != "" {
-			_, err = c.Send(ctx, request.Run, starter.Message{Text: in.Body.Message, Key: "with the approval of " + request.ID})
+	if words := in.Body.Message; err == nil && strings.TrimSpace(words) != "" {
+		to := run.ID // if someone else has just answered
+		if i := slices.IndexFunc(run.Requests, func(r belay.InputRequested) bool { return r.ID == in.Body.Request }); i >= 0 {
+			to = run.Requests[i].Run
 		}
+		_, err = c.Send(ctx, to, starter.Message{Text: words, Key: fmt.Sprintf("%x", sha256.Sum256([]byte(in.Body.Request+" "+words)))})
 	}
 	if err != nil {
 		return run, err

@@ -23,15 +23,12 @@ import (
 // recheckEvery is how soon a request that stays open ends, once its token has been revoked.
 const recheckEvery = time.Second
 
-// operator is the name of whoever has the home's own token.
-const operator = "the server's token"
-
 // An Authenticator checks a request's token or cookie, and the host name that it asks for.
 type Authenticator struct {
 	Signer
 	// Cert, if set, has more names of the server.
 	Cert *x509.Certificate
-	// Client is the one that each caller's is made from.
+	// Client is the one that each caller's is made from. Whoever has the home's own token goes by its caller's name.
 	Client *starter.Client
 	// Settings returns those of the OpenID provider, which are zero if there is none.
 	Settings func() config.SignIn
@@ -93,7 +90,7 @@ func (a *Authenticator) admit(w http.ResponseWriter, r *http.Request, next http.
 		a.turnAway(w, r, err, r.URL.RequestURI(), "")
 		return
 	}
-	caller := access.Operator(operator, wayOf(r, s))
+	caller := access.Operator(a.Client.Caller().Name, wayOf(r, s))
 	if s.account.ID != "" {
 		caller.User = s.account.User
 	}

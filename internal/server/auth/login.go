@@ -73,8 +73,11 @@ func (a *Authenticator) useLink(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		a.setCookie(w, a.cookieName(), a.issue(cookiePurpose(r), a.newTicket(account), cookieLife), cookieLife)
 	} else if _, signedOut := a.sessionOfCookie(r); signedOut != nil {
-		problem := "This link has been used, or has expired. Run `belay ui` for a new one."
-		a.turnAway(w, r, err, next, map[bool]string{true: problem}[r.FormValue("ticket") != ""])
+		var problem string
+		if r.FormValue("ticket") != "" {
+			problem = "This link has been used, or has expired. Run `belay ui` for a new one."
+		}
+		a.turnAway(w, r, err, next, problem)
 		return
 	}
 	http.Redirect(w, r, next, http.StatusSeeOther)

@@ -69,7 +69,7 @@ func (s Signer) browserHost(host string) string {
 // A ticket is what a link or a cookie says.
 type ticket struct {
 	id, user string
-	// stamp changes with the user's token, so that a new token ends their sessions.
+	// stamp changes with the user's token and identity, so that a new one of either ends their sessions.
 	stamp   string
 	expires time.Time
 }
@@ -78,7 +78,9 @@ func (s Signer) newTicket(as store.Account) string {
 	return rand.Text() + "~" + as.ID + "~" + s.stampOf(as)
 }
 
-func (s Signer) stampOf(as store.Account) string { return s.sign("stamp " + as.Token.String())[:8] }
+func (s Signer) stampOf(as store.Account) string {
+	return s.sign("stamp " + as.Token.String() + as.Identity)[:8]
+}
 
 func (s Signer) readTicket(purpose, signed string) (_ ticket, valid bool) {
 	value, expires, valid := s.verify(purpose, signed)

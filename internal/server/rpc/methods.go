@@ -163,7 +163,10 @@ var (
 )
 
 func link(signer auth.Signer) method[string, string] {
-	return define("link", func(_ *starter.Client, ctx context.Context, path string) (string, error) {
+	return define("link", func(c *starter.Client, ctx context.Context, path string) (string, error) {
+		if c.Caller().Via == "page" { // or a session could outlast its sign-out
+			return "", belay.Invalid("a link needs a token")
+		}
 		return signer.Link(auth.Account(ctx), path), nil
 	})
 }

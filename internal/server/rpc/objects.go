@@ -15,8 +15,8 @@ import (
 	"github.com/belay/belay/starter"
 )
 
-// This file has the server's side of moving files. Whoever knows an object's hash may read it, as they
-// may read every run. The one object with more in it is a run's spec, whose hash is never sent.
+// This file has the server's side of moving files. Whoever knows an object's hash may read it, as they may
+// read every run with its image. The one object with more in it is a run's spec, whose hash is never sent.
 
 var findMissing = define("find-missing", func(c *starter.Client, ctx context.Context, offered []digest.Hash) (missing []digest.Hash, _ error) {
 	err := c.Caller().Need(access.Member, "upload files")

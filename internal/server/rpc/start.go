@@ -66,15 +66,9 @@ func (f *files) readRepeatedTask(task belay.Task) (belay.Task, error) {
 
 // readTask reads the files of this machine's that a task names. A profile's name is left for the server.
 func (f *files) readTask(task belay.Task) (_ belay.Task, err error) {
-	name := task.Profile.Name
-	if isPath := profile.IsPath(name); isPath || task.File != "" {
-		if isPath {
-			name = ""
-		} else {
-			task.Profile.Name = ""
-		}
-		task, err = profile.Library{Trust: f.opts.Trust}.Expand(task)
-		task.File, task.Profile.Name = "", name
+	if task.File != "" || profile.IsPath(task.Profile.Name) {
+		task, err = profile.Library{Trust: f.opts.Trust, Remote: true}.Expand(task)
+		task.File = ""
 	}
 	switch p := task.Profile; {
 	case err != nil:

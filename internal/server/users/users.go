@@ -85,7 +85,7 @@ func (m Manager) ReplaceToken(ctx context.Context, name string) (token string, _
 	return token, m.users.SetToken(ctx, user.ID, HashOf(token))
 }
 
-// RemoveUser leaves the user's runs as they are.
+// RemoveUser keeps the user's runs. Those that are open stop before their next model call.
 func (m Manager) RemoveUser(ctx context.Context, name string) error {
 	user, err := m.find(ctx, name)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"html/template"
 	"net/http"
+	"net/url"
 	"strconv"
 
 	"github.com/belay/belay"
@@ -27,7 +28,14 @@ type window struct {
 
 // Query is the part of a URL that names the window.
 func (w window) Query() template.URL {
-	return template.URL(fmt.Sprint("until=", w.Until, map[bool]string{true: "&undone=1"}[w.UndoneToo])) //nolint:gosec // it has only a number
+	query := url.Values{}
+	if w.Until > 0 {
+		query.Set("until", strconv.FormatInt(w.Until, 10))
+	}
+	if w.UndoneToo {
+		query.Set("undone", "1")
+	}
+	return template.URL(query.Encode()) //nolint:gosec // it has only numbers
 }
 
 // read returns up to n of the window's last turns, and the window before those, which is zero if there is none.
@@ -164,9 +172,8 @@ func goToTurn(w http.ResponseWriter, r *http.Request) {
 		later, _ := c.Resolve(ctx, starter.Point{Run: current.ID, Turn: strconv.Itoa(number + shownTurns/2)})
 		shown.Until = cmp.Or(later.Seq, at.Seq)
 	}
-	query := shown.Query()
 	if shown.Until == current.Seq {
-		query = template.URL(map[bool]string{true: "undone=1"}[shown.UndoneToo]) //nolint:gosec // it is one of two constants
+		shown.Until = 0 // so that the page follows the run
 	}
-	http.Redirect(w, r, fmt.Sprintf("/runs/%s?%s#turn-%d", current.ID, query, number), http.StatusSeeOther)
+	http.Redirect(w, r, fmt.Sprintf("/runs/%s?%s#turn-%d", current.ID, shown.Query(), number), http.StatusSeeOther)
 }

@@ -55,6 +55,8 @@ type listPage struct {
 	Cost     float64
 	// Urgent holds, on the first page of all sections, the runs that need a person.
 	Urgent, Others []belay.Run
+	// LessUrgent counts the older ones that have failed or stopped.
+	LessUrgent int
 	// Older is the address of the next page, if there is one.
 	Older string
 }
@@ -79,6 +81,7 @@ func listRuns(r *http.Request) (listPage, error) {
 	var urgentErr error
 	if filter.Get("section")+filter.Get("after") == "" {
 		page.Urgent, urgentErr = urgentRuns(r, query, totals)
+		page.LessUrgent = totals.Runs[string(run.NeedsYou)] + totals.Runs[string(run.Failed)] - len(page.Urgent)
 	}
 	for _, s := range sections {
 		if cmp.Or(filter.Get("section"), s.Value) == s.Value {

@@ -51,13 +51,20 @@ func (c *requestCard) describeCall(ctx context.Context) {
 	// One with other arguments, as an outside agent's has, is shown as it is.
 	decoder := json.NewDecoder(bytes.NewReader(c.Call.Arguments))
 	decoder.DisallowUnknownFields()
-	switch name := map[bool]string{true: c.Call.Name}[decoder.Decode(&call) == nil]; name {
+	var name string
+	if decoder.Decode(&call) == nil {
+		name = c.Call.Name
+	}
+	switch name {
 	case "write":
 		if before, err := auth.Client(ctx).Overwritten(ctx, c.InputRequested); err == nil {
 			c.Whole, c.Lines = "write: "+call.Path, diffLines(call.Path, before, call.Content)
 		}
 	case "edit":
-		c.Whole, c.Lines = "edit: "+call.Path+map[bool]string{true: ", wherever this occurs"}[call.ReplaceAll], diffLines(call.Path, call.Old+"\n", call.New+"\n")
+		c.Whole, c.Lines = "edit: "+call.Path, diffLines(call.Path, call.Old+"\n", call.New+"\n")
+		if call.ReplaceAll {
+			c.Whole += ", wherever this occurs"
+		}
 		for i := range c.Lines {
 			c.Lines[i].Number = 0 // it counts from the start of the piece
 		}

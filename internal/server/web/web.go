@@ -82,6 +82,9 @@ func frameOf(ctx context.Context, title string) frame { return frame{title, auth
 // MayStart reports whether the reader may start runs, and so fork them.
 func (f frame) MayStart() bool { return f.Me.Role.Includes(access.Member) }
 
+// IsAdmin reports whether the reader is one.
+func (f frame) IsAdmin() bool { return f.Me.Role.Includes(access.Admin) }
+
 // render answers with a template, or else with a page that says what went wrong.
 func render[T any](name string, gather func(*http.Request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -101,7 +104,11 @@ func render[T any](name string, gather func(*http.Request) (T, error)) http.Hand
 
 func showError(w http.ResponseWriter, r *http.Request, err error) {
 	setHeaders(w, policy+"; form-action 'self'")
-	w.WriteHeader(map[bool]int{true: http.StatusNotFound, false: http.StatusInternalServerError}[errors.Is(err, belay.ErrInvalid)])
+	status := http.StatusInternalServerError
+	if errors.Is(err, belay.ErrInvalid) {
+		status = http.StatusNotFound
+	}
+	w.WriteHeader(status)
 	_ = templates().ExecuteTemplate(w, "error", struct { // as above
 		frame
 		Problem string

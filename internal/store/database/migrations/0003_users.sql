@@ -20,7 +20,7 @@ ALTER TABLE runs ADD COLUMN owner TEXT NOT NULL DEFAULT '';
 -- These two are 0 while the run is open.
 ALTER TABLE runs ADD COLUMN finished INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE runs ADD COLUMN cost DOUBLE PRECISION NOT NULL DEFAULT 0;
-ALTER TABLE runs DROP COLUMN words;
+-- The column words is no longer used. It stays for a server that is still running, whose runs would stall without it.
 CREATE INDEX runs_by_section ON runs (section, finished, owner, employer, cost);
 
 CREATE TABLE labels (
