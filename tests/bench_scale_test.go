@@ -144,20 +144,20 @@ func BenchmarkSearch(b *testing.B) {
 		}
 		return words
 	}
-	searchAfter := func(more int) (rare, common time.Duration) {
+	searchAfter := func(more int) (times [3]time.Duration) {
 		for range more {
 			run.ID = text.NewID()
 			_, err := s.Create(b.Context(), run, []belay.EventData{belay.Message{Text: "Fix the " + sentence()}, belay.RunFinished{Status: belay.Completed, Output: sentence()}}, nil)
 			testkit.Check(b, err)
 		}
 		testkit.Contains(b, api.call(200, "GET /?q=fix+rounding+invoice", ""), "invoice export")
-		return api.timeOf("GET /?q=fix+rounding+invoice"), api.timeOf("GET /?q=fix")
+		return [3]time.Duration{api.timeOf("GET /?q=rounding+invoice"), api.timeOf("GET /?q=fix+rounding+invoice"), api.timeOf("GET /?q=fix")}
 	}
 	for b.Loop() {
-		rareOfFew, commonOfFew := searchAfter(9)
-		rare, common := searchAfter(9990)
-		compare(b, "one-of-10000", rare, "one-of-10", rareOfFew)
-		compare(b, "all-of-10000", common, "all-of-10", commonOfFew)
+		few, many := searchAfter(9), searchAfter(9990)
+		for i, words := range []string{"rare", "mixed", "common"} {
+			compare(b, words+"-10000", many[i], words+"-10", few[i])
+		}
 	}
 }
 

@@ -87,7 +87,8 @@ func (t tab) all(selector, property string) string {
 
 func (t tab) click(selector string) {
 	t.Helper()
-	t.do(chromedp.Click(chromedp.CSS(selector)))
+	// The page may replace the element between the search and the click.
+	testkit.Until(t, selector+" is clicked", func() bool { return chromedp.Do(t.ctx, chromedp.Click(chromedp.CSS(selector))) == nil })
 }
 
 // keys types into an element.

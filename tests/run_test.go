@@ -46,7 +46,7 @@ func TestRunFromASubdirectory(t *testing.T) {
 	results := all[belay.ToolResult](events)
 	testkit.Equal(t, "failures", []bool{results[0].Failed, results[1].Failed, results[2].Failed}, []bool{true, true, false})
 	testkit.Contains(t, results[2].Output, "from the top")
-	testkit.Equal(t, "prompt", all[belay.Message](events), []belay.Message{{Text: "do it\n"}})
+	testkit.Equal(t, "prompt", all[belay.Message](events), []belay.Message{{Text: "do it\n", By: w.show("fi").Owner, Via: "cli"}})
 	testkit.Equal(t, "last event", events[len(events)-1].Data, belay.EventData(belay.RunFinished{Status: belay.Completed, Output: "It is done."}))
 	testkit.Equal(t, "events after a cursor", strings.Count(w.belay("logs", "first", "--json", "--follow", "--after", "3"), "\n"), len(events)-3)
 	testkit.Equal(t, "the key is in the log", strings.Contains(w.belay("logs", "first", "--json"), apiKey), false)

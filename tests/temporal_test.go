@@ -114,7 +114,7 @@ func TestTemporalUISaysHowARunWent(t *testing.T) {
 	tab.open(details)
 	tab.shows("completed", "Answer: The *real* answer.", "Verdict: passed")
 	tab.open(tab.link("All of its executions"))
-	tab.shows("2 Workflows", "Completed", "Failed")
+	tab.shows("1 COMPLETED", "1 FAILED")
 	tab.open(details)
 	tab.open(tab.link("The run in Belay"))
 	tab.shows("Turn 1", "exit 7")

@@ -22,6 +22,7 @@ func taskWorkflow(ctx workflow.Context, input json.RawMessage) (job.Result, erro
 func batchWorkflow(ctx workflow.Context, batch job.Batch) (err error) {
 	if batch.ID == "" {
 		batch.ID = batch.Schedule + workflow.GetInfo(ctx).WorkflowStartTime.UTC().Format("-20060102-150405")
+		_ = workflow.Sleep(ctx, time.Second) // so that the next firing has another id; or cancelled
 	}
 	queue := job.NewQueue(batch)
 	for queue.Left() > 0 && workflow.Await(ctx, func() bool { return queue.Room() > 0 }) == nil && ctx.Err() == nil {

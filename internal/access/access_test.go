@@ -70,8 +70,11 @@ func TestSources(t *testing.T) {
 
 func TestPathsOnTheServer(t *testing.T) {
 	for _, task := range []belay.Task{
-		{File: "task.yaml"}, {Profile: belay.Profile{Name: "/etc/p.yaml"}}, {Profile: belay.Profile{Delegates: []string{"./p.yml"}}},
-		{Profile: belay.Profile{Skills: []string{"/home"}}}, {Profile: belay.Profile{Files: []belay.File{{From: "/etc/shadow"}}}},
+		{File: "task.yaml"},
+		{Profile: belay.Profile{Name: "/etc/p.yaml"}},
+		{Profile: belay.Profile{Delegates: []string{"./p.yml"}}},
+		{Profile: belay.Profile{Skills: []string{"/home"}}},
+		{Profile: belay.Profile{Files: []belay.File{{From: "/etc/shadow"}}}},
 	} {
 		testkit.Fails(t, member.NeedPaths(task, profile.IsPath), "only an admin")
 	}

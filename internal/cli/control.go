@@ -19,7 +19,6 @@ import (
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/server"
 	"github.com/belay/belay/internal/server/auth"
-	"github.com/belay/belay/internal/store"
 )
 
 // A serverControl starts, stops and watches the server of a home.
@@ -140,7 +139,7 @@ func (c serverControl) link(ctx context.Context, path string) (string, error) {
 	if err := cmp.Or(tokenErr, err); err != nil {
 		return "", err
 	}
-	return signer.Link(store.Account{}, path), nil
+	return signer.HomeLink(path), nil
 }
 
 // watch says when the server goes and comes back, or its disk fills, until

@@ -15,6 +15,9 @@ const (
 	Cancelled Section = "cancelled"
 )
 
+// Sections returns them all.
+func Sections() []Section { return []Section{NeedsYou, Failed, Passed, Unchecked, Running, Cancelled} }
+
 // SectionOf returns the one that a run is in.
 func SectionOf(r belay.Run) Section {
 	isUnpublished := r.PullRequest != nil && r.PullRequest.Reason != "" && r.Changes != nil && r.Changes.Files > 0

@@ -1,6 +1,7 @@
 package run_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/belay/belay"
@@ -18,6 +19,7 @@ func TestSections(t *testing.T) {
 		run.Passed:    {{Status: belay.Completed, Verdict: &belay.Verdict{Passed: true}}},
 		run.Unchecked: {{Status: belay.Completed, Outcome: belay.Done}},
 	} {
+		testkit.Equal(t, "it is listed", slices.Contains(run.Sections(), want), true)
 		for _, r := range runs {
 			testkit.Equal(t, string(r.Status), run.SectionOf(r), want)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -60,7 +61,10 @@ func whereIn[T any](s *statement, column string, values []T) {
 func (s *Store) selecting(columns string, q Query) *statement {
 	st := &statement{sql: `SELECT ` + columns + ` FROM runs WHERE true`}
 	whereIn(st, "status", q.Statuses)
-	whereIn(st, "section", q.Sections)
+	// With all of them, SQLite would only be led to the wrong index.
+	if slices.ContainsFunc(run.Sections(), func(section run.Section) bool { return !slices.Contains(q.Sections, section) }) {
+		whereIn(st, "section", q.Sections)
+	}
 	if q.Parent != "" {
 		st.sql += ` AND parent = ` + st.bind(q.Parent)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
 
@@ -112,7 +113,7 @@ func parse(source string) (ast.Node, error) {
 	if strings.Count(source, "[")+strings.Count(source, "{") > maxOpened {
 		return nil, errors.New("it has more than 10,000 brackets")
 	}
-	file, err := parser.ParseBytes([]byte(source), 0)
+	file, err := parser.Parse(joinColons(lexer.Tokenize(source)), 0)
 	if err != nil {
 		return nil, err
 	}
@@ -131,6 +132,29 @@ func parse(source string) (ast.Node, error) {
 	}
 	return nil, at(docs[1].Body, "a second document begins here, and the file must have one")
 }
+
+// joinColons mends the lexer, which takes db:5432 for a key and its value where that is an item of a list within braces.
+func joinColons(tokens token.Tokens) (joined token.Tokens) {
+	open := []token.Type{token.UnknownType} // brackets
+	for i := 0; i < len(tokens); i++ {
+		word := tokens[i]
+		switch word.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			open = append(open, word.Type)
+		case token.SequenceEndType, token.MappingEndType:
+			open = open[:max(len(open)-1, 1)]
+		}
+		inList := open[len(open)-1] == token.SequenceStartType
+		for inList && i+2 < len(tokens) && plain(word) && tokens[i+1].Type == token.MappingValueType && plain(tokens[i+2]) && strings.HasPrefix(tokens[i+2].Origin, tokens[i+2].Value) {
+			word = token.String(word.Value+":"+tokens[i+2].Value, word.Origin+":"+tokens[i+2].Origin, word.Position)
+			i += 2
+		}
+		joined.Add(word)
+	}
+	return joined
+}
+
+func plain(t *token.Token) bool { return t.Indicator == token.NotIndicator }
 
 func at(node ast.Node, format string, args ...any) error {
 	return &yaml.SyntaxError{Token: node.GetToken(), Message: fmt.Sprintf(format, args...)}

@@ -38,8 +38,8 @@ func NewSigner(address, token string) (Signer, error) {
 	return Signer{address, token}, nil
 }
 
-// Link returns an address that signs a browser in as a user, and takes it to a path. The zero account
-// is whoever has the home's token. It works once, within ten minutes, and reveals no token.
+// Link returns an address that signs a browser in as a user, and takes it to a path.
+// It works once, within ten minutes, and reveals no token.
 func (s Signer) Link(as store.Account, path string) string {
 	query := url.Values{"ticket": {s.issue("link", s.newTicket(as), linkLife)}}
 	if path != "/" {
@@ -47,6 +47,9 @@ func (s Signer) Link(as store.Account, path string) string {
 	}
 	return s.PageURL() + loginPath + "?" + query.Encode()
 }
+
+// HomeLink is [Signer.Link] for whoever has the home's token.
+func (s Signer) HomeLink(path string) string { return s.Link(store.Account{}, path) }
 
 // PageURL returns the server's address for a browser.
 func (s Signer) PageURL() string {

@@ -18,11 +18,11 @@ func TestDiffLinesKeepTheirNumbersAndText(t *testing.T) {
 	var got []string
 	for _, l := range diffLines("a.go", before.String(), after) {
 		if l.Class != "" {
-			var content string
+			var content strings.Builder
 			for _, p := range l.Pieces {
-				content += p.Text
+				content.WriteString(p.Text)
 			}
-			got = append(got, fmt.Sprint(l.Number, " ", content))
+			got = append(got, fmt.Sprint(l.Number, " ", content.String()))
 		}
 	}
 	testkit.Equal(t, "changed lines", got, []string{

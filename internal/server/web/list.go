@@ -40,8 +40,12 @@ type section struct {
 
 var (
 	sections = []choice{
-		{Value: string(run.NeedsYou), Title: "Waiting or stopped"}, {Value: string(run.Failed), Title: "Failed"}, {Value: string(run.Passed), Title: "Passed"},
-		{Value: string(run.Unchecked), Title: "No check"}, {Value: string(run.Running), Title: "Running"}, {Value: string(run.Cancelled), Title: "Cancelled"},
+		{Value: string(run.NeedsYou), Title: "Waiting or stopped"},
+		{Value: string(run.Failed), Title: "Failed"},
+		{Value: string(run.Passed), Title: "Passed"},
+		{Value: string(run.Unchecked), Title: "No check"},
+		{Value: string(run.Running), Title: "Running"},
+		{Value: string(run.Cancelled), Title: "Cancelled"},
 	}
 	periods = []choice{{Title: "Any time"}, {Value: "12h", Title: "Last 12 hours"}, {Value: "24h", Title: "Last 24 hours"}, {Value: "7d", Title: "Last 7 days"}, {Value: "30d", Title: "Last 30 days"}}
 )

@@ -4,7 +4,7 @@ CREATE TABLE words (
     run   TEXT NOT NULL UNIQUE,
     words TEXT NOT NULL
 );
-CREATE VIRTUAL TABLE words_index USING fts5 (words, content = words, content_rowid = n, tokenize = ascii, detail = none, columnsize = 0);
+CREATE VIRTUAL TABLE words_index USING fts5 (words, content = words, content_rowid = n, tokenize = ascii, detail = none, columnsize = 0, prefix = '2 3 4');
 -- Or the index would keep the words of a removed run.
 INSERT INTO words_index (words_index, rank) VALUES ('secure-delete', 1);
 
