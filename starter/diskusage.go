@@ -26,7 +26,7 @@ type DiskUsage struct {
 
 // A CacheUsage is the size of one directory that Belay can make again.
 type CacheUsage struct {
-	// Kind is "workspace", "build cache" or "image". Of is the run, directory or image that it is for.
+	// Kind is "workspace", "build cache", "image" or "shared files". Of is the run, directory or image that it is for.
 	Kind  string `json:"kind"`
 	Of    string `json:"of"`
 	Bytes int64  `json:"bytes"`
@@ -48,7 +48,7 @@ func (c *Client) DiskUsage(ctx context.Context) (DiskUsage, error) {
 	}
 	u := DiskUsage{Total: disk.Size(c.home.String()), Store: disk.Size(c.home.Store().Dir), Engine: disk.Size(c.home.Engine()), Caches: []CacheUsage{}}
 	u.Other = u.Total - u.Store - u.Engine
-	for kind, parent := range map[string]string{"workspace": c.home.Workspaces(), "build cache": c.home.Sources(), "image": c.home.Images()} {
+	for kind, parent := range map[string]string{"workspace": c.home.Workspaces(), "build cache": c.home.Sources(), "image": c.home.Images(), "shared files": c.home.Bases()} {
 		for _, cache := range gc.Caches(parent) {
 			u.Caches, u.Other = append(u.Caches, CacheUsage{kind, cmp.Or(names[cache.Path], filepath.Base(cache.Path)), cache.Bytes}), u.Other-cache.Bytes
 		}

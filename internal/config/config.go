@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -34,6 +35,8 @@ type Config struct {
 	MaxWorkspace belay.Size `json:"max_workspace"`
 	// CacheSize is the budget for the caches of a home. The default is [DefaultCacheSize].
 	CacheSize belay.Size `json:"cache_size"`
+	// Overlay says when a sandbox's files are an overlay on a shared copy: auto, always or never. The default is auto, for large trees.
+	Overlay string `json:"overlay"`
 	// Keep is how long a run stays after it has ended. The default is for ever.
 	Keep Age `json:"keep"`
 	// StallTimeout is how long a service may send nothing at all. The default is 3 minutes.
@@ -120,6 +123,9 @@ func Load(path string) (Config, error) {
 func (c Config) validate() error {
 	if c.MaxRepeats < -1 || c.MaxRepeats == 1 {
 		return errors.New("max_repeats must be 2 or more, or -1")
+	}
+	if !slices.Contains([]string{"", "auto", "always", "never"}, strings.ToLower(c.Overlay)) {
+		return errors.New("overlay must be auto, always or never")
 	}
 	if _, err := hosts.ParseList(c.Members.Allow); err != nil {
 		return fmt.Errorf("members: %w", err)

@@ -2,10 +2,13 @@ package testkit
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"testing"
+
+	"github.com/belay/belay/internal/base/overlay"
 )
 
 // Missing skips a test that lacks something. In CI nothing may be missing.
@@ -84,3 +87,15 @@ func inEach(t *testing.T, test func(t *testing.T, environment string), environme
 		})
 	}
 }
+
+// NeedOverlay skips a test unless a sandbox can have an overlay.
+func NeedOverlay(tb testing.TB) {
+	tb.Helper()
+	NeedSandbox(tb)
+	if err := overlay.Check(tb.Context(), tb.TempDir()); err != nil {
+		Missing(tb, "overlays ("+err.Error()+")")
+	}
+}
+
+// Overlay is the setting of that name for the homes of tests.
+var Overlay = flag.String("overlay", "auto", "the `SETTING` overlay of every home: auto, always or never")

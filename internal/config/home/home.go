@@ -152,6 +152,9 @@ func (d Dir) Sources() string { return d.cache("sources") }
 // Source is the directory of the caches for one directory or repository.
 func (d Dir) Source(source string) string { return filepath.Join(d.Sources(), Key(source)) }
 
+// Bases returns the directory of the large trees that runs share.
+func (d Dir) Bases() string { return d.cache("bases") }
+
 // Images is the directory of unpacked images and skills, each named by its snapshot.
 func (d Dir) Images() string { return d.cache("images") }
 

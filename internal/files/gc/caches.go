@@ -16,7 +16,7 @@ import (
 )
 
 // A Cache is a directory that can be made again: a run's copy of its files, a
-// source's build caches, or an unpacked image.
+// source's build caches, an unpacked image, or the files that runs share.
 type Cache struct {
 	Path  string
 	Bytes int64
@@ -40,7 +40,7 @@ func Caches(parents ...string) (all []Cache) {
 }
 
 func cacheParents(dir home.Dir) []string {
-	return []string{dir.Workspaces(), dir.Sources(), dir.Images()}
+	return []string{dir.Workspaces(), dir.Sources(), dir.Images(), dir.Bases()}
 }
 
 // cachesOf returns the shared caches that a run uses.

@@ -20,6 +20,7 @@ import (
 	"github.com/belay/belay/internal/base/disk"
 	"github.com/belay/belay/internal/base/lockfile"
 	"github.com/belay/belay/internal/config/home"
+	"github.com/belay/belay/internal/files/workdir"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/store"
 )
@@ -138,8 +139,15 @@ func idleDirs(ctx context.Context, s *store.Store, dir home.Dir, specs map[strin
 	return idle, nil
 }
 
-// Discard moves a directory, if there is one, to where the next collection deletes it.
+// Discard moves a directory, if there is one, to where the next collection deletes it. Files that runs share just now stay.
 func Discard(dir home.Dir, path string) error {
+	if filepath.Dir(path) == dir.Bases() {
+		return workdir.IfUnused(path, func() error { return moveToTemp(dir, path) })
+	}
+	return moveToTemp(dir, path)
+}
+
+func moveToTemp(dir home.Dir, path string) error {
 	err := errors.Join(os.MkdirAll(dir.Temp(), 0o700), os.Rename(path, filepath.Join(dir.Temp(), rand.Text())))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

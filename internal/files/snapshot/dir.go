@@ -38,6 +38,9 @@ type Options struct {
 	Filter   func(path string, content io.Reader) (io.Reader, error)
 	Version  string
 
+	// Base is set if the directory is an overlay on one that [UnpackBase] has made.
+	Base *Base
+
 	// Skipped, if set, is told of each path that a snapshot cannot hold.
 	// It is called from many goroutines, and so is Progress.
 	Skipped func(path, why string)
@@ -102,7 +105,10 @@ func (d *Dir) Snapshot(ctx context.Context) (string, error) {
 func (d *Dir) Restore(ctx context.Context, snapshot string) error {
 	tree, err := digest.Parse(snapshot)
 	if err == nil {
-		_, err = d.indexed(ctx, func(w *walk) error { return w.restore(tree) })
+		_, err = d.indexed(ctx, func(w *walk) error {
+			w.startFromBase()
+			return w.restore(tree)
+		})
 	}
 	if err != nil {
 		return fmt.Errorf("restore files: %w", err)

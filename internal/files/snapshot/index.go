@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/belay/belay/internal/base/digest"
 	"github.com/belay/belay/internal/base/disk"
 )
 
@@ -28,6 +29,7 @@ type node struct {
 	Entry
 	stamp    stamp
 	children []*node // sorted by name
+	counted  *counted
 	// dirty and gone are set only during a snapshot.
 	dirty bool // Hash is out of date
 	gone  bool // the entry is to be dropped
@@ -40,12 +42,15 @@ type stamp struct {
 	inode        uint64
 }
 
+// clockTick is longer than a tick of the clock of a file system that has fractions of seconds.
+const clockTick = 20 * time.Millisecond
+
 // unchanged reports whether n still describes a file that now has this stamp.
 //
 // A second change within one tick of the file system's clock would leave the stamp as it was.
 // So, as in git, a stamp from just before validAt is not trusted.
 func (x *index) unchanged(n *node, now stamp) bool {
-	tick := 20 * time.Millisecond
+	tick := clockTick
 	if now.ctime.Nsec == 0 {
 		tick = 2 * time.Second
 	}
@@ -70,16 +75,19 @@ func (x *index) addUnsaved(size int64) { x.unsaved.Add(openCost + size) }
 
 func (x *index) saveIfWorthwhile(path string) {
 	unsaved := x.unsaved.Load()
-	if path == "" || unsaved == 0 || unsaved < saveCost*x.root.count() {
+	if path == "" || unsaved == 0 || unsaved < saveCost*x.root.total().entries {
 		return
 	}
+	_ = x.save(path) // a cache that cannot be saved costs only time
+	x.unsaved.Store(0)
+}
+
+func (x *index) save(path string) error {
 	var e encoder
 	e.string(x.key)
 	e.int(x.validAt.UnixNano())
 	e.node(x.root)
-	// A cache that cannot be saved costs only time.
-	_ = disk.WriteCache(path, binary.BigEndian.AppendUint32(e, crc32.ChecksumIEEE(e)))
-	x.unsaved.Store(0)
+	return disk.WriteCache(path, binary.BigEndian.AppendUint32(e, crc32.ChecksumIEEE(e)))
 }
 
 func (n *node) entries() []Entry {
@@ -101,12 +109,27 @@ func (n *node) find(path, name string, found func(string, Entry)) {
 	}
 }
 
-func (n *node) count() int64 {
-	total := int64(1)
-	for _, child := range n.children {
-		total += child.count()
+// total counts what is below n. It remembers that for as long as n has the same content.
+func (n *node) total() total {
+	if n.counted != nil && n.counted.of == n.Hash && !n.dirty {
+		return n.counted.total
 	}
-	return total
+	var sum total
+	for _, child := range n.children {
+		sum.entries, sum.bytes = sum.entries+1, sum.bytes+child.Size
+		if child.Kind == Directory {
+			below := child.total()
+			sum.entries, sum.bytes = sum.entries+below.entries, sum.bytes+below.bytes
+		}
+	}
+	n.counted = &counted{sum, n.Hash}
+	return sum
+}
+
+// counted is the total of the directory with some hash.
+type counted struct {
+	total
+	of digest.Hash
 }
 
 // loadIndex returns the index saved at path if it is intact and has this key,

@@ -69,6 +69,9 @@ func (w *walk) restoreListing(fd dirFD, n *node, found info, tree digest.Hash, p
 			continue
 		}
 		path := Join(path, want.Name)
+		if want.Kind == Directory && child.Entry == want && w.isUntouched(child, found.stamp, path) {
+			continue
+		}
 		crash.Point(w.ctx, "restoring")
 		w.spawn(&wg, path, func() error {
 			if exists && (want.Kind != Directory || found.kind != Directory) {

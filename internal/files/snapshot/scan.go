@@ -95,6 +95,10 @@ func (s *scan) dir(fd dirFD, n *node, found info, at scanPosition) error {
 		}
 
 		switch {
+		case found.kind == Directory && s.isUntouched(child, found.stamp, Join(at.path, child.Name)):
+			below := child.total()
+			s.total.add(below.entries, below.bytes)
+			part.add(below.entries, below.bytes)
 		case found.kind == Directory:
 			below := scanPosition{Join(at.path, child.Name), at.depth + 1, part}
 			s.spawn(&wg, below.path, func() error { return s.subdir(fd, child, found, below) })

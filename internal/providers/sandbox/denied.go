@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/disk"
+	"github.com/belay/belay/internal/base/overlay"
 )
 
 // maxDenied is how many paths the rules of a run may hide. Each is a mount.
@@ -51,12 +52,12 @@ func (all mounts) matching(pattern string) (paths []string) {
 	}
 	base, below := doublestar.SplitPattern(pattern)
 	outer, _ := all.above(base)
-	top, err := filepath.EvalSymlinks(outer.from)
+	top, err := overlay.RealPath(outer.from)
 	if err != nil || outer.from == "" || outer.how == link {
 		return paths
 	}
 	_ = doublestar.GlobWalk(os.DirFS(all.onHost(base)), below, func(name string, _ fs.DirEntry) error {
-		target, err := filepath.EvalSymlinks(filepath.Join(all.onHost(base), name))
+		target, err := overlay.RealPath(filepath.Join(all.onHost(base), name))
 		// A link in a workspace may be absolute, and so lead to the user's own directory.
 		if err == nil && disk.Within(target, top) {
 			paths = append(paths, outer.to+strings.TrimPrefix(target, top))

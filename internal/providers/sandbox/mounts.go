@@ -71,6 +71,15 @@ func (all mounts) args() []string {
 	return args
 }
 
+// replace gives bubblewrap another path for a directory than this process has.
+func (all mounts) replace(ours, theirs string) {
+	for i := range all {
+		if all[i].from == ours {
+			all[i].from = theirs
+		}
+	}
+}
+
 // above returns the innermost mount that path lies in or at.
 func (all mounts) above(path string) (innermost mount, found bool) {
 	for _, m := range all {

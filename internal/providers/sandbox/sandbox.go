@@ -19,6 +19,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/files/workdir"
 	"github.com/belay/belay/internal/providers/uplink"
 	"github.com/belay/belay/internal/runtime/supervisor"
 )
@@ -34,6 +35,9 @@ type Environment struct {
 func (Environment) Capabilities() belay.Capabilities {
 	return belay.Capabilities{Isolated: true, Network: true, Images: true, Mounts: true, Proxy: true, Hides: true, Resources: true}
 }
+
+// TakesOverlays implements [workdir.Environment].
+func (Environment) TakesOverlays() {}
 
 // isolation works with bubblewrap 0.6 and later. Every process dies with the
 // worker only given both a PID namespace and --die-with-parent.
@@ -86,13 +90,22 @@ func (e Environment) launch(spec belay.WorkspaceSpec) (supervisor.Launch, error)
 	if !spec.WritableRoot {
 		covers = append(covers, "--remount-ro", "/")
 	}
-	return supervisor.Launch{
-		Wrapper: slices.Concat([]string{bwrap}, isolation, v.user.args(), v.mounts.args(), covers, v.loader),
-		Dir:     filepath.Join(spec.Path, spec.WorkDir), Env: v.env, PretendOwnership: spec.WritableRoot,
+	l := supervisor.Launch{
+		Dir: filepath.Join(spec.Path, spec.WorkDir), Env: v.env, PretendOwnership: spec.WritableRoot,
 		Connect: func(ctx context.Context, network supervisor.Network) (func(), error) {
 			return uplink.Connect(ctx, network, spec)
 		},
-	}, err
+	}
+	if files, ok := spec.Files.(*workdir.Dir); ok {
+		var path string
+		l.Wrapper, path = files.Enter()
+		v.mounts.replace(files.Dir(), path)
+	}
+	if l.Wrapper != nil {
+		l.Overlay = spec.Path
+	}
+	l.Wrapper = slices.Concat(l.Wrapper, []string{bwrap}, isolation, v.user.args(), v.mounts.args(), covers, v.loader)
+	return l, err
 }
 
 // allowNamespaces says how to let bubblewrap make user namespaces, given the

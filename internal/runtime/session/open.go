@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/belay/belay"
@@ -18,6 +19,7 @@ import (
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/files/snapshot"
+	"github.com/belay/belay/internal/files/workdir"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/runtime/placement"
 	"github.com/belay/belay/internal/runtime/supervisor"
@@ -36,8 +38,8 @@ func NewOpener(dir home.Dir, s *store.Store, environments config.Environments) O
 	return Opener{placement.New(dir, s, environments), s.Objects}
 }
 
-// files returns the directory of a spec's files in dir. Skipped collects what its snapshots leave out.
-func (o Opener) files(spec run.Spec, dir home.Workspace, skipped *snapshot.Skips) belay.Files {
+// files returns the directory of a spec's files in dir, for an environment. Skipped collects what its snapshots leave out.
+func (o Opener) files(env belay.Environment, spec run.Spec, dir home.Workspace, skipped *snapshot.Skips) belay.Files {
 	opts := snapshot.Options{Index: dir.Index(), Ignore: spec.Ignore, MaxBytes: spec.MaxBytes, Owned: true}
 	var secretFiles []string
 	for _, name := range slices.Concat(spec.Former.SecretFiles, spec.Profile.SecretFiles) {
@@ -49,7 +51,12 @@ func (o Opener) files(spec run.Spec, dir home.Workspace, skipped *snapshot.Skips
 			skipped.AddIgnored(name)
 		}
 	}
-	return snapshot.Open(o.Objects, dir.Files(), opts)
+	if _, takes := env.(workdir.Environment); !takes {
+		return snapshot.Open(o.Objects, dir.Files(), opts)
+	}
+	settings, _ := config.Load(o.Home.Config()) // the next model call reports a broken file
+	place := workdir.Place{Files: dir.Files(), Bases: o.Home.Bases(), Source: spec.Source(), Mode: workdir.Mode(strings.ToLower(settings.Overlay))}
+	return workdir.New(o.Objects, place, opts)
 }
 
 // describe returns what an environment with some capabilities needs to know of a workspace in dir.

@@ -7,6 +7,7 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/disk"
 	"github.com/belay/belay/internal/base/secret"
+	"github.com/belay/belay/internal/files/workdir"
 	"github.com/belay/belay/internal/runtime/services"
 	"github.com/belay/belay/internal/runtime/supervisor"
 	"github.com/belay/belay/internal/store"
@@ -55,7 +56,7 @@ func (s *Session) OpenWorkspace(ctx context.Context, o Opener, access Access) er
 	if err != nil {
 		return err
 	}
-	s.Files, s.Access, s.proxy = o.files(s.Spec, s.Dir, &s.Skipped), access, newProxy(s.Spec, access, &s.Traffic)
+	s.Files, s.Access, s.proxy = o.files(env, s.Spec, s.Dir, &s.Skipped), access, newProxy(s.Spec, access, &s.Traffic)
 	spec.Files, spec.Proxy = s.Files, s.proxy
 	if remote, ok := env.(belay.RemoteEnvironment); ok {
 		err = s.openRemote(ctx, o, remote, spec)
@@ -137,6 +138,9 @@ func (s *Session) CloseWorkspace() {
 	if s.Workspace != nil {
 		_ = s.Workspace.Close()           // the next Open cleans up after one that failed
 		_ = disk.RemoveAll(s.Dir.Agent()) // what is worth keeping of it is stored, and the rest may hold a secret
+	}
+	if files, ok := s.Files.(*workdir.Dir); ok {
+		files.Close()
 	}
 	if s.release != nil {
 		s.release()

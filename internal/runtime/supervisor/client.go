@@ -79,7 +79,7 @@ func launch(ctx context.Context, l Launch, lock *os.File, confined *confinement)
 	if err := <-started; err != nil {
 		return nil, err
 	}
-	send(c.out, settings{Dir: l.Dir, Env: l.Env, Root: l.Root, Limits: confined.rest(), Cgroups: len(confined.group.Tasks), PretendOwnership: l.PretendOwnership})
+	send(c.out, settings{Dir: l.Dir, Env: l.Env, Root: l.Root, Limits: confined.rest(), Cgroups: len(confined.group.Tasks), PretendOwnership: l.PretendOwnership, Overlay: l.Overlay})
 	select {
 	case <-ready:
 	case <-c.exited:

@@ -6,14 +6,16 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+
+	"github.com/belay/belay/internal/base/overlay"
 )
 
 // A forker starts every command from one thread. A child inherits the cgroups and the processors of
 // the thread that forks it, so commands are limited from their first instruction, and the supervisor is not.
 type forker chan func()
 
-func newForker(s settings) forker {
-	f := make(forker)
+func newForker(s settings) (forker, error) {
+	f, ready := make(forker), make(chan error)
 	go func() {
 		runtime.LockOSThread()
 		for fd := firstCgroupFD; fd < firstCgroupFD+s.Cgroups; fd++ {
@@ -26,11 +28,15 @@ func newForker(s settings) forker {
 		if s.PretendOwnership {
 			pretendOwnership()
 		}
+		if s.Overlay != "" {
+			ready <- overlay.HelpRenames(s.Overlay)
+		}
+		close(ready)
 		for do := range f {
 			do()
 		}
 	}()
-	return f
+	return f, <-ready
 }
 
 func (f forker) forkExec(program string, args []string, attr *syscall.ProcAttr) (pid int, err error) {

@@ -41,6 +41,7 @@ type settings struct {
 	Cgroups int
 
 	PretendOwnership bool
+	Overlay          string
 }
 
 type operation int

@@ -52,7 +52,11 @@ func serve() error {
 	if err := in.Decode(&s.settings); err != nil {
 		return err
 	}
-	s.children = newChildren(newForker(s.settings))
+	forker, err := newForker(s.settings)
+	if err != nil {
+		return err
+	}
+	s.children = newChildren(forker)
 	s.monitor = newMonitor(s.Limits, s.children, func(what string) { send(s.out, reply{Exceeded: what}) })
 	os.Clearenv() // of what a wrapper needed
 	for _, variable := range s.Env {

@@ -35,6 +35,8 @@ type Launch struct {
 	// PretendOwnership has commands succeed in giving a file, or themselves, to another user,
 	// which does nothing. Package managers do both, and a sandbox has only one user.
 	PretendOwnership bool
+	// Overlay is where commands find the workspace, if that is one.
+	Overlay string
 	// Connect, if set, sets up the supervisor's network before its first command.
 	Connect func(context.Context, Network) (disconnect func(), _ error)
 }

@@ -1,0 +1,14 @@
+package overlay
+
+import (
+	"errors"
+	"path/filepath"
+)
+
+func checkRenames() error { return errors.New("only Linux has overlays") }
+
+// HelpRenames fails, since there is no overlay.
+func HelpRenames(string) error { return checkRenames() }
+
+// RealPath returns a path with its links resolved.
+func RealPath(path string) (string, error) { return filepath.EvalSymlinks(path) }
