@@ -14,6 +14,7 @@ import (
 
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/runtime"
+	"github.com/belay/belay/internal/runtime/ahead"
 	"github.com/belay/belay/internal/temporal/relay"
 )
 
@@ -23,19 +24,14 @@ const heartbeatEvery = 2 * time.Second
 
 type executor struct {
 	step.WorkerConfig
-	runtime *runtime.Runtime
-	// slots has an element for each step at work. It is nil if there is no bound.
-	slots chan struct{}
+	steps *ahead.Runner
 }
 
 // Module registers the activities. It is a part of package worker's module.
 func Module() fx.Option { return fx.Invoke(register) }
 
-func register(queues []worker.Worker, config step.WorkerConfig, r *runtime.Runtime, signals relay.Relay) {
-	e := &executor{WorkerConfig: config, runtime: r}
-	if config.Concurrency > 0 {
-		e.slots = make(chan struct{}, config.Concurrency)
-	}
+func register(queues []worker.Worker, config step.WorkerConfig, r *runtime.Runtime, steps *ahead.Runner, signals relay.Relay) {
+	e := &executor{WorkerConfig: config, steps: steps}
 	for _, w := range queues {
 		for _, kind := range step.Kinds() {
 			w.RegisterActivityWithOptions(func(ctx context.Context, in step.Input) (step.Result, error) {
@@ -54,14 +50,7 @@ func register(queues []worker.Worker, config step.WorkerConfig, r *runtime.Runti
 
 func (e *executor) step(ctx context.Context, kind step.Kind, in step.Input) (result step.Result, err error) {
 	err = e.execute(ctx, func(ctx context.Context) error {
-		// The last step needs no slot, so that a cancel never waits for one.
-		if e.slots != nil && kind != step.Finish {
-			if err := e.takeSlot(ctx); err != nil {
-				return err
-			}
-			defer func() { <-e.slots }()
-		}
-		result, err = e.runtime.Step(ctx, kind, in)
+		result, err = e.steps.Step(ctx, kind, in, func(slots chan<- struct{}) error { return e.takeSlot(ctx, slots) })
 		return err
 	})
 	select {
@@ -73,29 +62,22 @@ func (e *executor) step(ctx context.Context, kind step.Kind, in step.Input) (res
 }
 
 // takeSlot waits for one. A step that any worker of a cluster could take is soon given back instead.
-func (e *executor) takeSlot(ctx context.Context) error {
+func (e *executor) takeSlot(ctx context.Context, slots chan<- struct{}) error {
 	var giveBack <-chan time.Time
 	if info := activity.GetInfo(ctx); e.Worker != "" && info.TaskQueue == e.Queue {
 		giveBack = time.After(min(time.Duration(info.Attempt)*250*time.Millisecond, 5*time.Second))
 	}
 	select {
-	case e.slots <- struct{}{}:
+	case slots <- struct{}{}:
 		return nil
 	case <-giveBack:
 		return &step.RetryError{Reason: "the worker is busy", After: time.Millisecond}
 	case <-activity.GetWorkerStopChannel(ctx):
-		return &step.RetryError{Reason: errStopping.Error(), After: time.Millisecond}
+		return &step.RetryError{Reason: ahead.ErrStopping.Error(), After: time.Millisecond}
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
-
-// Why a step was cut short, in the words that its log gets.
-var (
-	errCancelled = errors.New("it was cancelled")
-	errStopping  = errors.New("its worker was stopped")
-	errAbandoned = errors.New("its workflow no longer waits for it")
-)
 
 func (e *executor) execute(activityCtx context.Context, do func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(activityCtx))
@@ -113,7 +95,7 @@ func (e *executor) execute(activityCtx context.Context, do func(context.Context)
 	case err == nil:
 	case errors.Is(err, step.ErrStale):
 		err = temporal.NewNonRetryableApplicationError(err.Error(), step.StaleType, nil)
-	case errors.Is(cause, errCancelled):
+	case errors.Is(cause, ahead.ErrCancelled):
 		err = temporal.NewCanceledError()
 	case cause != nil:
 		err = retryAfter(cause.Error(), time.Millisecond)
@@ -136,13 +118,13 @@ func (e *executor) heartbeat(ctx context.Context, done <-chan struct{}) error {
 		case <-stopping:
 			stopping, drained = nil, time.After(e.Drain)
 		case <-drained:
-			return errStopping
+			return ahead.ErrStopping
 		case <-ctx.Done():
 			// The context also ends on a failed heartbeat, a pause and a reset.
 			if temporal.IsCanceledError(context.Cause(ctx)) {
-				return errCancelled
+				return ahead.ErrCancelled
 			}
-			return errAbandoned
+			return ahead.ErrAbandoned
 		}
 	}
 }

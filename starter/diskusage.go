@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay/belay/internal/base/disk"
 	"github.com/belay/belay/internal/files/gc"
+	"github.com/belay/belay/internal/files/workdir"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/state"
@@ -41,6 +42,11 @@ func (c *Client) DiskUsage(ctx context.Context) (DiskUsage, error) {
 	names := map[string]string{}
 	for _, rec := range runs {
 		if spec, err := state.Load[run.Spec](ctx, c.store.Objects, rec.Spec); err == nil {
+			if names[c.home.Source(spec.Source())] == "" {
+				for _, base := range workdir.BasesOf(workdir.Place{Bases: c.home.Bases(), Source: spec.Source()}) {
+					names[base] = spec.Source()
+				}
+			}
 			names[c.home.Source(spec.Source())] = spec.Source()
 			names[filepath.Join(c.home.Images(), spec.Root)] = spec.Profile.Image
 			names[filepath.Join(c.home.Images(), spec.Library)] = "the skills of " + spec.Profile.Name

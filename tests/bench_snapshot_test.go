@@ -19,8 +19,8 @@ import (
 	"github.com/belay/belay/internal/testkit"
 )
 
-// edited is a file of middling size in a large directory.
-const edited = "0/net/http/cookie.go"
+// editedFile is a file of middling size in a large directory.
+const editedFile = "0/net/http/cookie.go"
 
 // goSource returns a directory with copies of Go's src tree. Each copy's files
 // end differently, so that neither Belay nor git can share them.
@@ -124,7 +124,7 @@ func BenchmarkSnapshot(b *testing.B) {
 		git := func() {
 			testkit.Shell(b, dir, "export GIT_DIR="+gitDir+" GIT_WORK_TREE=.; git add -Af; git write-tree")
 		}
-		edit := func() { testkit.Shell(b, dir, "echo // one more line >> "+edited) }
+		edit := func() { testkit.Shell(b, dir, "echo // one more line >> "+editedFile) }
 
 		compare(b, "first", medianOf(1, syscall.Sync, take), "git-first", medianOf(1, syscall.Sync, git))
 		objects, err := s.All(ctx)
@@ -142,38 +142,6 @@ func BenchmarkSnapshot(b *testing.B) {
 		compare(b, "next", next, "walk", walk)
 		compare(b, "next", next, "git-next", medianOf(11, edit, git))
 		compare(b, "rollback", medianOf(11, edit, func() { testkit.Check(b, d.Restore(ctx, hash)) }), "walk", walk)
-	})
-}
-
-// BenchmarkFork times `belay fork` until its first command has run, beside
-// cp -a, and measures what a turn with a one-line edit adds to the store.
-func BenchmarkFork(b *testing.B) {
-	testkit.NeedSandbox(b)
-	eachSize(b, func(b *testing.B, dir string) {
-		const edits = 20
-		w := newWorld(b, testkit.Tree{}, func(r scripted.Request) scripted.Reply {
-			if r.Prompt == "edit" && r.Turn <= edits {
-				return scripted.Bash(fmt.Sprintf("echo // turn %d >> %s", r.Turn, edited))
-			}
-			return obeys(r)
-		})
-		w.belay("run", "true", "--dir", dir, "--id", "parent", "--environment", "sandbox")
-
-		var forks, copies []time.Duration
-		for range 3 {
-			syscall.Sync()
-			began, before := time.Now(), len(w.model.Requests())
-			w.belay("fork", "parent", "true", "--json")
-			forks = append(forks, w.model.Requests()[before+1].At.Sub(began))
-			to := filepath.Join(testkit.TempDir(b), "copy")
-			copies = append(copies, medianOf(1, syscall.Sync, func() { testkit.Shell(b, ".", "cp -a "+dir+" "+to) }))
-		}
-		compare(b, "fork", median(forks), "cp", median(copies))
-
-		s := testkit.StoreIn(b, w.home.Store().Dir)
-		before := stored(b, s, w.home.Store().Dir)
-		w.belay("run", "edit", "--dir", dir, "--json")
-		b.ReportMetric(float64(stored(b, s, w.home.Store().Dir)-before)/edits, "B-stored/turn")
 	})
 }
 

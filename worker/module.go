@@ -22,6 +22,7 @@ import (
 	"github.com/belay/belay/internal/providers/mcp"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/runtime"
+	"github.com/belay/belay/internal/runtime/ahead"
 	"github.com/belay/belay/internal/runtime/attempt"
 	"github.com/belay/belay/internal/runtime/modelcall"
 	"github.com/belay/belay/internal/runtime/observe"
@@ -40,7 +41,7 @@ func Module(opts Options) fx.Option {
 	opts.Queue = cmp.Or(opts.Queue, step.Queue)
 	return fx.Module("worker",
 		fx.Supply(opts, fx.Private),
-		fx.Provide(fx.Private, claimQueue, openStore, newOpener, newFeed, newTelemetry, newRuntime, newRelay, newQueues),
+		fx.Provide(fx.Private, claimQueue, openStore, newOpener, newFeed, newTelemetry, newRuntime, newRunner, newRelay, newQueues),
 		activities.Module(),
 		fx.Invoke(serve),
 	)
@@ -127,6 +128,10 @@ func newRuntime(opener session.Opener, cfg step.WorkerConfig, feed *observe.Feed
 		Opener: opener, Worker: cfg.Worker, Models: modelcall.New(providers.Dial), Connect: mcp.Client{Logins: oauth.Logins(opener.Home.MCPLogins())}.Open, Browse: browser.Open, StartAgent: providers.StartAgent,
 		Hooks: opts.Hooks, Telemetry: t, Log: log,
 	}, opts.Tools, feed.Follow)
+}
+
+func newRunner(r *runtime.Runtime, c client.Client, s *store.Store, cfg step.WorkerConfig) *ahead.Runner {
+	return ahead.New(r, dispatch.Workflows{Client: c, Store: s}, cfg.Concurrency)
 }
 
 func newRelay(life fx.Lifecycle, dir home.Dir, s *store.Store, log *zap.Logger) (relay.Relay, error) {

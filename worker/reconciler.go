@@ -16,7 +16,6 @@ import (
 	"github.com/belay/belay/internal/base/clock"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
-	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/temporal/dispatch"
 )
 
@@ -45,14 +44,11 @@ func (r reconciler) run(ctx context.Context) {
 // suspects returns the runs that should be at work and show no sign of it, and
 // those whose workflows were terminated lately.
 func (r reconciler) suspects(ctx context.Context) ([]run.Record, error) {
-	runs, err := r.Store.Runs(ctx, store.Busy())
-	runs = slices.DeleteFunc(runs, func(rec run.Record) bool {
-		_, undelivered := rec.Nudge()
-		return !undelivered && rec.Step.Fence != "" && time.Since(rec.Updated) < reconcileEvery
-	})
+	runs, err := r.Store.ToCheck(ctx, time.Now())
 	broken, listErr := dispatch.Broken(ctx, r.Client, r.Config.Queue, time.Now().Add(-listLag))
 	for _, id := range broken {
-		if rec, err := r.Store.Run(ctx, id); err == nil && rec.Status == belay.Waiting {
+		rec, err := r.Store.Run(ctx, id)
+		if err == nil && !rec.Status.Ended() && !slices.ContainsFunc(runs, func(other run.Record) bool { return other.ID == id }) {
 			runs = append(runs, rec)
 		}
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/runtime"
+	"github.com/belay/belay/internal/runtime/ahead"
 	"github.com/belay/belay/internal/runtime/observe"
 	"github.com/belay/belay/internal/runtime/session"
 	"github.com/belay/belay/internal/runtime/visits"
@@ -41,6 +42,7 @@ type deps struct {
 	Store   *store.Store
 	Opener  session.Opener
 	Runtime *runtime.Runtime
+	Runner  *ahead.Runner
 	Feed    *observe.Feed
 	Relay   relay.Relay
 	Log     *zap.Logger
@@ -93,6 +95,7 @@ func (d deps) poll() (err error) {
 }
 
 func (d deps) drain() {
+	d.Runner.Stop()
 	var stopped sync.WaitGroup
 	for _, queue := range d.Queues {
 		stopped.Go(queue.Stop)

@@ -87,7 +87,7 @@ func (m *mailbox) relay(ctx workflow.Context, run string) {
 			options := workflow.ActivityOptions{
 				Summary:             text.Markdown("signal " + signal.Name),
 				StartToCloseTimeout: 10 * time.Minute,
-				HeartbeatTimeout:    30 * time.Second,
+				HeartbeatTimeout:    step.HeartbeatTimeout,
 				RetryPolicy:         &temporal.RetryPolicy{InitialInterval: 200 * time.Millisecond, MaximumInterval: 10 * time.Second, MaximumAttempts: 100},
 			}
 			if err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), step.RelayActivity, signal).Get(ctx, nil); err != nil {

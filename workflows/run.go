@@ -172,7 +172,7 @@ func activityOptions(label string) workflow.ActivityOptions {
 	return workflow.ActivityOptions{
 		Summary:             text.Markdown(label),
 		StartToCloseTimeout: 7 * 24 * time.Hour,
-		HeartbeatTimeout:    30 * time.Second,
+		HeartbeatTimeout:    step.HeartbeatTimeout,
 		// A cancelled step may commit all the same, and the next must come after it.
 		WaitForCancellation: true,
 		RetryPolicy:         &temporal.RetryPolicy{InitialInterval: 200 * time.Millisecond, MaximumInterval: 10 * time.Second},

@@ -49,6 +49,8 @@ type Request struct {
 	System   string
 	Messages []Message
 	Tools    []Tool
+	// Encodings, if set, spares writing again the messages that the last request with it had.
+	Encodings *Encodings
 	// CacheKey is the same for requests that begin alike.
 	CacheKey string
 	// LongCache asks the service to cache the request for an hour, and not five minutes.

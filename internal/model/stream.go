@@ -34,12 +34,8 @@ func Lacks(field string) *Fault {
 }
 
 // Stream posts a request and assembles its answer, on the terms of [Client.Stream].
-func Stream(ctx context.Context, s Sender, path string, request json.Marshaler, a Assembler) (Reply, error) {
-	body, err := request.MarshalJSON()
-	if err != nil {
-		return Reply{}, &Fault{Class: Rejected, Words: "encode the request: " + err.Error()}
-	}
-	resp, err := s.Send(ctx, path, nil, body)
+func Stream(ctx context.Context, s Sender, path string, request JSON, a Assembler) (Reply, error) {
+	resp, err := s.Send(ctx, path, nil, request.Bytes())
 	if err != nil {
 		return Reply{}, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/belay/belay/internal/agent"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/config/home"
+	"github.com/belay/belay/internal/files/workdir"
 	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/providers/acp"
 	"github.com/belay/belay/internal/providers/anthropic"
@@ -32,7 +33,9 @@ func Environments(dir home.Dir, more map[string]belay.Environment) config.Enviro
 		if err == nil {
 			env := settings.WithoutKeys(os.Environ())
 			for name, entry := range settings.Remotes() {
-				all[name] = configured{remote.FromConfig(entry, env, dir.MachineLocks())}
+				e := remote.FromConfig(entry, env, dir.MachineLocks())
+				e.Overlay = workdir.ModeOf(settings.Overlay)
+				all[name] = configured{e}
 			}
 		}
 		maps.Copy(all, more)

@@ -195,6 +195,17 @@ func (r Record) Nudge() (_ step.Nudge, due bool) {
 	return step.Nudge{}, r.Head.Next.Kind == step.Wait && r.Status == belay.Running && r.Joining == nil && r.Step.Fence == ""
 }
 
+// trustAttempt is how long an attempt that writes nothing is taken to be alive.
+const trustAttempt = 5 * time.Minute
+
+// CheckAt returns from when the workflow of a busy run should be checked. An attempt that is under way sees to that itself.
+func (r Record) CheckAt() time.Time {
+	if _, undelivered := r.Nudge(); undelivered || r.Step.Fence == "" {
+		return r.Updated
+	}
+	return r.Updated.Add(trustAttempt)
+}
+
 // Age returns how long the run has been at work. Awake is as in [World].
 func (r Record) Age(awake func(since time.Time) time.Duration) time.Duration {
 	if r.Status != belay.Pending && r.Status != belay.Running {

@@ -48,7 +48,7 @@ var steps = map[step.Kind]stepFunc{
 var orderedSteps = map[step.Kind]stepFunc{
 	step.Compact: loop.Compact,
 	step.Edit:    takeEdits,
-	step.Fork:    func(ctx context.Context, a *attempt.Attempt) error { return a.Files.Prepare(ctx) },
+	step.Fork:    findNext,
 	step.Resume:  findNext,
 }
 
@@ -112,7 +112,9 @@ func (r *Runtime) Step(ctx context.Context, kind step.Kind, in step.Input) (step
 	rec, err := r.deps.Store.Apply(ctx, in.Run, run.Begin{Step: in.ID, Worker: r.deps.Worker}, nil)
 	switch {
 	case errors.Is(err, run.ErrDone):
-		return rec.Position(), nil
+		result := rec.Position()
+		result.Repeated = true
+		return result, nil
 	case err != nil && r.deps.Worker != "" && ctx.Err() == nil && !errors.Is(err, step.ErrStale):
 		// Whatever keeps one worker from the store, such as an old password, another may reach it.
 		return step.Result{}, &step.RetryError{Reason: err.Error(), After: run.RecheckEvery, Local: true}

@@ -125,6 +125,13 @@ func (s *Store) OpenRuns(ctx context.Context) ([]run.Record, error) {
 // Busy selects the open runs that do not wait for a person.
 func Busy() Query { return Query{Statuses: []belay.Status{belay.Pending, belay.Running}} }
 
+// ToCheck returns the busy runs whose [run.Record.CheckAt] has come.
+func (s *Store) ToCheck(ctx context.Context, now time.Time) ([]run.Record, error) {
+	st := s.selecting("record", Busy())
+	st.sql += ` AND check_at <= ` + st.bind(now.UnixNano())
+	return database.Collect(ctx, s.db.Reader, scanRun, st.sql, st.args...)
+}
+
 // A StatusCount is how many runs have a status.
 type StatusCount struct {
 	Status belay.Status

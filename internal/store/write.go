@@ -10,7 +10,6 @@ import (
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/base/crash"
 	"github.com/belay/belay/internal/run"
-	"github.com/belay/belay/internal/store/database"
 	"github.com/belay/belay/internal/store/objects"
 )
 
@@ -41,13 +40,16 @@ func (s *Store) write(ctx context.Context, id string, batch *objects.Batch, deci
 			err = batch.FlushIn(ctx, tx)
 		}
 		if err == nil {
-			err = save(ctx, s.db, tx, changes, batch != nil)
+			err = save(ctx, tx, changes, batch != nil)
 			beforeCommit()
 		}
 		return err
 	})
 	for _, rec := range changes.Records {
 		s.changed(rec.ID)
+		if err == nil {
+			s.db.Announce(rec.ID)
+		}
 	}
 	for _, rec := range changes.Wakes {
 		if err == nil && s.OnWake != nil {
@@ -61,7 +63,7 @@ func (s *Store) write(ctx context.Context, id string, batch *objects.Batch, deci
 }
 
 // save writes changes. Held says that the caller holds the objects.
-func save(ctx context.Context, db *database.DB, tx *sql.Tx, changes run.Changes, held bool) (err error) {
+func save(ctx context.Context, tx *sql.Tx, changes run.Changes, held bool) (err error) {
 	exec := func(statement string, args ...any) {
 		if err == nil {
 			_, err = tx.ExecContext(ctx, statement, args...)
@@ -77,7 +79,7 @@ func save(ctx context.Context, db *database.DB, tx *sql.Tx, changes run.Changes,
 		}
 	}
 	for _, rec := range changes.Records {
-		if err := cmp.Or(saveRun(ctx, tx, rec), db.Announce(ctx, tx, rec.ID)); err != nil {
+		if err := saveRun(ctx, tx, rec); err != nil {
 			return err
 		}
 	}
@@ -108,10 +110,10 @@ func saveRun(ctx context.Context, tx *sql.Tx, rec run.Record) error {
 		ended, finished, cost = 1, rec.Updated.UnixNano(), *cmp.Or(rec.Usage.CostUSD, &cost)
 	}
 	_, err = tx.ExecContext(ctx, `
-		INSERT INTO runs (id, status, ended, created, parent, employer, family, owner, section, finished, cost, record, words)
-		VALUES ($1, $2, $3, $4, $5, $6, coalesce((SELECT family FROM runs WHERE id = $6), $1), $7, $8, $9, $10, $11, '')
+		INSERT INTO runs (id, status, ended, created, parent, employer, family, owner, section, finished, cost, check_at, record, words)
+		VALUES ($1, $2, $3, $4, $5, $6, coalesce((SELECT family FROM runs WHERE id = $6), $1), $7, $8, $9, $10, $11, $12, '')
 		ON CONFLICT (id) DO UPDATE SET status = excluded.status, ended = excluded.ended,
-			section = excluded.section, finished = excluded.finished, cost = excluded.cost, record = excluded.record`,
-		rec.ID, rec.Status, ended, rec.Created.UnixNano(), parent, parentOfChild, rec.Owner, run.SectionOf(rec.Run), finished, cost, string(encoded))
+			section = excluded.section, finished = excluded.finished, cost = excluded.cost, check_at = excluded.check_at, record = excluded.record`,
+		rec.ID, rec.Status, ended, rec.Created.UnixNano(), parent, parentOfChild, rec.Owner, run.SectionOf(rec.Run), finished, cost, rec.CheckAt().UnixNano(), string(encoded))
 	return err
 }

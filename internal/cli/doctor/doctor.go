@@ -18,6 +18,7 @@ import (
 	"github.com/belay/belay/internal/cli/throwaway"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/config/home"
+	"github.com/belay/belay/internal/files/workdir"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/runtime/modelcall"
@@ -91,6 +92,9 @@ func Examine(ctx context.Context, dir home.Dir, opts Options, report func(Check)
 	profile, err := settings.Complete(opts.Profile)
 	for _, at := range places(settings, profile.Environment, opts.Profile.Environment == "") {
 		check(at.environment, func(ctx context.Context) Check { return at.check(ctx, dir, offer) })
+	}
+	if profile.Environment == "sandbox" && !dir.InCluster() {
+		check("files", func(ctx context.Context) Check { return checkOverlay(ctx, dir, workdir.ModeOf(settings.Overlay)) })
 	}
 
 	var models []config.Model

@@ -10,6 +10,7 @@ import (
 	"github.com/belay/belay/internal/cli/throwaway"
 	"github.com/belay/belay/internal/config"
 	"github.com/belay/belay/internal/config/home"
+	"github.com/belay/belay/internal/files/workdir"
 	"github.com/belay/belay/internal/providers"
 	"github.com/belay/belay/internal/store"
 )
@@ -63,4 +64,19 @@ func (at place) check(ctx context.Context, dir home.Dir, offer store.Offer) Chec
 		return finding(OK, "%s, with no confinement", ran)
 	}
 	return finding(OK, "%s", ran)
+}
+
+// checkOverlay says what a run's copy of its files costs. Either way works.
+func checkOverlay(ctx context.Context, dir home.Dir, mode workdir.Mode) Check {
+	const copies = "each run has a full copy, which every call scans"
+	if mode == workdir.Never {
+		return finding(OK, "%s, since overlay is never", copies)
+	}
+	if err := workdir.Check(ctx, dir.Bases()); err != nil {
+		return finding(OK, "%s, since overlays do not work here (%v)", copies, err)
+	}
+	if mode == workdir.Always {
+		return finding(OK, "runs share them through an overlay")
+	}
+	return finding(OK, "runs share a tree of over %d files through an overlay, and copy a smaller one", workdir.LargeTree)
 }

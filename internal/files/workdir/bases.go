@@ -63,8 +63,12 @@ type bases struct {
 	large int
 }
 
+func short(words string) string { return digest.Of([]byte(words)).String()[:12] + "-" }
+
+// BasesOf returns the directories of a source's bases.
+func BasesOf(p Place) []string { return basesOf(nil, p, "").list() }
+
 func basesOf(s cas.Store, p Place, ignore string) bases {
-	short := func(words string) string { return digest.Of([]byte(words)).String()[:12] + "-" }
 	b := bases{store: s, ignore: ignore, ofSource: filepath.Join(p.Bases, short(p.Source)), large: LargeTree}
 	b.usable = b.ofSource + short(snapshot.BaseConditions(ignore))
 	if p.Mode == Always {
@@ -124,7 +128,7 @@ func (b bases) find(ctx context.Context, tree digest.Hash) (base, error) {
 	}
 	size, err := snapshot.Distance(ctx, b.store, digest.Hash{}, tree, b.large)
 	if err != nil || size <= b.large || Check(ctx, filepath.Dir(b.ofSource)) != nil {
-		return base{}, err
+		return base{}, cmp.Or(err, ctx.Err())
 	}
 	// Attempts start together, and all but one of them then need nothing.
 	making, err := lockfile.Wait(ctx, b.ofSource+"lock", lockfile.Exclusive)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/belay/belay/internal/base/cas"
@@ -27,6 +28,9 @@ const (
 	Always Mode = "always"
 	Never  Mode = "never"
 )
+
+// ModeOf returns the one that a setting names.
+func ModeOf(setting string) Mode { return Mode(strings.ToLower(setting)) }
 
 // LargeTree is the number of entries above which [Auto] uses an overlay. Below that, a copy and a scan are quick.
 const LargeTree = 5000
@@ -144,6 +148,10 @@ func (d *Dir) open(ctx context.Context, name string) (*snapshot.Dir, error) {
 	var mount *overlay.Mount
 	if lower.lock != nil {
 		mount, _ = overlay.Open(ctx, d.path("."), overlay.Layers{Lower: lowerDir, Upper: upperDir, Work: ownDir + "/work", At: filepath.Base(d.place.Files)})
+	}
+	if mount == nil && ctx.Err() != nil { // or it would stay plain for good
+		lower.close()
+		return nil, ctx.Err()
 	}
 	files := snapshot.Open(d.store, d.place.Files, d.opts)
 	if mount != nil {

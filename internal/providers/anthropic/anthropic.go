@@ -58,7 +58,7 @@ func (c *Client) Send(ctx context.Context, path string, header http.Header, body
 
 // Stream implements [model.Client].
 func (c *Client) Stream(ctx context.Context, req model.Request, emit func(model.Delta)) (model.Reply, error) {
-	return model.Stream(ctx, c, "v1/messages", params(req), &assembler{emit: emit, byIndex: map[int]*block{}})
+	return model.Stream(ctx, c, "v1/messages", c.request(req), &assembler{emit: emit, byIndex: map[int]*block{}})
 }
 
 // Workarounds implements [model.Client].

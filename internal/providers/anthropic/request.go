@@ -3,6 +3,7 @@ package anthropic
 import (
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 
 	sdk "github.com/anthropics/anthropic-sdk-go/v2"
@@ -11,7 +12,7 @@ import (
 	"github.com/belay/belay/internal/model"
 )
 
-func params(req model.Request) sdk.MessageNewParams {
+func (c *Client) request(req model.Request) model.JSON {
 	cache := sdk.NewCacheControlEphemeralParam()
 	switch {
 	case req.Has(model.NoCacheOptions):
@@ -40,33 +41,42 @@ func params(req model.Request) sdk.MessageNewParams {
 		}
 		p.Tools = append(p.Tools, sdk.ToolUnionParam{OfTool: described})
 	}
+	return model.Encode(p).With("messages", model.List(c.messages(req, cache)))
+}
+
+func (c *Client) messages(req model.Request, cache sdk.CacheControlEphemeralParam) (messages []model.JSON) {
+	encoded := req.EncodeMessages(c.platform, func(m model.Message) (content []model.JSON) {
+		for _, block := range blocks(m, req.ID) {
+			content = append(content, model.Encode(block))
+		}
+		return content
+	})
 	// Consecutive messages of one role share a message, as a turn's results must.
 	type group struct {
-		assistant bool
-		content   []sdk.ContentBlockParamUnion
+		role    model.Role
+		content []model.JSON
 	}
 	var groups []group
-	for _, m := range req.Messages {
-		next := group{m.Role == model.Assistant, blocks(m, req.ID)}
-		if last := len(groups) - 1; last >= 0 && groups[last].assistant == next.assistant {
-			groups[last].content = append(groups[last].content, next.content...)
-		} else if len(next.content) > 0 {
-			groups = append(groups, next)
+	for i, m := range req.Messages {
+		role := model.User
+		if m.Role == model.Assistant {
+			role = model.Assistant
+		}
+		if last := len(groups) - 1; last >= 0 && groups[last].role == role {
+			groups[last].content = append(groups[last].content, encoded[i]...)
+		} else if len(encoded[i]) > 0 {
+			groups = append(groups, group{role, slices.Clone(encoded[i])})
 		}
 	}
-	for i, s := range groups {
-		if s.assistant {
-			p.Messages = append(p.Messages, sdk.NewAssistantMessage(s.content...))
-			continue
-		}
+	for i, g := range groups {
 		// Cache up to the end of this request, and read up to the end of the one
 		// before: by itself the service looks back only a few blocks.
-		if control := s.content[len(s.content)-1].GetCacheControl(); control != nil && i >= len(groups)-3 {
-			*control = cache
+		if last := &g.content[len(g.content)-1]; g.role == model.User && i >= len(groups)-3 && !req.Has(model.NoCacheOptions) {
+			*last = last.With("cache_control", model.Encode(cache))
 		}
-		p.Messages = append(p.Messages, sdk.NewUserMessage(s.content...))
+		messages = append(messages, model.JSON{[]byte(`{"role":"` + g.role + `"}`)}.With("content", model.List(g.content)))
 	}
-	return p
+	return messages
 }
 
 func blocks(m model.Message, modelID string) []sdk.ContentBlockParamUnion {

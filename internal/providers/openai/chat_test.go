@@ -37,8 +37,8 @@ func FuzzChatEvents(f *testing.F) {
 		message := model.Message{Role: model.Assistant, Model: "m", Parts: reply.Parts}
 		testkit.Equal(t, "text", message.Text(), shown)
 		// Whatever was assembled must make a request again.
-		_, err := json.Marshal(NewChat(model.Endpoint{}).params(model.Request{ID: "m", Messages: []model.Message{message}}))
-		testkit.Check(t, err)
+		request := NewChat(model.Endpoint{}).request(model.Request{ID: "m", Messages: []model.Message{message}})
+		testkit.Equal(t, "it is JSON", json.Valid(request.Bytes()), true)
 	})
 }
 

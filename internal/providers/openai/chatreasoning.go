@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"strings"
+
+	"github.com/belay/belay/internal/model"
 )
 
 // sentReasoning is a reply's reasoning, in the form in which it came and goes
@@ -18,28 +20,30 @@ type sentReasoning struct {
 	Inline string `json:"inline,omitempty"`
 }
 
-// fields returns what to add to a message with this text. With always, it has
-// reasoning_content even if that is empty.
-func (r sentReasoning) fields(text string, always bool) map[string]any {
-	fields := map[string]any{}
-	if r.Content != "" || always {
-		fields["reasoning_content"] = r.Content
+// message returns the model's message with this reasoning and text. The flags say that it
+// must have content, or reasoning_content, even if that is empty.
+func (r sentReasoning) message(text string, needsContent, needsReasoning bool) model.JSON {
+	m := from("assistant")
+	if r.Content != "" || needsReasoning {
+		m = m.With("reasoning_content", model.Encode(r.Content))
 	}
 	if r.Details != nil {
-		fields["reasoning_details"] = r.Details
+		m = m.With("reasoning_details", model.Encode(r.Details))
 	}
 	if r.Plain != "" {
-		fields["reasoning"] = r.Plain
+		m = m.With("reasoning", model.Encode(r.Plain))
 	}
 	switch {
 	case r.Inline != "":
-		fields["content"] = thinkOpen + r.Inline + thinkClose + "\n\n" + text
+		return m.With("content", model.Encode(thinkOpen+r.Inline+thinkClose+"\n\n"+text))
 	case r.Chunk != nil && text != "":
-		fields["content"] = []contentChunk{*r.Chunk, {Type: "text", Text: text}}
+		return m.With("content", model.Encode([]contentChunk{*r.Chunk, {Type: "text", Text: text}}))
 	case r.Chunk != nil:
-		fields["content"] = []contentChunk{*r.Chunk}
+		return m.With("content", model.Encode([]contentChunk{*r.Chunk}))
+	case text != "" || needsContent:
+		return m.With("content", model.Encode(text))
 	}
-	return fields
+	return m
 }
 
 // A reasoningDetail is OpenRouter's form of reasoning. Text and summaries come

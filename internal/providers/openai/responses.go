@@ -2,12 +2,7 @@ package openai
 
 import (
 	"context"
-	"encoding/json"
-
-	sdk "github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/packages/param"
-	"github.com/openai/openai-go/v3/responses"
-	"github.com/openai/openai-go/v3/shared"
+	"slices"
 
 	"github.com/belay/belay/internal/model"
 )
@@ -21,7 +16,7 @@ func NewResponses(endpoint model.Endpoint) *Responses { return &Responses{servic
 
 // Stream implements [model.Client].
 func (r *Responses) Stream(ctx context.Context, req model.Request, emit func(model.Delta)) (model.Reply, error) {
-	return model.Stream(ctx, r, "responses", responseParams(req), &responseAssembler{emit: emit})
+	return model.Stream(ctx, r, "responses", r.request(req), &responseAssembler{emit: emit})
 }
 
 // Workarounds implements [model.Client].
@@ -29,86 +24,92 @@ func (*Responses) Workarounds() []model.Workaround {
 	return []model.Workaround{model.NoSummary, model.NoCacheOptions, model.NoEncryption, model.NoStrict, model.ShortCallIDs}
 }
 
-func responseParams(req model.Request) responses.ResponseNewParams {
-	p := responses.ResponseNewParams{
-		Model:        req.Name,
-		Instructions: sdk.String(req.System),
-		Store:        sdk.Bool(false),
-		Reasoning:    shared.ReasoningParam{Effort: shared.ReasoningEffort(req.Effort)},
-	}
-	p.SetExtraFields(map[string]any{"stream": true})
+// responseRequest is all of a request but its input.
+type responseRequest struct {
+	Model        string           `json:"model"`
+	Instructions string           `json:"instructions"`
+	Stream       bool             `json:"stream"`
+	Store        bool             `json:"store"`
+	Reasoning    reasoningOptions `json:"reasoning,omitzero"`
+	Include      []string         `json:"include,omitempty"`
+	CacheKey     string           `json:"prompt_cache_key,omitempty"`
+	MaxOutput    int64            `json:"max_output_tokens,omitempty"`
+	Tools        []responseTool   `json:"tools,omitempty"`
+}
+
+type responseTool struct {
+	Type string `json:"type"`
+	function
+	// Strict must be sent if it is false too, since the default is true.
+	Strict bool `json:"strict"`
+}
+
+func (r *Responses) request(req model.Request) model.JSON {
+	p := responseRequest{Model: req.Name, Instructions: req.System, Stream: true, Reasoning: reasoningOptions{Effort: req.Effort}, MaxOutput: req.MaxOutput}
 	if !req.Has(model.NoSummary) { // without it, nothing comes while the model reasons
-		p.Reasoning.Summary = shared.ReasoningSummaryAuto
+		p.Reasoning.Summary = "auto"
 	}
 	if !req.Has(model.NoEncryption) {
-		p.Include = []responses.ResponseIncludable{responses.ResponseIncludableReasoningEncryptedContent}
+		p.Include = []string{"reasoning.encrypted_content"}
 	}
-	if req.CacheKey != "" && !req.Has(model.NoCacheOptions) {
-		p.PromptCacheKey = sdk.String(req.CacheKey)
-	}
-	if req.MaxOutput > 0 {
-		p.MaxOutputTokens = sdk.Int(req.MaxOutput)
+	if !req.Has(model.NoCacheOptions) {
+		p.CacheKey = req.CacheKey
 	}
 	for _, tool := range req.Tools {
-		function := &responses.FunctionToolParam{Name: tool.Name, Description: sdk.String(tool.Description), Strict: sdk.Bool(req.Enforces(tool))}
-		function.SetExtraFields(map[string]any{"parameters": tool.Schema})
-		p.Tools = append(p.Tools, responses.ToolUnionParam{OfFunction: function})
+		p.Tools = append(p.Tools, responseTool{"function", functionOf(tool), req.Enforces(tool)})
 	}
-	for _, m := range req.Messages {
+	items := req.EncodeMessages(r.Platform, func(m model.Message) []model.JSON {
 		switch m.Role {
-		case model.User:
-			p.Input.OfInputItemList = append(p.Input.OfInputItemList, userItem(m))
-		case model.ToolResult:
-			p.Input.OfInputItemList = append(p.Input.OfInputItemList, resultItem(m, callID(req, m.CallID)))
 		case model.Assistant:
-			p.Input.OfInputItemList = append(p.Input.OfInputItemList, assistantItems(req, m)...)
+			return assistantItems(req, m)
+		case model.ToolResult:
+			return []model.JSON{resultItem(m, callID(req, m.CallID))}
+		default:
+			return []model.JSON{message("user", inputContent(m))}
 		}
-	}
-	return p
+	})
+	return model.Encode(p).With("input", model.List(slices.Concat(items...)))
 }
 
-func userItem(m model.Message) responses.ResponseInputItemUnionParam {
-	content := responses.ResponseInputMessageContentListParam{responses.ResponseInputContentParamOfInputText(m.Text())}
+func inputContent(m model.Message) model.JSON {
+	content := []model.JSON{typed("input_text").With("text", model.Encode(m.Text()))}
 	for _, image := range m.Images() {
-		content = append(content, responses.ResponseInputContentUnionParam{
-			OfInputImage: &responses.ResponseInputImageParam{ImageURL: sdk.String(image.URL()), Detail: responses.ResponseInputImageDetailAuto},
-		})
+		content = append(content, typed("input_image").With("image_url", model.Encode(image.URL())).With("detail", model.Encode("auto")))
 	}
-	return responses.ResponseInputItemParamOfMessage(content, responses.EasyInputMessageRoleUser)
+	return model.List(content)
 }
 
-func resultItem(m model.Message, callID string) responses.ResponseInputItemUnionParam {
-	item := responses.ResponseInputItemParamOfFunctionCallOutput(m.Text())
-	if images := m.Images(); len(images) > 0 {
-		content := responses.ResponseFunctionCallOutputItemListParam{{OfInputText: &responses.ResponseInputTextContentParam{Text: m.Text()}}}
-		for _, image := range images {
-			content = append(content, responses.ResponseFunctionCallOutputItemUnionParam{
-				OfInputImage: &responses.ResponseInputImageContentParam{ImageURL: sdk.String(image.URL())},
-			})
-		}
-		item = responses.ResponseInputItemParamOfFunctionCallOutput(content)
+func resultItem(m model.Message, callID string) model.JSON {
+	item := typed("function_call_output").With("call_id", model.Encode(callID))
+	if len(m.Images()) > 0 {
+		return item.With("output", inputContent(m))
 	}
-	item.OfFunctionCallOutput.CallID = sdk.String(callID)
-	return item
+	return item.With("output", model.Encode(m.Text()))
+}
+
+type callItem struct {
+	Type   string `json:"type"`
+	ID     string `json:"id,omitempty"`
+	CallID string `json:"call_id"`
+	invocation
 }
 
 // assistantItems sends a model's own items back as they came. The service
 // refuses reasoning that lacks the very item, id and all, which followed it.
-func assistantItems(req model.Request, m model.Message) (items []responses.ResponseInputItemUnionParam) {
+func assistantItems(req model.Request, m model.Message) (items []model.JSON) {
 	own := m.Model == req.ID
 	for _, part := range m.Parts {
 		switch {
 		case part.Call != nil:
-			arguments, _ := part.Call.Object()
-			item := responses.ResponseInputItemParamOfFunctionCall(string(arguments), callID(req, part.Call.ID), part.Call.SafeName())
-			if own && part.Opaque != nil {
-				item.OfFunctionCall.ID = sdk.String(string(part.Opaque))
+			item := callItem{Type: "function_call", CallID: callID(req, part.Call.ID), invocation: invocationOf(*part.Call)}
+			if own {
+				item.ID = string(part.Opaque)
 			}
-			items = append(items, item)
+			items = append(items, model.Encode(item))
 		case own && part.Opaque != nil:
-			items = append(items, param.Override[responses.ResponseInputItemUnionParam](json.RawMessage(part.Opaque)))
+			items = append(items, model.JSON{part.Opaque})
 		case part.Text != "":
-			items = append(items, responses.ResponseInputItemParamOfMessage(part.Text, responses.EasyInputMessageRoleAssistant))
+			items = append(items, message("assistant", model.Encode(part.Text)))
 		}
 	}
 	return items

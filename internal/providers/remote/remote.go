@@ -13,6 +13,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config"
+	"github.com/belay/belay/internal/files/workdir"
 	"github.com/belay/belay/internal/providers/remote/protocol"
 )
 
@@ -35,6 +36,8 @@ type Environment struct {
 	Arch string
 	// Timeout is how long the link may be down before commands are ended.
 	Timeout time.Duration
+	// Overlay says when the files in a sandbox there are one.
+	Overlay workdir.Mode
 }
 
 var _ belay.RemoteEnvironment = Environment{}

@@ -104,7 +104,8 @@ func (w *workspace) describe() (_ protocol.Spec, err error) {
 		Sandbox: w.env.Sandbox, Path: s.Path, WorkDir: s.WorkDir, Env: s.Env, Granted: s.Granted, Hidden: s.Hidden,
 		PrivateHome: s.PrivateHome, Arch: cmp.Or(w.env.Arch, runtime.GOARCH),
 		Network: s.Network, WritableRoot: s.WritableRoot, User: s.User, Memory: int64(s.Resources.Memory), CPUs: s.Resources.CPUs, Processes: s.Resources.Processes,
-		Root: s.Remote.Root, Skills: s.Remote.Skills, Agent: s.Remote.Agent != "", Ignore: opts.Ignore, MaxBytes: opts.MaxBytes, SecretFiles: map[string][]byte{},
+		Root: s.Remote.Root, Skills: s.Remote.Skills, Agent: s.Remote.Agent != "", Ignore: opts.Ignore, MaxBytes: opts.MaxBytes,
+		Overlay: string(w.env.Overlay), SecretFiles: map[string][]byte{},
 	}
 	nameOf := func(cache string) string {
 		if cache == "" || disk.Within(cache, s.Scratch) {

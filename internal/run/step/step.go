@@ -26,7 +26,7 @@ const (
 	Merge   Kind = "merge"   // takes a child's result, with its snapshot
 	Race    Kind = "race"    // starts a run's attempts, or picks the winner
 	Edit    Kind = "edit"    // takes what a person has changed in the environment, with its snapshot
-	Fork    Kind = "fork"    // makes a fork's own copy of the files
+	Fork    Kind = "fork"    // finds what follows from the state that a fork was given
 	Resume  Kind = "resume"  // finds what follows from a state that a run was put in
 	Finish  Kind = "finish"  // closes the log and releases the workspace
 
@@ -80,6 +80,8 @@ type Result struct {
 	Machine     string `json:"machine,omitempty"`
 	// Children holds those that the step recorded, for the workflow to start.
 	Children []Launch `json:"children,omitempty"`
+	// Repeated says that the step had committed before this try, which did nothing.
+	Repeated bool `json:"-"`
 }
 
 // The outcomes of a step.

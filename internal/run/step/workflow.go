@@ -20,6 +20,9 @@ const (
 // TaskTimeout is how long a crash inside a workflow task holds a workflow up.
 const TaskTimeout = 2 * time.Second
 
+// HeartbeatTimeout is how long a step goes on while its worker and Temporal hear nothing of each other.
+const HeartbeatTimeout = 30 * time.Second
+
 // An Epoch says whom a workflow serves.
 type Epoch struct {
 	Number int `json:"number"`

@@ -58,6 +58,33 @@ func (f *Files) PrepareAt(ctx context.Context, snapshot string) error {
 	return s.StartServices(ctx)
 }
 
+// PrepareMeanwhile puts the files in place while the attempt waits for a model, so that the first
+// call finds them, and then lets others use them. The attempt must leave the workspace alone until
+// it has called finish, which waits for the files if they are wanted.
+func (f *Files) PrepareMeanwhile(ctx context.Context) (finish func(wanted bool)) {
+	s, state := f.a.Session, f.a.Out.State
+	ctx, cancel := context.WithCancel(ctx)
+	unlocked := make(chan func(), 1)
+	// A machine may be out of reach for long, and a run that waits for its model keeps no sandbox.
+	if s.Workspace != nil || s.Capabilities.Remote || f.a.Record.WaitReason != "" {
+		unlocked <- s.UnlockFiles()
+	} else {
+		access := s.AccessIn(state, f.mayReadGuarded())
+		go func() {
+			s.WarmUp(ctx, f.a.Deps.Opener, access, state.Workspace)
+			unlocked <- s.UnlockFiles()
+		}()
+	}
+	return func(wanted bool) {
+		defer cancel()
+		if !wanted {
+			cancel()
+		}
+		relock := <-unlocked
+		relock()
+	}
+}
+
 // Touch notes that the workspace may no longer be at the attempt's state.
 func (f *Files) Touch() {
 	f.TouchOnly()

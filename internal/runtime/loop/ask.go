@@ -75,7 +75,8 @@ func (q question) ask(ctx context.Context) (result modelcall.Result, err error) 
 
 func (q question) askModel(ctx context.Context, m config.Model) (result modelcall.Result, _ error) {
 	a, author := q.a, modelcall.Author(m)
-	defer a.Session.UnlockFiles()()
+	finish := a.Files.PrepareMeanwhile(ctx)
+	defer func() { finish(len(result.Message.Calls()) > 0) }()
 	r := &reply{question: q, model: m}
 	// A run that waits for its service asks again and again, and that must not fill the log.
 	if a.Record.WaitReason == "" {

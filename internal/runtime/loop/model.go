@@ -44,6 +44,7 @@ func CallModel(ctx context.Context, a *attempt.Attempt) error {
 	cache := state.Cache.At(time.Now())
 	q.System, q.Messages, q.Tools, q.LongCache, q.shown = systemPrompt(a, offered), slices.Concat(out.Messages, finishExchange(state.Finish), state.Queued), offered.Describe(), cache.Long(), true
 
+	q.Encodings = &a.Session.Encodings
 	reply, err := q.ask(ctx)
 	if run.HasFault(err, model.TooLong) && state.Context.Overflows < maxOverflows {
 		state.Context.Overflows++

@@ -8,7 +8,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/belay/belay"
@@ -55,7 +54,7 @@ func (o Opener) files(env belay.Environment, spec run.Spec, dir home.Workspace, 
 		return snapshot.Open(o.Objects, dir.Files(), opts)
 	}
 	settings, _ := config.Load(o.Home.Config()) // the next model call reports a broken file
-	place := workdir.Place{Files: dir.Files(), Bases: o.Home.Bases(), Source: spec.Source(), Mode: workdir.Mode(strings.ToLower(settings.Overlay))}
+	place := workdir.Place{Files: dir.Files(), Bases: o.Home.Bases(), Source: spec.Source(), Mode: workdir.ModeOf(settings.Overlay)}
 	return workdir.New(o.Objects, place, opts)
 }
 

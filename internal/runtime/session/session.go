@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay/internal/base/hostenv"
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/files/snapshot"
+	"github.com/belay/belay/internal/model"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/runtime/egress"
 	"github.com/belay/belay/internal/runtime/services"
@@ -26,6 +27,8 @@ type Session struct {
 	Dir       home.Workspace
 	Settings
 	Transcript state.Transcript
+	// Encodings holds the transcript as the model was last sent it.
+	Encodings model.Encodings
 	// Early holds, in order, the results of the calls that have run before their steps.
 	Early []EarlyResult
 	// Traffic hears of what the run's commands do on the network.
@@ -86,7 +89,7 @@ func (s *Session) OnHost(ctx context.Context) (_ belay.Access, err error) {
 // Close ends the run's processes and forgets the run.
 func (s *Session) Close() {
 	s.EndProcesses()
-	s.Settings, s.Transcript, s.Early = Settings{}, state.Transcript{}, nil
+	s.Settings, s.Transcript, s.Encodings, s.Early = Settings{}, state.Transcript{}, model.Encodings{}, nil
 }
 
 // EndProcesses ends those in the workspace and those on the host.

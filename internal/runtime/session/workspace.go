@@ -119,6 +119,21 @@ func (s *Session) Restore(ctx context.Context, snapshot string) error {
 	return nil
 }
 
+// WarmUp opens the workspace at a snapshot before anything needs it. It leaves it closed
+// after a failure, which the step that does need it will meet again and report.
+func (s *Session) WarmUp(ctx context.Context, o Opener, access Access, snapshot string) {
+	err := s.OpenWorkspace(ctx, o, access)
+	if err == nil {
+		err = s.Restore(ctx, snapshot)
+	}
+	if supervised, ok := s.Workspace.(*supervisor.Workspace); ok && err == nil {
+		err = supervised.Start(ctx)
+	}
+	if err != nil {
+		s.CloseWorkspace()
+	}
+}
+
 // StartServices starts those of the profile's services that are not running.
 func (s *Session) StartServices(ctx context.Context) error {
 	return s.Services.Start(ctx, s.ServicePlace(), s.Spec.Profile.Services)

@@ -119,6 +119,12 @@ func (w *Workspace) WriteFile(ctx context.Context, path string, data []byte) err
 	return r.err("write", path)
 }
 
+// Start starts the supervisor now, so that the first call need not wait for that.
+func (w *Workspace) Start(ctx context.Context) error {
+	_, err := w.start(ctx)
+	return err
+}
+
 // Restore implements [belay.Workspace].
 func (w *Workspace) Restore(ctx context.Context, snapshot string) error {
 	w.stop()

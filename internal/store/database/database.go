@@ -35,8 +35,8 @@ type backend interface {
 	lock(ctx context.Context, name lockName, exclusive bool) (lease, error)
 	// LockFamily serializes the transactions that change a root run or any of its descendants.
 	LockFamily(ctx context.Context, tx *sql.Tx, run string) error
-	// Announce tells other processes of a change to a run, once the transaction commits.
-	Announce(ctx context.Context, tx *sql.Tx, run string) error
+	// Announce tells other processes of a change to a run that has been committed.
+	Announce(run string)
 	// Listen calls changed for each announcement from now on, and returns how often a watcher
 	// should still poll. It may be called again.
 	Listen(changed func(run string)) (pollEvery time.Duration)

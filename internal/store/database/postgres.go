@@ -14,13 +14,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
-
-	"github.com/belay/belay/internal/base/clock"
 )
 
 const (
-	// channel is where changes to runs are announced.
-	channel = "belay_runs"
 	// postgresConns bounds the pool of a store. It has two more connections, to lock and to listen.
 	postgresConns = 8
 )
@@ -29,14 +25,11 @@ const (
 type postgresDB struct {
 	config *pgx.ConnConfig
 	pool   *sql.DB
+	*notifier
 
 	mu sync.Mutex
 	// shared has every shared lock of this store's.
 	shared *session
-
-	listening     sync.Once
-	listener      sync.WaitGroup
-	stopListening context.CancelFunc
 }
 
 func openPostgres(ctx context.Context, address string) (*postgresDB, error) {
@@ -53,7 +46,8 @@ func openPostgres(ctx context.Context, address string) (*postgresDB, error) {
 		return conn.Exec(ctx, `SET idle_in_transaction_session_timeout = '20s'; SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 5`).Close()
 	}
 
-	d := &postgresDB{config: config, pool: stdlib.OpenDB(*config), stopListening: func() {}}
+	d := &postgresDB{config: config, pool: stdlib.OpenDB(*config)}
+	d.notifier = &notifier{config: config, pool: d.pool, stopListening: func() {}}
 	d.pool.SetMaxOpenConns(postgresConns)
 	d.pool.SetMaxIdleConns(postgresConns)
 	d.pool.SetConnMaxIdleTime(time.Minute)
@@ -70,9 +64,7 @@ func (d *postgresDB) pools() (writer, reader *sql.DB) { return d.pool, d.pool }
 func (d *postgresDB) begin(ctx context.Context) (*sql.Tx, error) { return d.pool.BeginTx(ctx, nil) }
 
 func (d *postgresDB) Close() error {
-	d.listening.Do(func() {})
-	d.stopListening()
-	d.listener.Wait()
+	d.stop()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.shared != nil {
@@ -97,47 +89,6 @@ func (*postgresDB) Search(words []string, bind func(any) string) string {
 func (*postgresDB) LockFamily(ctx context.Context, tx *sql.Tx, run string) error {
 	_, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock($1, hashtext(coalesce((SELECT family FROM runs WHERE id = $2), $2)))`, int32(familyLocks), run)
 	return err
-}
-
-func (*postgresDB) Announce(ctx context.Context, tx *sql.Tx, run string) error {
-	_, err := tx.ExecContext(ctx, `SELECT pg_notify($1, $2)`, channel, run)
-	return err
-}
-
-// Listen misses what is announced while it connects, which is why watchers also poll.
-func (d *postgresDB) Listen(changed func(run string)) time.Duration {
-	d.listening.Do(func() {
-		var ctx context.Context
-		ctx, d.stopListening = context.WithCancel(context.Background())
-		d.listener.Go(func() {
-			for {
-				d.receive(ctx, changed)
-				if clock.Sleep(ctx, time.Second) != nil {
-					return
-				}
-			}
-		})
-	})
-	return time.Second
-}
-
-// receive passes announcements on for as long as one connection lasts.
-func (d *postgresDB) receive(ctx context.Context, changed func(run string)) {
-	conn, err := pgx.ConnectConfig(ctx, d.config)
-	if err != nil {
-		return
-	}
-	defer conn.Close(ctx)
-	if _, err := conn.Exec(ctx, `LISTEN `+channel); err != nil {
-		return
-	}
-	for {
-		notification, err := conn.WaitForNotification(ctx)
-		if err != nil {
-			return
-		}
-		changed(notification.Payload)
-	}
 }
 
 // PostgreSQL vacuums by itself.

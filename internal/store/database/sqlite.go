@@ -66,7 +66,7 @@ func (*sqliteDB) Search(words []string, bind func(any) string) string {
 
 // Every transaction has the whole database to itself, and watchers poll.
 func (*sqliteDB) LockFamily(context.Context, *sql.Tx, string) error { return nil }
-func (*sqliteDB) Announce(context.Context, *sql.Tx, string) error   { return nil }
+func (*sqliteDB) Announce(string)                                   {}
 func (*sqliteDB) Listen(func(string)) time.Duration                 { return PollEvery }
 
 func (d *sqliteDB) lock(ctx context.Context, name lockName, exclusive bool) (lease, error) {

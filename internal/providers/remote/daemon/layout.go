@@ -38,7 +38,7 @@ func (l layout) cacheLock() string { return l.shared("cache.lock") }
 const (
 	// maxObjectBytes is the size above which the cache of objects is emptied.
 	maxObjectBytes = 10 << 30
-	// keepUnused is how long images, build caches, programs and forgotten workspaces stay.
+	// keepUnused is how long images, shared files, build caches, programs and forgotten workspaces stay.
 	keepUnused = 14 * 24 * time.Hour
 	trimEvery  = time.Hour
 )
@@ -84,7 +84,7 @@ func trim(dir layout) (err error) {
 
 func unused(dir layout) (found []string) {
 	self, _ := os.Executable()
-	for _, pattern := range []string{"images/*", "caches/*", "workspaces/*", "supervisor-*"} {
+	for _, pattern := range []string{"images/*", "bases/*", "caches/*", "workspaces/*", "supervisor-*"} {
 		names, _ := fs.Glob(os.DirFS(dir.top), pattern) // the pattern is valid
 		for _, name := range names {
 			if info, err := os.Stat(dir.shared(name)); err == nil && time.Since(info.ModTime()) > keepUnused && dir.shared(name) != self {

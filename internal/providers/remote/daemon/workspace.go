@@ -19,6 +19,7 @@ import (
 	"github.com/belay/belay/internal/base/hostenv"
 	"github.com/belay/belay/internal/base/lockfile"
 	"github.com/belay/belay/internal/files/snapshot"
+	"github.com/belay/belay/internal/files/workdir"
 	"github.com/belay/belay/internal/providers/container"
 	"github.com/belay/belay/internal/providers/local"
 	"github.com/belay/belay/internal/providers/remote/protocol"
@@ -34,6 +35,12 @@ type supervised interface {
 	Exceeded() []string
 }
 
+// files is a plain directory, or a [workdir.Dir].
+type files interface {
+	belay.Files
+	Patch(ctx context.Context, from, to string) error
+}
+
 // A workspace is one of this machine's own, as the sandbox or the environment "local" would open it.
 type workspace struct {
 	supervised
@@ -44,7 +51,7 @@ type workspace struct {
 	close func() error
 
 	objects cas.Dir
-	files   *snapshot.Dir
+	files   files
 	left    leftOut
 	// owner is the container's user, and nil outside one.
 	owner *syscall.Credential
@@ -100,9 +107,14 @@ func (w *workspace) open(ctx context.Context, proxy belay.Proxy) (belay.Workspac
 	if spec.Sandbox == belay.SandboxContainer {
 		top = spec.Path
 	}
-	w.files = snapshot.Open(w.objects, top, snapshot.Options{
+	opts := snapshot.Options{
 		Index: dir.workspace("index"), Ignore: spec.Ignore, MaxBytes: spec.MaxBytes, Owned: true, Owner: w.owner, Skipped: w.left.skip, Ignored: w.left.ignore,
-	})
+	}
+	w.files = snapshot.Open(w.objects, top, opts)
+	if spec.Sandbox == belay.SandboxBubblewrap { // its overlay lasts as long as the process
+		source := spec.Path + " " + cmp.Or(spec.SharedCache, spec.Cache)
+		w.files = workdir.New(w.objects, workdir.Place{Files: top, Bases: dir.shared("bases"), Source: source, Mode: workdir.Mode(spec.Overlay)}, opts)
+	}
 	ws, err := w.ownSpec(proxy)
 	if err != nil {
 		return nil, err

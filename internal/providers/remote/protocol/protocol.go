@@ -14,7 +14,7 @@ import (
 // The lines by which the program on the machine answers, before it speaks over a link.
 const (
 	// Ready ends in the version of this protocol, which must rise with any change to it.
-	Ready = Greeting + "1"
+	Ready = Greeting + "2"
 	// Gone says that the daemon which was asked for has ended.
 	Gone     = "belay-gone"
 	Greeting = "belay-supervisor "
@@ -98,6 +98,7 @@ type Spec struct {
 	Agent        bool
 	Ignore       string
 	MaxBytes     int64
+	Overlay      string
 
 	Proxy         bool
 	LoopbackPorts []uint16
