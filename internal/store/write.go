@@ -17,21 +17,22 @@ import (
 // command is refused, it returns the run as it is. A batch, if there is one, is
 // flushed in the same transaction; the caller holds the objects.
 func (s *Store) Apply(ctx context.Context, id string, c run.Command, batch *objects.Batch) (run.Record, error) {
-	return s.write(ctx, id, batch, func(w run.World) (run.Changes, error) { return run.Apply(w, id, c) }, func() {
-		if _, commits := c.(run.Commit); commits {
-			crash.Point(ctx, "committing")
-		}
-	})
+	return s.write(ctx, id, c, batch, func(w run.World) (run.Changes, error) { return run.Apply(w, id, c) })
 }
 
 // Create is [run.Create], with a batch as for [Store.Apply].
 func (s *Store) Create(ctx context.Context, rec run.Record, events []belay.EventData, batch *objects.Batch) (run.Record, error) {
-	return s.write(ctx, rec.ID, batch, func(w run.World) (run.Changes, error) { return run.Create(w, rec, events) }, func() {})
+	return s.write(ctx, rec.ID, nil, batch, func(w run.World) (run.Changes, error) { return run.Create(w, rec, events) })
 }
 
-func (s *Store) write(ctx context.Context, id string, batch *objects.Batch, decide func(run.World) (run.Changes, error), beforeCommit func()) (run.Record, error) {
+// write saves what decide makes of a command, which is nil for a new run.
+func (s *Store) write(ctx context.Context, id string, c run.Command, batch *objects.Batch, decide func(run.World) (run.Changes, error)) (run.Record, error) {
+	transact := s.db.Transact
+	if _, begins := c.(run.Begin); begins {
+		transact = s.db.TransactUnsynced // an attempt has no effect before its next write, which syncs this one too
+	}
 	var changes run.Changes
-	err := s.db.Transact(ctx, func(ctx context.Context, tx *sql.Tx) (err error) {
+	err := transact(ctx, func(ctx context.Context, tx *sql.Tx) (err error) {
 		if err := s.db.LockFamily(ctx, tx, id); err != nil {
 			return err
 		}
@@ -41,7 +42,9 @@ func (s *Store) write(ctx context.Context, id string, batch *objects.Batch, deci
 		}
 		if err == nil {
 			err = save(ctx, tx, changes, batch != nil)
-			beforeCommit()
+		}
+		if _, commits := c.(run.Commit); commits && err == nil {
+			crash.Point(ctx, "committing")
 		}
 		return err
 	})

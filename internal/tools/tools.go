@@ -2,14 +2,17 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -117,17 +120,10 @@ func Define[A any](name, description string, effect Effect, run func(context.Con
 
 // defineCall is Define for a tool whose calls need more than a function to run.
 func defineCall[A any](name, description string, effect Effect, bind func(A) (Call, error)) Tool {
-	schema, err := SchemaOf[A]()
-	if err != nil {
-		panic(err)
-	}
-	validate, err := validator(schema)
-	if err != nil {
-		panic(err)
-	}
-	return Tool{Tool: model.Tool{Name: name, Description: description, Schema: schema, Essential: true}, Effect: effect, Concurrent: effect == Reads, Bind: func(arguments json.RawMessage) (Call, error) {
+	schema := compiledSchemaOf[A]()
+	return Tool{Tool: model.Tool{Name: name, Description: description, Schema: schema.encoded, Essential: true}, Effect: effect, Concurrent: effect == Reads, Bind: func(arguments json.RawMessage) (Call, error) {
 		var args A
-		if err := validate(arguments); err != nil {
+		if err := schema.validate(arguments); err != nil {
 			return Call{}, err
 		}
 		if err := json.Unmarshal(arguments, &args); err != nil {
@@ -135,6 +131,28 @@ func defineCall[A any](name, description string, effect Effect, bind func(A) (Ca
 		}
 		return bind(args)
 	}}
+}
+
+type compiledSchema struct {
+	encoded  json.RawMessage
+	validate func(json.RawMessage) error
+}
+
+// compiledSchemas holds one for each type of arguments, since some tools are defined anew for every step.
+var compiledSchemas sync.Map
+
+func compiledSchemaOf[A any]() compiledSchema {
+	if known, ok := compiledSchemas.Load(reflect.TypeFor[A]()); ok {
+		return known.(compiledSchema)
+	}
+	encoded, schemaErr := SchemaOf[A]()
+	validate, err := validator(encoded)
+	if err := cmp.Or(schemaErr, err); err != nil {
+		panic(err)
+	}
+	compiled := compiledSchema{encoded, validate}
+	compiledSchemas.Store(reflect.TypeFor[A](), compiled)
+	return compiled
 }
 
 // SchemaOf returns the closed JSON Schema of a struct.

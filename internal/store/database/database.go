@@ -29,8 +29,8 @@ type backend interface {
 	translate(migration string) (goose.Dialect, string)
 	// Search returns a query for the runs that have a word starting with each of some, which are only letters and digits.
 	Search(words []string, bind func(any) string) string
-	// begin begins a transaction that writes.
-	begin(ctx context.Context) (*sql.Tx, error)
+	// begin begins a transaction that writes. Unless it is synced, its commit need not wait for the disk.
+	begin(ctx context.Context, conn *sql.Conn, synced bool) (*sql.Tx, error)
 	// lock waits for a lock among all who have the store open.
 	lock(ctx context.Context, name lockName, exclusive bool) (lease, error)
 	// LockFamily serializes the transactions that change a root run or any of its descendants.
@@ -76,23 +76,36 @@ func Open(ctx context.Context, dir, url string) (_ *DB, err error) {
 // Transact runs fn in a write transaction, and again if the database drops that
 // before its commit. Once begun, a transaction ignores ctx.
 func (db *DB) Transact(ctx context.Context, fn func(context.Context, *sql.Tx) error) error {
-	var tx *sql.Tx
-	err := Retry(ctx, func(ctx context.Context) (err error) {
-		if tx, err = db.begin(ctx); err != nil {
+	return db.transact(ctx, true, fn)
+}
+
+// TransactUnsynced is [DB.Transact] for a change that a power cut may lose, though only with all later ones.
+func (db *DB) TransactUnsynced(ctx context.Context, fn func(context.Context, *sql.Tx) error) error {
+	return db.transact(ctx, false, fn)
+}
+
+func (db *DB) transact(ctx context.Context, synced bool, fn func(context.Context, *sql.Tx) error) error {
+	var commitErr error // is not retried, since the commit may have taken effect
+	err := Retry(ctx, func(ctx context.Context) error {
+		conn, err := db.writer.Conn(ctx)
+		if err != nil {
 			return err
 		}
+		defer conn.Close()
+		tx, err := db.begin(ctx, conn, synced)
+		if err != nil {
+			return err
+		}
+		defer tx.Rollback() //nolint:errcheck // it does nothing after a commit
 		if err = fn(ctx, tx); err == nil {
 			err = CheckLease(ctx)
 		}
-		if err != nil {
-			_ = tx.Rollback()
+		if err == nil {
+			commitErr = classify(tx.Commit())
 		}
 		return err
 	})
-	if err != nil {
-		return err
-	}
-	return classify(tx.Commit())
+	return cmp.Or(err, commitErr)
 }
 
 // Exec runs one statement in a transaction.

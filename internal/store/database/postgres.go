@@ -61,7 +61,10 @@ func openPostgres(ctx context.Context, address string) (*postgresDB, error) {
 
 func (d *postgresDB) pools() (writer, reader *sql.DB) { return d.pool, d.pool }
 
-func (d *postgresDB) begin(ctx context.Context) (*sql.Tx, error) { return d.pool.BeginTx(ctx, nil) }
+// begin always syncs, so that a failover cannot bring back an attempt that has been fenced off.
+func (*postgresDB) begin(ctx context.Context, conn *sql.Conn, _ bool) (*sql.Tx, error) {
+	return conn.BeginTx(ctx, nil)
+}
 
 func (d *postgresDB) Close() error {
 	d.stop()

@@ -111,9 +111,16 @@ func (l fileLease) release() {
 // writeLockByte is where, in the index of its log, SQLite's one writer has a lock.
 const writeLockByte = 120
 
-func (d *sqliteDB) begin(ctx context.Context) (*sql.Tx, error) {
+func (d *sqliteDB) begin(ctx context.Context, conn *sql.Conn, synced bool) (*sql.Tx, error) {
 	defer lockfile.ResumeHolder(func() int { return lockfile.RecordHolder(filepath.Join(d.dir, "store.db-shm"), writeLockByte) })()
-	return d.writer.BeginTx(ctx, nil)
+	setting := `PRAGMA synchronous = normal`
+	if synced {
+		setting = `PRAGMA synchronous = full`
+	}
+	if _, err := conn.ExecContext(ctx, setting); err != nil {
+		return nil, err
+	}
+	return conn.BeginTx(ctx, nil)
 }
 
 // maxRewritten is the size up to which the database is written anew even while runs have to wait for that.
