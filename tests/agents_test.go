@@ -129,7 +129,8 @@ func TestAgentSurvivesAKillAndForks(t *testing.T) {
 		w.belay(o.flags("--detach")...)
 		testkit.Until(t, "the command is half done", func() bool {
 			log, _ := os.ReadFile(w.home.Workspace("r").Files() + "/log")
-			return string(log) == "a\nx\n"
+			changed, _ := os.ReadFile(w.home.Workspace("r").Files() + "/../overlay/upper/log")
+			return string(log)+string(changed) == "a\nx\n"
 		})
 		await[belay.Usage](w, "r", len(w.asked()), nil)
 		w.crash()

@@ -3,11 +3,6 @@ package tests
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"slices"
-	"strconv"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -17,63 +12,6 @@ import (
 	"github.com/belay/belay/internal/testkit"
 )
 
-// kilobytes returns a figure like VmHWM from a file of /proc.
-func kilobytes(pid int, file, name string) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
-	var kB float64
-	if _, after, found := strings.Cut(string(status), "\n"+name+":"); found {
-		_, _ = fmt.Sscan(after, &kB)
-	}
-	return kB
-}
-
-// BenchmarkConcurrent starts 100 runs over ten seconds, each of six turns with a
-// model that takes ten seconds. A turn's added time is all that is not the model's.
-func BenchmarkConcurrent(b *testing.B) {
-	testkit.NeedSandbox(b)
-	const runs, turns, thinking = 100, 6, 10 * time.Second
-	for b.Loop() {
-		var mu sync.Mutex
-		answered := map[string]time.Time{}
-		var added []time.Duration
-		w := newWorld(b, tenFiles(), func(r scripted.Request) scripted.Reply {
-			mu.Lock()
-			if last, ok := answered[r.Prompt]; ok {
-				added = append(added, r.At.Sub(last))
-			}
-			answered[r.Prompt] = r.At.Add(thinking)
-			mu.Unlock()
-			if time.Sleep(time.Until(r.At.Add(thinking))); r.Turn == turns {
-				return scripted.Say("Done.")
-			}
-			return scripted.Bash(fmt.Sprintf("echo %d >> log", r.Turn))
-		})
-		api, began := w.api(), time.Now()
-		for i := range runs {
-			time.Sleep(time.Until(began.Add(time.Duration(i) * thinking / runs)))
-			api.call(201, "POST /v1/runs", fmt.Sprintf(`{"id": "r%02d", "prompt": "%[1]d", "dir": %q, "environment": "sandbox"}`, i, w.dir))
-		}
-		time.Sleep(time.Until(began.Add((turns - 1) * thinking)))
-		var sandboxes float64
-		for _, pid := range testkit.Processes(b, w.dir) {
-			sandboxes += kilobytes(pid, "smaps_rollup", "Pss")
-			children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid))
-			for child := range strings.FieldsSeq(string(children)) {
-				supervisor, _ := strconv.Atoi(child)
-				sandboxes += kilobytes(supervisor, "smaps_rollup", "Pss")
-			}
-		}
-		for i := range runs {
-			testkit.Equal(b, "status", api.run(200, fmt.Sprintf("GET /v1/runs/r%02d?wait=60", i), "").Status, belay.Completed)
-		}
-		slices.Sort(added)
-		compare(b, "p99-added", added[len(added)*99/100], "model", thinking)
-		b.ReportMetric(median(added).Seconds()*1000, "ms/median-added")
-		b.ReportMetric(kilobytes(w.server().PID, "status", "VmHWM")/1024, "MB/server-peak")
-		b.ReportMetric(sandboxes/1024, "MB/all-sandboxes")
-	}
-}
-
 // BenchmarkWaiting measures the server's time on the CPU in a minute, with 1,000
 // runs that wait for a person, beside that with none.
 func BenchmarkWaiting(b *testing.B) {
@@ -81,17 +19,11 @@ func BenchmarkWaiting(b *testing.B) {
 	for b.Loop() {
 		w := newWorld(b, testkit.Tree{}, scripted.Turns(scripted.Use("ask_user_question", "question", "Which?")))
 		api, pid := w.api(), w.server().PID
-		used := func() time.Duration {
-			stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-			user, _ := strconv.Atoi(strings.Fields(string(stat))[13])
-			system, _ := strconv.Atoi(strings.Fields(string(stat))[14])
-			return time.Duration(user+system) * 10 * time.Millisecond
-		}
 		minute := func() time.Duration {
 			time.Sleep(40 * time.Second) // for the timers of the last steps to pass
-			before := used()
+			before := cpuTime(pid)
 			time.Sleep(time.Minute)
-			return used() - before
+			return cpuTime(pid) - before
 		}
 		idle := minute()
 		for i := range runs {
@@ -158,20 +90,5 @@ func BenchmarkSearch(b *testing.B) {
 		for i, words := range []string{"rare", "mixed", "common"} {
 			compare(b, words+"-10000", many[i], words+"-10", few[i])
 		}
-	}
-}
-
-// BenchmarkClusterTurn is the turn of [BenchmarkTurn] in a cluster on this machine,
-// with Temporal's default settings beside those of the compose file.
-func BenchmarkClusterTurn(b *testing.B) {
-	testkit.NeedSandbox(b)
-	turn := func(flags ...string) time.Duration {
-		f := newWorld(b, tenFiles(), counting("true %d")).fleet(flags...)
-		f.up("worker-1")
-		f.exits(3, "run", "work", "--max-turns", "100", "--environment", "sandbox")
-		return median(gaps(f.model.Requests()))
-	}
-	for b.Loop() {
-		compare(b, "default", turn(), "tuned", turn(tuned(b)...))
 	}
 }

@@ -101,13 +101,12 @@ func BenchmarkTurn(b *testing.B) {
 		before := len(w.model.Requests())
 		w.exits(3, "run", "work", "--environment", "sandbox", "--max-turns", "100", "--json")
 		turns = append(turns, gaps(w.model.Requests()[before:])...)
-		pairs = append(pairs, bareActivityPairs(w, 100)...)
+		pairs = append(pairs, bareActivityPairs(w, w.temporal(), 100)...)
 	}
 	compare(b, "turn", median(turns), "two-activities", median(pairs))
 }
 
-func bareActivityPairs(w *world, n int) (pairs []time.Duration) {
-	c := w.temporal()
+func bareActivityPairs(w *world, c client.Client, n int) (pairs []time.Duration) {
 	var starts []time.Time
 	bare := worker.New(c, "bare", worker.Options{})
 	bare.RegisterActivityWithOptions(func(context.Context) error {

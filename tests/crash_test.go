@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"os"
@@ -10,6 +11,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"go.temporal.io/api/enums/v1"
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/config/home"
@@ -82,30 +85,65 @@ func TestKillsChangeNothing(t *testing.T) {
 	})
 }
 
-func TestKillBetweenCalls(t *testing.T) {
-	t.Parallel()
+// lockEngine keeps Temporal from recording anything.
+func (w *world) lockEngine() (unlock func()) {
+	w.Helper()
+	engine, err := sql.Open("sqlite", filepath.Join(w.home.Engine(), "temporal.db")+"?_txlock=immediate&_pragma=busy_timeout(60000)")
+	testkit.Check(w, err)
+	lock, err := engine.BeginTx(w.Context(), nil)
+	testkit.Check(w, err)
+	return func() { testkit.Check(w, cmp.Or(lock.Rollback(), engine.Close())) }
+}
+
+// goingAhead returns a run whose first call has ended while Temporal was locked. More calls follow that.
+func goingAhead(t *testing.T, more ...string) (_ *world, unlock func()) {
+	t.Helper()
 	g := testkit.NewGate(t)
-	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Bash(g.Wait()+"; echo a >> log", "echo b >> log"), scripted.Say("Done.")))
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Bash(append([]string{g.Wait() + "; echo a >> log"}, more...)...), scripted.Say("Done.")))
 	w.belay("run", "work", "--detach", "--id", "r")
 	await(w, "r", 1, progress("at the gate"))
-
-	// With Temporal's database locked, the first call commits to the store and
-	// Temporal never hears of it. The second call cannot be scheduled.
-	engine, err := sql.Open("sqlite", filepath.Join(w.home.Engine(), "temporal.db")+"?_txlock=immediate&_pragma=busy_timeout(60000)")
-	testkit.Check(t, err)
-	defer engine.Close()
-	lock, err := engine.BeginTx(t.Context(), nil)
-	testkit.Check(t, err)
+	testkit.Until(t, "the call has its activity", func() bool {
+		described, err := w.temporal().DescribeWorkflowExecution(t.Context(), "r", "")
+		pending := described.GetPendingActivities()
+		return err == nil && len(pending) == 1 && pending[0].GetActivityType().GetName() == "tool" && pending[0].GetState() == enums.PENDING_ACTIVITY_STATE_STARTED
+	})
+	unlock = w.lockEngine()
 	g.Open(t)
-	await[belay.ToolResult](w, "r", 1, nil)
-	testkit.Equal(t, "files at the kill", testkit.Read(t, w.home.Workspace("r").Files()), testkit.Tree{"log": "a\n"})
+	return w, unlock
+}
+
+func TestKillWhileTemporalIsBehind(t *testing.T) {
+	t.Parallel()
+	w, unlock := goingAhead(t, "echo b >> log", "echo c >> log", "echo d >> log")
+	await[belay.ToolResult](w, "r", 3, nil)
+	testkit.Equal(t, "calls that Temporal has not heard of", len(all[belay.ToolResult](w.events("r"))), 3)
 	w.crash()
-	testkit.Check(t, lock.Rollback())
+	unlock()
 
 	w.belay("wait", "r")
-	testkit.Equal(t, "files", w.files("r"), testkit.Tree{"log": "a\nb\n"})
+	testkit.Equal(t, "files", w.files("r"), testkit.Tree{"log": "a\nb\nc\nd\n"})
 	testkit.Equal(t, "discarded steps", all[belay.StepDiscarded](w.events("r")), nil)
 	testkit.Equal(t, "model calls", w.asked(), []int{1, 2})
+}
+
+func TestCallThatStartedEarlyObeysTemporal(t *testing.T) {
+	t.Parallel()
+	for name, stop := range map[string]func(*world) error{
+		"cancel":    func(w *world) error { return w.temporal().CancelWorkflow(w.Context(), "r", "") },
+		"terminate": func(w *world) error { return w.temporal().TerminateWorkflow(w.Context(), "r", "", "a test") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			sleep, mark := testkit.Sleeper()
+			w, unlock := goingAhead(t, "echo b >> log; echo begun; "+sleep)
+			await(w, "r", 1, progress("begun"))
+			unlock()
+			testkit.Check(t, stop(w))
+			w.until("r", belay.Cancelled)
+			testkit.Equal(t, "processes left", testkit.Processes(t, mark), nil)
+			testkit.Equal(t, "files", w.files("r"), testkit.Tree{"log": "a\n"})
+		})
+	}
 }
 
 func TestUnconfinedCallIsReportedAndNotRepeated(t *testing.T) {

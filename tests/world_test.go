@@ -107,9 +107,7 @@ func (w *world) configure(yaml string) {
 	if !strings.Contains(yaml, "check_finish:") {
 		yaml += "check_finish: false\n"
 	}
-	if !strings.Contains(yaml, "overlay:") {
-		yaml += "overlay: " + *testkit.Overlay + "\n"
-	}
+	yaml = testkit.WithOverlay(yaml)
 	testkit.Check(w, os.WriteFile(w.home.Config(), []byte(yaml+"environment: local\n"+w.providers()), 0o600))
 }
 

@@ -94,8 +94,8 @@ func (d deps) poll() (err error) {
 	return err
 }
 
-func (d deps) drain() {
-	d.Runner.Stop()
+func (d deps) drain(ctx context.Context) {
+	d.Runner.Stop(ctx)
 	var stopped sync.WaitGroup
 	for _, queue := range d.Queues {
 		stopped.Go(queue.Stop)

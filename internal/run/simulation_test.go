@@ -209,7 +209,9 @@ func (s *simulation) injectFault() {
 	case kind == 1 && len(s.signals) > 0 && s.lossy:
 		s.signals = s.signals[1:]
 	case kind == 2 && len(s.attempts) > 0: // its worker is killed
-		s.endAttempt(pick(s, s.attempts))
+		a := pick(s, s.attempts)
+		a.workflow.early = nil
+		s.endAttempt(a)
 	case kind == 3 && len(s.attempts) > 0: // its worker freezes, so that Temporal gives up on it, and wakes up later
 		pick(s, s.attempts).abandon()
 	}

@@ -23,6 +23,7 @@ type attempt struct {
 	workflow *workflow
 	kind     step.Kind
 	ending   step.Ending
+	early    bool
 	// worked says that only the commit is left. Result is set once that is made.
 	worked bool
 	result *step.Result
@@ -40,18 +41,62 @@ func (s *simulation) endAttempt(a *attempt) {
 	s.attempts = slices.DeleteFunc(s.attempts, func(other *attempt) bool { return other == a })
 }
 
-func (s *simulation) begin(w *workflow) {
-	rec, err := s.apply(w.run, run.Begin{Step: step.ID{Run: w.run, Epoch: w.epoch, Number: w.last.Number}})
-	switch {
+// ask is the activity of the step that a workflow has scheduled, which does what package ahead does.
+func (s *simulation) ask(w *workflow) {
+	i := slices.IndexFunc(w.early, func(a *attempt) bool { return a.Record.Step.Number == w.last.Number })
+	if i >= 0 && w.last.Next.Kind != step.Finish {
+		a := w.early[i]
+		w.early = w.early[i+1:]
+		if slices.Contains(s.attempts, a) {
+			w.attempt = a
+		} else if a.result != nil {
+			s.report(w, *a.result, true)
+		}
+		return
+	}
+	if len(w.early) > 0 && w.last.Number >= w.early[0].Record.Step.Number {
+		if last := w.early[len(w.early)-1]; last.result == nil && slices.Contains(s.attempts, last) {
+			s.abort(last, run.Failure{Status: belay.Running, Reason: "passed over"})
+		}
+		w.early = nil
+	}
+	a, rec, err := s.begin(w, w.last.Number, w.last.Next)
+	switch w.attempt = a; {
 	case errors.Is(err, run.ErrDone):
-		w.last, w.stepping = rec.Position(), false
+		s.report(w, rec.Position(), true)
 	case err != nil:
 		s.require(w.epoch != rec.Epoch, "a step of the present epoch was refused")
 		s.closeWorkflow(w)
-	default:
-		w.attempt = &attempt{Input: run.Input{Record: rec, Spec: s.spec, Awake: s.Awake}, workflow: w, kind: w.last.Next.Kind, ending: w.last.Next.Ending}
-		s.attempts = append(s.attempts, w.attempt)
-		s.checkBegin(w.attempt)
+	}
+}
+
+func (s *simulation) begin(w *workflow, number int, next step.Next) (*attempt, run.Record, error) {
+	rec, err := s.apply(w.run, run.Begin{Step: step.ID{Run: w.run, Epoch: w.epoch, Number: number}})
+	if err != nil {
+		return nil, rec, err
+	}
+	a := &attempt{Input: run.Input{Record: rec, Spec: s.spec, Awake: s.Awake}, workflow: w, kind: next.Kind, ending: next.Ending}
+	s.attempts = append(s.attempts, a)
+	s.checkBegin(a)
+	return a, rec, nil
+}
+
+// report gives a workflow its step's result. Old says that the step may have begun before it was asked for.
+func (s *simulation) report(w *workflow, result step.Result, old bool) {
+	w.last, w.stepping = result, false
+	if old && result.Next.Kind == step.Wait {
+		s.nudge(*s.records[w.run])
+	}
+}
+
+// follow may begin the step after one that has committed.
+func (s *simulation) follow(a *attempt) {
+	w := a.workflow
+	if wanted := w.attempt == a || slices.Contains(w.early, a); !wanted || !a.result.LeadsOn() || len(w.early) >= 2 || s.oneIn(4) {
+		return
+	}
+	if next, _, err := s.begin(w, a.result.Number+1, a.result.Next); err == nil {
+		next.early, w.early = true, append(w.early, next)
 	}
 }
 
@@ -59,8 +104,9 @@ func (s *simulation) advanceAttempt(a *attempt) {
 	w := a.workflow
 	switch {
 	case a.result != nil:
+		s.follow(a)
 		if w.attempt == a {
-			w.last, w.stepping = *a.result, false
+			s.report(w, *a.result, a.early)
 		}
 		s.endAttempt(a)
 	case w.attempt == a && w.stopsStep() && s.oneIn(2):

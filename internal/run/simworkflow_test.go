@@ -16,6 +16,8 @@ type workflow struct {
 	// stepping says that a step is scheduled, and attempt is the one that Temporal waits for.
 	stepping bool
 	attempt  *attempt
+	// early holds the attempts that its worker has begun before they were asked for.
+	early []*attempt
 
 	nudged, cancelled bool
 	interrupt         int
@@ -63,7 +65,7 @@ func (s *simulation) advanceWorkflow(w *workflow) {
 	case w.stepping && w.stopsStep():
 		w.stepping = false
 	case w.stepping:
-		s.begin(w)
+		s.ask(w)
 	case w.last.Children != nil:
 		for _, child := range w.last.Children {
 			s.launch(child.Start.Run)

@@ -186,3 +186,17 @@ func TestSetupIsRootAndStoresNoSecret(t *testing.T) {
 		testkit.Equal(t, "what was stored in "+environment, testkit.Outputs(w.Events(fork.ID)), []string{"0\n"})
 	}
 }
+
+func TestRunsOnAMachineShareTheirFiles(t *testing.T) {
+	t.Parallel()
+	testkit.NeedOverlay(t)
+	w, dir := inproc.New(t, testkit.Tree{"log": "", "deps/file": "shared"}, script.Obeys), testkit.TempDir(t)
+	w.Configure(fmt.Sprintf("overlay: always\nenvironments: {box: {command: 'XDG_CACHE_HOME=%s'}}", dir))
+	const command = "stat -f -c %T .; echo more >>log; cat deps/file"
+	w.Run(belay.Completed, belay.Task{ID: "r", Prompt: command, Profile: onBox})
+	fork := w.Fork(belay.Completed, inproc.Point{Run: "r"}, inproc.Changes{Prompt: command})
+	testkit.Equal(t, "what the fork sees", testkit.Outputs(w.Events(fork.ID)), []string{"overlayfs\nshared"})
+	testkit.Equal(t, "its files", w.Files(fork.ID), testkit.Tree{"log": "more\nmore\n", "deps/file": "shared"})
+	bases, _ := filepath.Glob(dir + "/belay/bases/*/files/deps/file")
+	testkit.Equal(t, "copies there", len(bases), 1)
+}

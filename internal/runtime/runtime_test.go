@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay/belay"
 	"github.com/belay/belay/internal/model/scripted"
+	"github.com/belay/belay/internal/providers/local"
 	"github.com/belay/belay/internal/testkit"
 	"github.com/belay/belay/internal/testkit/inproc"
 )
@@ -79,3 +80,48 @@ func resultsOfTurn(t *testing.T, w *inproc.World, id, number string) (outputs st
 
 // stalls is a reply that stops in the middle, until its request is dropped.
 var stalls = scripted.Reply{Text: "A little", Midway: func(ctx context.Context) { <-ctx.Done() }}
+
+func TestFilesArePutInPlaceWhileTheModelAnswers(t *testing.T) {
+	t.Parallel()
+	asked, answer := make(chan struct{}, 2), make(chan struct{})
+	env := heldEnvironment{restoring: make(chan struct{}, 9), release: make(chan struct{})}
+	w := inproc.Options{Environments: map[string]belay.Environment{"held": env}}.New(t, testkit.Tree{"a": "text"}, func(r scripted.Request) scripted.Reply {
+		if r.Turn > 1 {
+			return scripted.Say("Done.")
+		}
+		asked <- struct{}{}
+		<-answer
+		return scripted.Bash("cat a")
+	})
+	w.Start(belay.Task{ID: "r", Profile: belay.Profile{Environment: "held"}})
+	// Neither has ended, so neither waits for the other.
+	<-asked
+	<-env.restoring
+	close(answer)
+	close(env.release)
+	w.Wait(belay.Completed, "r")
+	testkit.Equal(t, "the output", testkit.Outputs(w.Events("r")), []string{"text"})
+	testkit.Equal(t, "later restores", len(env.restoring), 0)
+}
+
+// A heldEnvironment is the local one, with restores that wait.
+type heldEnvironment struct {
+	local.Environment
+	restoring, release chan struct{}
+}
+
+func (e heldEnvironment) Open(ctx context.Context, spec belay.WorkspaceSpec) (belay.Workspace, error) {
+	w, err := e.Environment.Open(ctx, spec)
+	return heldWorkspace{w, e}, err
+}
+
+type heldWorkspace struct {
+	belay.Workspace
+	env heldEnvironment
+}
+
+func (w heldWorkspace) Restore(ctx context.Context, snapshot string) error {
+	w.env.restoring <- struct{}{}
+	<-w.env.release
+	return w.Workspace.Restore(ctx, snapshot)
+}

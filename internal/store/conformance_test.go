@@ -46,6 +46,7 @@ func conform(t *testing.T, fresh func(*testing.T) store.Location) {
 		"a sweep and a hold exclude each other":            sweepAndHoldExcludeEachOther,
 		"a watcher hears of another's change":              watcherHearsOfAnothersChange,
 		"many open at once, and a newer format is refused": manyOpenAtOnce,
+		"runs at work are not checked":                     runsAtWorkAreNotChecked,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, fresh(t)) })
 	}
@@ -273,6 +274,23 @@ func watcherHearsOfAnothersChange(t *testing.T, at store.Location) {
 			}
 		})
 	}
+}
+
+func runsAtWorkAreNotChecked(t *testing.T, at store.Location) {
+	s := open(t, at)
+	create(t, s, "r")
+	toCheck := func(after time.Duration) int {
+		runs, err := s.ToCheck(t.Context(), time.Now().Add(after))
+		testkit.Check(t, err)
+		return len(runs)
+	}
+	testkit.Equal(t, "before its first step", toCheck(0), 1)
+	attempt := begin(t, s, 1)
+	testkit.Equal(t, "during it", toCheck(time.Minute), 0)
+	testkit.Equal(t, "after a long silence", toCheck(time.Hour), 1)
+	_, err := s.Apply(t.Context(), "r", run.Steer{AsRead: attempt.Record, Order: run.Order{Retry: true}}, nil)
+	testkit.Check(t, err)
+	testkit.Equal(t, "with an order that it may not have heard", toCheck(0), 1)
 }
 
 func manyOpenAtOnce(t *testing.T, at store.Location) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/belay/belay/internal/base/overlay"
@@ -97,5 +98,12 @@ func NeedOverlay(tb testing.TB) {
 	}
 }
 
-// Overlay is the setting of that name for the homes of tests.
-var Overlay = flag.String("overlay", "auto", "the `SETTING` overlay of every home: auto, always or never")
+var overlayMode = flag.String("overlay", "auto", "the `SETTING` overlay of every home: auto, always or never")
+
+// WithOverlay adds the flag's setting to a config file that has none.
+func WithOverlay(yaml string) string {
+	if strings.Contains(yaml, "overlay:") {
+		return yaml
+	}
+	return yaml + "\noverlay: " + *overlayMode + "\n"
+}

@@ -65,6 +65,9 @@ func serve(s *Service) *Service {
 	return s
 }
 
+// PID returns the id of its process.
+func (s *Service) PID() int { return s.running.Process.Pid }
+
 // Start starts it again, on the same port and data, and returns once it answers.
 func (s *Service) Start() {
 	s.tb.Helper()

@@ -27,8 +27,7 @@ func hear(t *testing.T, deltas ...string) (shown model.Delta, sentBack string) {
 	message := model.Message{Role: model.Assistant, Model: "m", Parts: reply.Parts}
 	testkit.Equal(t, "text", message.Text(), shown.Text)
 
-	encoded, err := json.Marshal(new(Chat).assistantParam(model.Request{ID: "m"}, message))
-	testkit.Check(t, err)
+	encoded := new(Chat).assistantMessage(model.Request{ID: "m"}, message).Bytes()
 	var fields map[string]json.RawMessage
 	testkit.Check(t, json.Unmarshal(encoded, &fields))
 	delete(fields, "role")
@@ -125,8 +124,7 @@ func TestEffortAndCacheTakeEachPlatformsForm(t *testing.T) {
 		model.OpenRouter: {`"reasoning":{"effort":"high"}`, `"cache_control":{"type":"ephemeral","ttl":"1h"}`},
 		model.Gemini:     {`"thinking_config":{"include_thoughts":true,"thinking_level":"high"}`},
 	} {
-		encoded, err := json.Marshal(NewChat(model.Endpoint{Platform: platform}).params(req))
-		testkit.Check(t, err)
+		encoded := NewChat(model.Endpoint{Platform: platform}).request(req).Bytes()
 		testkit.Contains(t, string(encoded), want...)
 		testkit.Equal(t, "times that it has the effort", bytes.Count(encoded, []byte(`"high"`)), 1)
 	}

@@ -103,6 +103,12 @@ type Next struct {
 	Ending Ending `json:"ending,omitzero"`
 }
 
+// LeadsOn reports whether the next step may start before the workflow has this result. Only
+// that can start children, and the next commit would forget them.
+func (r Result) LeadsOn() bool {
+	return len(r.Children) == 0 && (r.Next.Kind == Model || r.Next.Kind == Tool)
+}
+
 // Redacted returns the result without any words of a user's, a model's or a tool's.
 func (r Result) Redacted() Result {
 	r.Outcome, _, _ = strings.Cut(r.Outcome, ":")

@@ -86,22 +86,23 @@ func New(steps Steps, workflows Workflows, concurrency int) *Runner {
 func (r *Runner) Step(ctx context.Context, kind step.Kind, in step.Input, takeSlot func(chan<- struct{}) error) (step.Result, error) {
 	t, dropped := r.take(kind, in.ID)
 	wait(dropped)
-	if t != nil {
+	early := t != nil
+	if early {
 		defer context.AfterFunc(ctx, func() { t.cancel(context.Cause(ctx)) })()
 		<-t.done
-		if t.result.Next.Kind == step.Wait {
-			// A workflow forgets its nudges as it asks for a step, which this one began too soon to see.
-			r.workflows.Nudge(ctx, in.Run)
+	} else {
+		t = &task{kind: kind, in: in, done: make(chan struct{})}
+		if r.needsSlot(t) {
+			if err := takeSlot(r.slots); err != nil {
+				return step.Result{}, err
+			}
 		}
-		return t.result, t.err
+		r.execute(ctx, t)
 	}
-	t = &task{kind: kind, in: in, done: make(chan struct{})}
-	if r.needsSlot(t) {
-		if err := takeSlot(r.slots); err != nil {
-			return step.Result{}, err
-		}
+	if t.result.Next.Kind == step.Wait && (early || t.result.Repeated) {
+		// A workflow forgets its nudges as it asks for a step, and this one began too soon to see them all.
+		r.workflows.Nudge(ctx, in.Run)
 	}
-	r.execute(ctx, t)
 	return t.result, t.err
 }
 
@@ -141,8 +142,7 @@ func (r *Runner) execute(ctx context.Context, t *task) {
 	if t.cancel == nil {
 		r.drop(t.in.Run, ErrAbandoned) // they were of a removed run with this id
 	}
-	// Only the workflow can start children, and the next commit would forget them.
-	t.leadsOn = len(result.Children) == 0 && (result.Next.Kind == step.Model || result.Next.Kind == step.Tool)
+	t.leadsOn = result.LeadsOn()
 	r.follow(t)
 }
 
@@ -215,7 +215,7 @@ func wait(tasks []*task) {
 
 // Stop starts no more steps early, and returns once each that is at work has an activity or has
 // been cut short. Call it while the worker still takes activities, so that those drain like the rest.
-func (r *Runner) Stop() {
+func (r *Runner) Stop(ctx context.Context) {
 	r.mu.Lock()
 	r.stopped = true
 	var all []*task
@@ -224,7 +224,7 @@ func (r *Runner) Stop() {
 	}
 	r.mu.Unlock()
 
-	ctx, cancel := context.WithTimeout(context.Background(), lookEvery)
+	ctx, cancel := context.WithTimeout(ctx, lookEvery)
 	defer cancel()
 	for _, t := range all {
 		select {

@@ -35,7 +35,7 @@ func eachWorker(t *testing.T, concurrency int, tests map[string]func(*worker)) {
 			synctest.Test(t, func(t *testing.T) {
 				w := &worker{T: t, takes: map[int]time.Duration{}, results: map[int]step.Result{}, errs: map[int]error{}}
 				w.Runner = ahead.New(steps{w}, w, concurrency)
-				defer w.Stop()
+				defer w.Stop(w.Context())
 				test(w)
 			})
 		})
@@ -193,11 +193,11 @@ func TestEarlyStepIsStopped(t *testing.T) {
 			w.after(4*time.Second, "tool 1, model 2, 2 its workflow no longer waits for it")
 		},
 		"by its worker": func(w *worker) {
-			w.Stop()
+			w.Stop(w.Context())
 			w.after(0, "tool 1, model 2, 2 its worker was stopped")
 		},
 		"by no worker that can drain it": func(w *worker) {
-			go w.Stop()
+			go w.Stop(w.Context())
 			synctest.Wait()
 			w.ask(step.Model, 2)
 			w.after(time.Minute, "tool 1, model 2")

@@ -166,7 +166,7 @@ func (w *World) Configure(yaml string) {
 	if !strings.Contains(yaml, "environments:") {
 		yaml += "\nenvironments: {remote: {command: env, dir: " + w.Home.String() + "/remote}}\n"
 	}
-	testkit.Check(w.tb, os.WriteFile(w.Home.Config(), []byte(yaml+"\noverlay: "+*testkit.Overlay+strings.ReplaceAll(`
+	testkit.Check(w.tb, os.WriteFile(w.Home.Config(), []byte(testkit.WithOverlay(yaml)+strings.ReplaceAll(`
 model: anthropic/test
 check_finish: false
 environment: local

@@ -1,6 +1,7 @@
 package inproc
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,20 +20,17 @@ import (
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/runtime"
+	"github.com/belay/belay/internal/runtime/ahead"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/testkit"
 )
 
 // Why a step was cut short, in the words of package activities.
-var (
-	errCancelled = errors.New("it was cancelled")
-	errRecalled  = errors.New("its workflow no longer waits for it")
-)
-
 // workflows stands in for Temporal. It answers the three calls with which a client starts and steers a run.
 type workflows struct {
 	workflowservice.UnimplementedWorkflowServiceServer
-	runtime *runtime.Runtime
+	runner  *ahead.Runner
+	store   *store.Store
 	patient bool
 	// ctx ends with the test.
 	ctx   context.Context //nolint:containedctx // workflows outlive the calls that start them
@@ -53,17 +51,16 @@ type workflow struct {
 	// number is the step in flight, and interrupt cuts it short.
 	number    int
 	interrupt context.CancelCauseFunc
+	// interrupted is the latest step that a nudge has asked to cut short.
+	interrupted int
 }
 
 // serveWorkflows makes this process the home's server for the rest of the test.
 func serveWorkflows(tb testing.TB, dir home.Dir, s *store.Store, r *runtime.Runtime, patient bool) {
 	tb.Helper()
-	ws := &workflows{runtime: r, patient: patient, ctx: tb.Context(), latest: map[string]*workflow{}}
-	s.OnWake = func(_ context.Context, rec run.Record) {
-		if nudge, due := rec.Nudge(); due {
-			ws.nudge(rec.ID, nudge)
-		}
-	}
+	ws := &workflows{store: s, patient: patient, ctx: tb.Context(), latest: map[string]*workflow{}}
+	ws.runner = ahead.New(r, ws, 0)
+	s.OnWake = func(_ context.Context, rec run.Record) { ws.nudgeIfDue(rec) }
 	claim, err := dir.Claim(tb.Context())
 	testkit.Check(tb, err)
 	testkit.Check(tb, dir.Credential().Make(tb.Context()))
@@ -77,6 +74,7 @@ func serveWorkflows(tb testing.TB, dir home.Dir, s *store.Store, r *runtime.Runt
 	tb.Cleanup(func() {
 		server.Stop()
 		ws.loops.Wait()
+		ws.runner.Stop(ws.ctx)
 		testkit.Check(tb, claim.Release())
 	})
 	testkit.Check(tb, claim.Describe(home.Server{PID: os.Getpid(), Ready: true, Temporal: listener.Addr().String()}))
@@ -111,16 +109,33 @@ func (ws *workflows) SignalWorkflowExecution(_ context.Context, req *workflowser
 func (ws *workflows) RequestCancelWorkflowExecution(_ context.Context, req *workflowservice.RequestCancelWorkflowExecutionRequest) (*workflowservice.RequestCancelWorkflowExecutionResponse, error) {
 	ws.tell(req.GetWorkflowExecution().GetWorkflowId(), func(w *workflow) {
 		w.cancelled = true
-		w.interrupt(errCancelled)
+		w.interrupt(ahead.ErrCancelled)
 	})
 	return &workflowservice.RequestCancelWorkflowExecutionResponse{}, nil
+}
+
+// Closed implements [ahead.Workflows].
+func (ws *workflows) Closed(context.Context, string) bool { return ws.ctx.Err() != nil }
+
+// Nudge implements [ahead.Workflows].
+func (ws *workflows) Nudge(ctx context.Context, id string) {
+	if rec, err := ws.store.Run(ctx, id); err == nil {
+		ws.nudgeIfDue(rec)
+	}
+}
+
+func (ws *workflows) nudgeIfDue(rec run.Record) {
+	if nudge, due := rec.Nudge(); due {
+		ws.nudge(rec.ID, nudge)
+	}
 }
 
 func (ws *workflows) nudge(id string, nudge step.Nudge) {
 	ws.tell(id, func(w *workflow) {
 		w.woken = true
+		w.interrupted = cmp.Or(nudge.Interrupt, w.interrupted)
 		if nudge.Interrupt == w.number {
-			w.interrupt(errCancelled)
+			w.interrupt(ahead.ErrCancelled)
 		}
 	})
 }
@@ -146,7 +161,7 @@ func (ws *workflows) start(launch step.Launch) {
 		if earlier.epoch.Created.Equal(launch.Epoch.Created) && earlier.epoch.Number >= launch.Epoch.Number {
 			return
 		}
-		earlier.terminate(errRecalled)
+		earlier.terminate(ahead.ErrAbandoned)
 	}
 	ctx, terminate := context.WithCancelCause(ws.ctx)
 	w := &workflow{epoch: launch.Epoch, terminate: terminate, told: make(chan struct{}, 1), interrupt: func(error) {}}
@@ -196,13 +211,16 @@ func (ws *workflows) advance(ctx context.Context, w *workflow, last *step.Result
 	if last.Next.Kind != step.Finish { // which nothing interrupts
 		ctx, w.interrupt = context.WithCancelCause(ctx)
 	}
+	if w.interrupted == w.number {
+		w.interrupt(ahead.ErrCancelled)
+	}
 	return ctx
 }
 
 // execute tries a step until it has a result, is stale, or is interrupted.
 func (ws *workflows) execute(ctx context.Context, kind step.Kind, in step.Input) (step.Result, error) {
 	for {
-		result, err := ws.runtime.Step(ctx, kind, in)
+		result, err := ws.runner.Step(ctx, kind, in, nil)
 		if err == nil || errors.Is(err, step.ErrStale) {
 			return result, err
 		}
