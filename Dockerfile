@@ -3,7 +3,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -o /out/belay ./cmd/belay \
+RUN CGO_ENABLED=0 go build -trimpath -ldflags=-s -o /out/belay ./cmd/belay \
  && for arch in amd64 arm64; do CGO_ENABLED=0 GOARCH=$arch go build -trimpath -ldflags=-s -o /out/belay-supervisor-linux-$arch ./cmd/belay-supervisor; done
 
 # Commands in the sandbox see this image's programs. Add the toolchains that your tasks need.

@@ -11,13 +11,13 @@ import (
 // JSON is an encoded value in pieces, so that a request can be put together without copying its conversation.
 type JSON [][]byte
 
-// Encode returns the JSON of a value. That of a value which has none, such as a broken schema, is null.
+// Encode returns the JSON of a value. It panics if that has none, so any raw JSON in it must have been parsed before.
 func Encode[T any](value T) JSON {
 	var b bytes.Buffer
 	encoder := json.NewEncoder(&b)
 	encoder.SetEscapeHTML(false)
-	if encoder.Encode(value) != nil {
-		return JSON{[]byte("null")}
+	if err := encoder.Encode(value); err != nil {
+		panic(err)
 	}
 	return JSON{bytes.TrimSpace(b.Bytes())}
 }

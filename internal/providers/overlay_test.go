@@ -2,8 +2,10 @@ package providers_test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -56,7 +58,7 @@ type shared struct {
 func (s sharing) open(dir string, mode workdir.Mode, tree string, hidden ...string) shared {
 	s.t.Helper()
 	place := workdir.Place{Files: filepath.Join(dir, "files"), Bases: s.bases, Mode: mode}
-	files := workdir.New(s.store, place, snapshot.Options{Owned: true, MaxBytes: 10 << 20})
+	files := workdir.New(s.store, place, snapshot.Options{Owned: true, MaxBytes: 10 << 20, Ignore: "/built\n"})
 	spec := belay.WorkspaceSpec{Files: files, Scratch: filepath.Join(dir, "scratch"), Cache: filepath.Join(dir, "cache"), Path: "/project", Env: hostenv.Capture(), Hidden: hidden}
 	w, err := sandbox.Environment{}.Open(s.t.Context(), spec)
 	testkit.Check(s.t, err)
@@ -103,9 +105,11 @@ func randomEdits(r *rand.Rand, n int) (script string) {
 // describeFiles prints all but times.
 const describeFiles = `find . -mindepth 1 \( -type f -printf '%p %m %n\n' -o -printf '%p %m %y %l\n' \) | sort; grep -r '' . | sort`
 
+var overlayCases = flag.Uint64("cases", 12, "how many random series of edits an overlay is compared on")
+
 func TestOverlayIsLikeAPlainDirectory(t *testing.T) {
 	s := newSharing(t)
-	seeds := uint64(12)
+	seeds := *overlayCases
 	if testing.Short() {
 		seeds = 1
 	}
@@ -123,8 +127,11 @@ func TestOverlayIsLikeAPlainDirectory(t *testing.T) {
 				testkit.Equal(t, "the snapshot, beside a whole scan", trees[len(trees)-1], s.scan(layered.files.Dir()))
 			}
 			switch tree := trees[r.IntN(len(trees))]; r.IntN(4) {
-			case 0: // as after a crash
+			case 0: // as after a crash, or after gc too
 				layered.close()
+				if r.IntN(2) == 0 {
+					testkit.Check(t, disk.RemoveAll(s.bases))
+				}
 				layered = s.open(dir, workdir.Always, tree)
 				fallthrough
 			case 1:
@@ -192,4 +199,32 @@ func TestBaseStaysWhileItIsUsed(t *testing.T) {
 	w.close()
 	testkit.Check(t, workdir.IfUnused(base, remove))
 	testkit.Equal(t, "bases left", testkit.Shell(t, s.bases, "find . -mindepth 1 -type d"), "")
+}
+
+func TestIgnoredFilesOutliveTheBase(t *testing.T) {
+	s := newSharing(t)
+	dir := testkit.TempDir(t)
+	w := s.open(dir, workdir.Always, s.made("echo 1 | tee kept gone"))
+	w.sh("rm gone; mkdir built; echo 2 > built/tool")
+	tree := w.snapshot()
+	w.close()
+	testkit.Check(t, disk.RemoveAll(s.bases))
+	testkit.Equal(t, "the files", s.open(dir, workdir.Always, tree).sh("grep -r '' . | sort"), "./built/tool:2\n./kept:1\n")
+}
+
+func TestDirectoryWithAHiddenPartIsNotHalfRenamed(t *testing.T) {
+	s := newSharing(t)
+	tree := s.made("mkdir -p app/keys; echo 1 | tee app/a app/keys/a app/z")
+	w := s.open(testkit.TempDir(t), workdir.Always, tree, "/project/app/keys/**")
+	testkit.Equal(t, "what is left", w.sh(`perl -e 'rename "app", "new" or print "$!\n"'; find . | sort`), "Device or resource busy\n.\n./app\n./app/a\n./app/keys\n./app/z\n")
+}
+
+func TestRollbackAfterACrashBringsBackALinkedFile(t *testing.T) {
+	s := newSharing(t)
+	tree, dir := s.made("echo 1 > a; ln a b"), testkit.TempDir(t)
+	w := s.open(dir, workdir.Always, tree)
+	w.sh("rm a")
+	w.close()
+	testkit.Check(t, os.RemoveAll(dir+"/overlay/index"))
+	testkit.Equal(t, "the files", s.open(dir, workdir.Always, tree).sh("stat -c %n:%h *"), "a:2\nb:2\n")
 }

@@ -98,12 +98,13 @@ func NeedOverlay(tb testing.TB) {
 	}
 }
 
-var overlayMode = flag.String("overlay", "auto", "the `SETTING` overlay of every home: auto, always or never")
+// Overlay is the setting of that name for tests.
+var Overlay = flag.String("overlays", "auto", "the `SETTING` overlay of every home: auto, always or never")
 
 // WithOverlay adds the flag's setting to a config file that has none.
 func WithOverlay(yaml string) string {
 	if strings.Contains(yaml, "overlay:") {
 		return yaml
 	}
-	return yaml + "\noverlay: " + *overlayMode + "\n"
+	return yaml + "\noverlay: " + *Overlay + "\n"
 }

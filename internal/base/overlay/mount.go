@@ -33,9 +33,10 @@ type Mount struct {
 }
 
 // mountScript stays alive until its namespaces have been opened. With volatile, unmounting does not sync the whole disk.
-const mountScript = `mount -n -t overlay -o "userxattr,volatile,$0" overlay "$1" && echo && read -r _`
+// With the last two options, the upper layer can go onto a new copy of the lower.
+const mountScript = `mount -n -t overlay -o "userxattr,volatile,index=off,xino=off,$0" overlay "$1" && echo && read -r _`
 
-// Open mounts the layers in dir, and makes those that are missing. The upper one cannot be trusted after a reboot.
+// Open mounts the layers in dir, and makes those that are missing. After a power cut, the upper one may have lost what was written last.
 func Open(ctx context.Context, dir string, l Layers) (*Mount, error) {
 	err := disk.RemoveAll(filepath.Join(dir, l.Work))
 	for _, name := range []string{l.Upper, l.Work, l.At} {

@@ -34,17 +34,23 @@ func HelpRenames(top string) error {
 	}
 	l, err := intercept(numbers)
 	if err == nil {
-		go l.serve((&renamer{device: mounted.Dev}).rename)
+		go l.serve(renamer{mounted.Dev}.rename)
 	}
 	return err
 }
 
-type renamer struct {
-	device uint64
-	mu     sync.Mutex
+// moving is held during the rename of a directory.
+var moving sync.Mutex
+
+// AwaitRenames returns once no directory is half moved, as one may be when its caller has been killed.
+func AwaitRenames() {
+	moving.Lock()
+	defer moving.Unlock()
 }
 
-func (r *renamer) rename(c call) (done bool, _ error) {
+type renamer struct{ device uint64 }
+
+func (r renamer) rename(c call) (done bool, _ error) {
 	args := [5]uint64(c.args[:5])
 	if cwd := int64(unix.AT_FDCWD); runtime.GOARCH == "amd64" && c.number == amd64Rename {
 		args = [5]uint64{uint64(cwd), args[0], uint64(cwd), args[1], 0}
@@ -64,8 +70,8 @@ func (r *renamer) rename(c call) (done bool, _ error) {
 	if cmp.Or(fromErr, toErr) != nil || !r.isDir(to.dir()+"/.") {
 		return false, nil
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	moving.Lock()
+	defer moving.Unlock()
 	rename := func() error { return unix.Renameat2(from.parent, from.name, to.parent, to.name, flags) }
 	if err := rename(); !errors.Is(err, unix.EXDEV) {
 		return true, err
@@ -81,7 +87,7 @@ func (r *renamer) rename(c call) (done bool, _ error) {
 }
 
 // isDir reports whether a path names a directory of the overlay.
-func (r *renamer) isDir(path string) bool {
+func (r renamer) isDir(path string) bool {
 	var st unix.Stat_t
 	return unix.Lstat(strings.TrimRight(path, "/"), &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR && st.Dev == r.device
 }
@@ -128,7 +134,8 @@ func moveTree(from, to string) (err error) {
 	entries, err := os.ReadDir(from)
 	for i := 0; err == nil && i < len(entries); i++ {
 		name := "/" + entries[i].Name()
-		if err = unix.Rename(from+name, to+name); err != nil && entries[i].IsDir() {
+		err = unix.Rename(from+name, to+name)
+		if err != nil && !errors.Is(err, unix.EBUSY) && entries[i].IsDir() { // a busy one has something mounted on it
 			err = moveTree(from+name, to+name)
 		}
 	}

@@ -55,7 +55,7 @@ func TestUncommittedWorkIsHeldBack(t *testing.T) {
 				s.sees(c.check, c.want)
 			}
 			s.discardMine()
-			theirs := machine{t: t, dir: s.sandbox.files.Dir()}.checkout()
+			theirs := machine{t: t, dir: s.sandbox.Dir()}.checkout()
 			testkit.Equal(t, "with --discard-mine", s.checkout(), theirs)
 			testkit.Equal(t, "held back after that", s.apply().HeldBack, nil)
 			testkit.Equal(t, "after a further apply", s.checkout(), theirs)

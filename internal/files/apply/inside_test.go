@@ -107,7 +107,7 @@ func TestGitInsideHasNoCredentials(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			sampleIfShort(t)
 			s := begin(t, clone+setup)
-			inside := shell(t, s.sandbox.files.Dir(), s.sandbox.env, "grep -rl SECRET . || true; git status --porcelain; git remote; ls .env")
+			inside := s.sandbox.shell(t, "grep -rl SECRET . || true; git status --porcelain; git remote; ls .env")
 			testkit.Equal(t, "secrets, changes, remotes and a tracked .env", inside, "origin\n.env\n")
 		})
 	}

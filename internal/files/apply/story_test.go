@@ -2,7 +2,6 @@ package apply_test
 
 import (
 	"context"
-	"errors"
 	"hash/crc32"
 	"os"
 	"os/exec"
@@ -12,13 +11,16 @@ import (
 	"testing"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/cas"
 	"github.com/belay/belay/internal/base/git"
 	"github.com/belay/belay/internal/config/home"
 	"github.com/belay/belay/internal/files/apply"
 	"github.com/belay/belay/internal/files/commits"
 	"github.com/belay/belay/internal/files/snapshot"
 	"github.com/belay/belay/internal/files/source"
+	"github.com/belay/belay/internal/files/workdir"
 	"github.com/belay/belay/internal/run"
+	"github.com/belay/belay/internal/runtime/supervisor"
 	"github.com/belay/belay/internal/testkit"
 )
 
@@ -91,19 +93,46 @@ type story struct {
 
 // A sandbox runs commands in the run's copy, with an empty home.
 type sandbox struct {
-	belay.Access
-	files *snapshot.Dir
-	env   []string
+	*supervisor.Workspace
+	env []string
+}
+
+// openSandbox restores a snapshot, to an overlay if the tests' flag says so. It confines nothing.
+func openSandbox(t *testing.T, s cas.Store, tree, ignore string) sandbox {
+	t.Helper()
+	dir := testkit.TempDir(t)
+	place := workdir.Place{Files: dir + "/files", Bases: dir + "/bases", Mode: workdir.ModeOf(*testkit.Overlay)}
+	files := workdir.New(s, place, snapshot.Options{Ignore: ignore, Owned: true})
+	w, err := supervisor.Open(t.Context(), belay.WorkspaceSpec{Files: files, Scratch: dir + "/scratch"}, func() (l supervisor.Launch, _ error) {
+		if l.Wrapper, l.Dir = files.Enter(); l.Wrapper != nil {
+			l.Overlay = l.Dir
+		}
+		return l, nil
+	})
+	testkit.Check(t, err)
+	t.Cleanup(func() {
+		testkit.Check(t, w.Close())
+		files.Close()
+	})
+	testkit.Check(t, w.Restore(t.Context(), tree))
+	testkit.Equal(t, "it is an overlay", files.Dir() != place.Files, place.Mode == workdir.Always)
+	return sandbox{w, variables(t.TempDir())}
 }
 
 func (s sandbox) Run(ctx context.Context, c belay.Command) (belay.Exit, error) {
-	cmd := exec.CommandContext(ctx, c.Args[0], c.Args[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = s.files.Dir(), slices.Concat(s.env, c.Env), c.Stdin, c.Output, c.Stderr
-	err := cmd.Run()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		return belay.Exit{Code: exit.ExitCode()}, nil
+	c.Env = slices.Concat(s.env, c.Env)
+	return s.Workspace.Run(ctx, c)
+}
+
+// shell returns the standard output of a script that succeeds.
+func (s sandbox) shell(t *testing.T, script string) string {
+	t.Helper()
+	var stdout, stderr strings.Builder
+	exit, err := s.Run(t.Context(), belay.Command{Args: []string{"bash", "-ec", "umask 022\n" + script}, Output: &stdout, Stderr: &stderr})
+	if err != nil || exit.Code != 0 {
+		t.Fatalf("%s: exit status %d, %v\n%s%s", script, exit.Code, err, &stdout, &stderr)
 	}
-	return belay.Exit{}, err
+	return stdout.String()
 }
 
 func begin(t *testing.T, setup string) *story {
@@ -126,9 +155,8 @@ func begin(t *testing.T, setup string) *story {
 
 	_, err = s.req.Store.Create(t.Context(), run.Record{Run: belay.Run{ID: "r"}}, nil, nil)
 	testkit.Check(t, err)
-	s.sandbox.files = snapshot.Open(s.req.Store.Objects, testkit.TempDir(t), snapshot.Options{Ignore: src.Ignore, Owned: true})
-	s.sandbox.env = append(variables(t.TempDir()), spec.Git.Identity.Variables()...)
-	testkit.Check(t, s.sandbox.files.Restore(t.Context(), spec.Base))
+	s.sandbox = openSandbox(t, s.req.Store.Objects, spec.Base, src.Ignore)
+	s.sandbox.env = append(s.sandbox.env, spec.Git.Identity.Variables()...)
 	s.away(func() {
 		for _, repo := range spec.Git.Repos {
 			git.Dir{Inside: s.sandbox}.Refresh(t.Context(), repo.Path)
@@ -171,8 +199,8 @@ func (s *story) away(do func()) {
 // agent runs a turn, and returns its standard output.
 func (s *story) agent(script string) (output string) {
 	s.t.Helper()
-	s.away(func() { output = shell(s.t, s.sandbox.files.Dir(), s.sandbox.env, script) })
-	after, err := s.sandbox.files.Snapshot(s.t.Context())
+	s.away(func() { output = s.sandbox.shell(s.t, script) })
+	after, err := s.sandbox.Snapshot(s.t.Context())
 	testkit.Check(s.t, err)
 	recorder := commits.Recorder{Store: s.req.Store.Objects, Top: git.Dir{Inside: s.sandbox}, Git: s.req.Spec.Git, Hide: strings.Clone}
 	s.req.State.History, err = recorder.Record(s.t.Context(), s.req.State.History, s.req.State.Workspace, after)

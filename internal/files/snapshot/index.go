@@ -45,7 +45,7 @@ type stamp struct {
 // clockTick is longer than a tick of the clock of a file system that has fractions of seconds.
 const clockTick = 20 * time.Millisecond
 
-// unchanged reports whether n still describes a file that now has this stamp.
+// unchanged reports whether n still describes a file that now has this stamp, which is zero if it is missing.
 //
 // A second change within one tick of the file system's clock would leave the stamp as it was.
 // So, as in git, a stamp from just before validAt is not trusted.
@@ -54,7 +54,7 @@ func (x *index) unchanged(n *node, now stamp) bool {
 	if now.ctime.Nsec == 0 {
 		tick = 2 * time.Second
 	}
-	return n.stamp == now && time.Unix(now.ctime.Sec, now.ctime.Nsec).Add(tick).Before(x.validAt)
+	return n.stamp == now && now != (stamp{}) && time.Unix(now.ctime.Sec, now.ctime.Nsec).Add(tick).Before(x.validAt)
 }
 
 // indexKey names the conditions under which an index holds. A reboot may have lost writes that

@@ -142,6 +142,23 @@ func (b bases) find(ctx context.Context, tree digest.Hash) (base, error) {
 	return b.unpack(ctx, tree)
 }
 
+// remake returns one with the files of a base that is gone, or whose conditions no longer hold.
+func (b bases) remake(ctx context.Context, dir string) (base, error) {
+	tree, err := digest.Parse(dir[strings.LastIndex(dir, "-")+1:])
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(b.ofSource), 0o700)
+	}
+	if err != nil {
+		return base{}, err
+	}
+	making, err := lockfile.Wait(ctx, b.ofSource+"lock", lockfile.Exclusive)
+	if err != nil {
+		return base{}, err
+	}
+	defer making.Close()
+	return b.unpack(ctx, tree)
+}
+
 // unpack makes a base, and meanwhile deletes those that are not in use, but for the latest.
 func (b bases) unpack(ctx context.Context, tree digest.Hash) (_ base, err error) {
 	made, older := base{dir: b.usable + tree.String()}, b.list()

@@ -49,9 +49,10 @@ type Environment interface{ TakesOverlays() }
 
 // The paths of an overlay's own, from the directory above its files. Lower is a link to its base.
 const (
-	ownDir   = "overlay"
-	lowerDir = ownDir + "/lower"
-	upperDir = ownDir + "/upper"
+	ownDir    = "overlay"
+	lowerDir  = ownDir + "/lower"
+	upperDir  = ownDir + "/upper"
+	indexFile = ownDir + "/index"
 )
 
 // A Dir is a [belay.Files] that finds its form at its first restore.
@@ -156,7 +157,7 @@ func (d *Dir) open(ctx context.Context, name string) (*snapshot.Dir, error) {
 	files := snapshot.Open(d.store, d.place.Files, d.opts)
 	if mount != nil {
 		opts := d.opts
-		opts.Index, opts.Base = d.path(ownDir+"/index"), &snapshot.Base{Index: lower.index(), Upper: d.path(upperDir)}
+		opts.Index, opts.Base = d.path(indexFile), &snapshot.Base{Index: lower.index(), Upper: d.path(upperDir)}
 		files = snapshot.Open(d.store, mount.Path(), opts)
 	} else { // a plain directory always works
 		lower.close()
@@ -176,20 +177,37 @@ func (d *Dir) findBase(ctx context.Context, tree digest.Hash) (base, error) {
 		if had := all.use(filepath.Dir(files)); had.lock != nil {
 			return had, nil
 		}
+		// The upper layer has the paths that snapshots leave out, so it is kept if its base can be made again.
+		if remade, err := all.remake(ctx, filepath.Dir(files)); err == nil {
+			return remade, d.link(remade)
+		}
 	}
-	// The link goes first and comes last, so that an upper layer is never used with another base.
+	if err := ctx.Err(); err != nil {
+		return base{}, err
+	}
+	// The link goes first and comes last, so that an upper layer is never used on other files.
 	_ = os.Remove(d.path(lowerDir)) // if this fails and matters, so does the next line
 	if err := disk.RemoveAll(d.path(ownDir)); err != nil || !wanted {
 		return base{}, err
 	}
 	found, err := all.find(ctx, tree)
 	if found.lock != nil {
-		err = cmp.Or(os.MkdirAll(d.path(ownDir), 0o700), os.Symlink(found.files(), d.path(lowerDir)))
-	}
-	if err != nil {
-		found.close()
+		err = d.link(found)
 	}
 	return found, err
+}
+
+// link puts the upper layer on a base, with no stat cache. It closes the base if that fails.
+func (d *Dir) link(to base) error {
+	next := d.path(lowerDir + ".new")
+	err := cmp.Or(
+		os.MkdirAll(d.path(ownDir), 0o700), os.RemoveAll(d.path(indexFile)), os.RemoveAll(next),
+		os.Symlink(to.files(), next), os.Rename(next, d.path(lowerDir)),
+	)
+	if err != nil {
+		to.close()
+	}
+	return err
 }
 
 // Close lets go of an overlay and its base. What the directory has changed stays on disk.

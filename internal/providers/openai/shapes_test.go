@@ -90,8 +90,8 @@ func TestOddCallsAreRead(t *testing.T) {
 		`{"tool_calls": [{"index": 1, "id": "b", "function": {"name": "b", "arguments": "{"}}]}`,
 		`{"tool_calls": [{"index": 1, "id": "null", "function": {"name": "", "arguments": "}"}}]}`,
 		`{"tool_calls": [{"index": 1, "id": null, "function": {"name": null, "arguments": null}}]}`)
-	testkit.Equal(t, "calls", sentBack, `{"tool_calls":[{"id":"7","function":{"arguments":"{\"x\":1}","name":"a"},"type":"function"},`+
-		`{"id":"b","function":{"arguments":"{}","name":"b"},"type":"function"}]}`)
+	testkit.Equal(t, "calls", sentBack, `{"tool_calls":[{"type":"function","id":"7","function":{"name":"a","arguments":"{\"x\":1}"}},`+
+		`{"type":"function","id":"b","function":{"name":"b","arguments":"{}"}}]}`)
 }
 
 func TestUsageIsFoundWhereverItLies(t *testing.T) {

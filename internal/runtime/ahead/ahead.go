@@ -9,6 +9,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -21,6 +23,8 @@ const (
 	maxAhead = 2
 	// lookEvery is how often such a step checks that its workflow is still there.
 	lookEvery = 2 * time.Second
+	// longStep is the time from which a step checks that before it starts the next.
+	longStep = 100 * time.Millisecond
 )
 
 // Why a step was cut short, in the words that its log gets.
@@ -37,8 +41,8 @@ type Steps interface {
 
 // Workflows reaches those of runs.
 type Workflows interface {
-	// Closed reports whether a run is known to have no open workflow.
-	Closed(ctx context.Context, run string) bool
+	// Halted reports whether a run's workflow is known to have closed, or to be paused or cancelled.
+	Halted(ctx context.Context, run string) bool
 	// Nudge tells a run's workflow again of what it needs to hear, if anything.
 	Nudge(ctx context.Context, run string)
 }
@@ -129,10 +133,10 @@ func (r *Runner) take(kind step.Kind, id step.ID) (_ *task, dropped []*task) {
 // execute makes a try that has its slot, and then starts the next step if it may.
 func (r *Runner) execute(ctx context.Context, t *task) {
 	defer close(t.done)
-	result, err := r.steps.Step(ctx, t.kind, t.in)
-	if r.needsSlot(t) {
-		<-r.slots
-	}
+	began := time.Now()
+	result, err := r.try(ctx, t)
+	// A long step may have missed a terminate since its last heartbeat, and nothing must start after that.
+	leadsOn := err == nil && result.LeadsOn() && (time.Since(began) < longStep || !r.halted(ctx, t.in.Run))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t.result, t.err = result, err
@@ -142,8 +146,27 @@ func (r *Runner) execute(ctx context.Context, t *task) {
 	if t.cancel == nil {
 		r.drop(t.in.Run, ErrAbandoned) // they were of a removed run with this id
 	}
-	t.leadsOn = result.LeadsOn()
+	t.leadsOn = leadsOn
 	r.follow(t)
+}
+
+// try frees the step's slot. It turns a panic into an error, as Temporal does for an activity, since that must not end other runs.
+func (r *Runner) try(ctx context.Context, t *task) (_ step.Result, err error) {
+	defer func() {
+		if r.needsSlot(t) {
+			<-r.slots
+		}
+		if problem := recover(); problem != nil {
+			err = fmt.Errorf("panic: %v\n%s", problem, debug.Stack())
+		}
+	}()
+	return r.steps.Step(ctx, t.kind, t.in)
+}
+
+func (r *Runner) halted(ctx context.Context, run string) bool {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	return r.workflows.Halted(ctx, run)
 }
 
 // follow starts the step after one, unless something stands against that. The caller holds the mutex.
@@ -172,7 +195,7 @@ func (r *Runner) follow(last *task) {
 func (r *Runner) watch(t *task) {
 	ctx, cancel := context.WithTimeout(context.Background(), step.HeartbeatTimeout)
 	defer cancel()
-	for abandoned := false; !abandoned; abandoned = ctx.Err() != nil || r.workflows.Closed(ctx, t.in.Run) {
+	for abandoned := false; !abandoned; abandoned = ctx.Err() != nil || r.halted(ctx, t.in.Run) {
 		select {
 		case <-t.unwatched:
 			return

@@ -25,7 +25,7 @@ type worker struct {
 
 	mu     sync.Mutex
 	log    []string
-	closed bool
+	halted bool
 }
 
 func eachWorker(t *testing.T, concurrency int, tests map[string]func(*worker)) {
@@ -42,6 +42,8 @@ func eachWorker(t *testing.T, concurrency int, tests map[string]func(*worker)) {
 	}
 }
 
+var errPanic = errors.New("a bug")
+
 type steps struct{ *worker }
 
 func (w steps) Step(ctx context.Context, kind step.Kind, in step.Input) (step.Result, error) {
@@ -53,6 +55,9 @@ func (w steps) Step(ctx context.Context, kind step.Kind, in step.Input) (step.Re
 	result.Number = in.Number
 	select {
 	case <-time.After(max(time.Second, w.takes[in.Number])):
+		if errors.Is(w.errs[in.Number], errPanic) {
+			panic(errPanic)
+		}
 		return result, w.errs[in.Number]
 	case <-ctx.Done():
 		time.Sleep(time.Millisecond) // to abort
@@ -63,10 +68,10 @@ func (w steps) Step(ctx context.Context, kind step.Kind, in step.Input) (step.Re
 
 func (w *worker) Nudge(context.Context, string) { w.note("nudge") }
 
-func (w *worker) Closed(context.Context, string) bool {
+func (w *worker) Halted(context.Context, string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.closed
+	return w.halted
 }
 
 func (w *worker) note(what string) {
@@ -136,6 +141,17 @@ func TestStepsRunOnceAndAtMostTwoAhead(t *testing.T) {
 			testkit.Fails(w, err, "busy")
 			w.after(0, "tool 1, model 2")
 		},
+		"an early step panics": func(w *worker) {
+			w.errs[2] = errPanic
+			w.ask(step.Tool, 1)
+			_, err := w.try(w.Context(), step.Model, step.ID{Run: "r", Number: 2})
+			testkit.Fails(w, err, "panic: a bug")
+		},
+		"the workflow is terminated during a step": func(w *worker) {
+			w.halted = true
+			w.ask(step.Model, 1)
+			w.after(time.Minute, "model 1")
+		},
 		"an early step leads to a wait": func(w *worker) {
 			w.results[2] = step.Result{Next: step.Next{Kind: step.Wait}}
 			w.ask(step.Tool, 1)
@@ -185,7 +201,7 @@ func TestEarlyStepIsStopped(t *testing.T) {
 			w.after(0, "tool 1, model 2, 2 it was cancelled, finish 1")
 		},
 		"by the end of its workflow": func(w *worker) {
-			w.closed = true
+			w.halted = true
 			w.after(3*time.Second, "tool 1, model 2, 2 its workflow no longer waits for it")
 		},
 		"by Temporal's silence": func(w *worker) {

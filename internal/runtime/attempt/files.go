@@ -48,6 +48,8 @@ func (f *Files) PrepareAt(ctx context.Context, snapshot string) error {
 	err := f.Open(ctx)
 	if err == nil && s.At != snapshot {
 		err = s.Restore(ctx, snapshot)
+	} else if err == nil {
+		s.AdmitVisitors() // it may only have been warmed up
 	}
 	if s.Restored {
 		state.Lost, state.Background, s.Restored = state.Lost || state.Background, false, false

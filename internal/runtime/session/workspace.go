@@ -109,28 +109,40 @@ func (s *Session) SnapshotRoot(ctx context.Context, o Opener) (root string, err 
 
 // Restore ends every process in the open workspace, and puts it at a snapshot.
 func (s *Session) Restore(ctx context.Context, snapshot string) error {
+	err := s.restore(ctx, snapshot)
+	if err == nil {
+		s.AdmitVisitors()
+	}
+	return err
+}
+
+func (s *Session) restore(ctx context.Context, snapshot string) error {
 	s.leave()
 	s.Restored = true
 	if err := s.Workspace.Restore(ctx, snapshot); err != nil {
 		return err
 	}
 	s.At = snapshot
-	s.live.Store(&Live{s.Workspace, s.Mask})
 	return nil
 }
 
-// WarmUp opens the workspace at a snapshot before anything needs it. It leaves it closed
-// after a failure, which the step that does need it will meet again and report.
+// AdmitVisitors makes a workspace that has been restored the [Live] one.
+func (s *Session) AdmitVisitors() { s.live.CompareAndSwap(nil, &Live{s.Workspace, s.Mask}) }
+
+// WarmUp opens the workspace at a snapshot before anything needs it, and admits no visitor yet. It
+// leaves it closed after a failure or a panic, which the step that needs it will meet again and report.
 func (s *Session) WarmUp(ctx context.Context, o Opener, access Access, snapshot string) {
-	err := s.OpenWorkspace(ctx, o, access)
-	if err == nil {
-		err = s.Restore(ctx, snapshot)
+	var err error
+	defer func() {
+		if recover() != nil || err != nil {
+			s.CloseWorkspace()
+		}
+	}()
+	if err = s.OpenWorkspace(ctx, o, access); err == nil {
+		err = s.restore(ctx, snapshot)
 	}
 	if supervised, ok := s.Workspace.(*supervisor.Workspace); ok && err == nil {
 		err = supervised.Start(ctx)
-	}
-	if err != nil {
-		s.CloseWorkspace()
 	}
 }
 

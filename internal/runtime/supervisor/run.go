@@ -14,6 +14,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/overlay"
 )
 
 // maxPipe is the most that a pipe can hold unread.
@@ -61,6 +62,7 @@ func (s *server) run(ctx context.Context, req request, j job) (reply, error) {
 	case <-ctx.Done():
 		s.children.end(cmd)
 	}
+	overlay.AwaitRenames()
 	for _, output := range ends.outputs {
 		_ = output.SetReadDeadline(time.Now())
 	}

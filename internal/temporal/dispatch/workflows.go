@@ -15,11 +15,15 @@ type Workflows struct {
 	Store  *store.Store
 }
 
-// Closed reports whether a run is known to have no open workflow.
-func (w Workflows) Closed(ctx context.Context, id string) bool {
+// Halted reports whether a run's workflow is known to have closed, or to be paused or cancelled.
+func (w Workflows) Halted(ctx context.Context, id string) bool {
 	described, err := w.Client.DescribeWorkflowExecution(ctx, id, "")
-	info := described.GetWorkflowExecutionInfo()
-	return IsNotFound(err) || info.GetCloseTime() != nil && info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW
+	if err != nil {
+		return IsNotFound(err)
+	}
+	status := described.GetWorkflowExecutionInfo().GetStatus()
+	goesOn := status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || status == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW
+	return !goesOn || described.GetWorkflowExtendedInfo().GetCancelRequested()
 }
 
 // Nudge is [Nudge] with the run as it is now.

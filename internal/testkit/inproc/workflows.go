@@ -114,8 +114,8 @@ func (ws *workflows) RequestCancelWorkflowExecution(_ context.Context, req *work
 	return &workflowservice.RequestCancelWorkflowExecutionResponse{}, nil
 }
 
-// Closed implements [ahead.Workflows].
-func (ws *workflows) Closed(context.Context, string) bool { return ws.ctx.Err() != nil }
+// Halted implements [ahead.Workflows].
+func (ws *workflows) Halted(context.Context, string) bool { return ws.ctx.Err() != nil }
 
 // Nudge implements [ahead.Workflows].
 func (ws *workflows) Nudge(ctx context.Context, id string) {

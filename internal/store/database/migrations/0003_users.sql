@@ -20,8 +20,6 @@ ALTER TABLE runs ADD COLUMN owner TEXT NOT NULL DEFAULT '';
 -- These two are 0 while the run is open.
 ALTER TABLE runs ADD COLUMN finished INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE runs ADD COLUMN cost DOUBLE PRECISION NOT NULL DEFAULT 0;
--- From then on, a busy run's workflow is checked.
-ALTER TABLE runs ADD COLUMN check_at INTEGER NOT NULL DEFAULT 0;
 -- The column words is no longer used. It stays for a server that is still running, whose runs would stall without it.
 CREATE INDEX runs_by_section ON runs (section, finished, owner, employer, cost);
 
