@@ -104,7 +104,9 @@ func openSandbox(t *testing.T, s cas.Store, tree, ignore string) sandbox {
 	place := workdir.Place{Files: dir + "/files", Bases: dir + "/bases", Mode: workdir.ModeOf(*testkit.Overlay)}
 	files := workdir.New(s, place, snapshot.Options{Ignore: ignore, Owned: true})
 	w, err := supervisor.Open(t.Context(), belay.WorkspaceSpec{Files: files, Scratch: dir + "/scratch"}, func() (l supervisor.Launch, _ error) {
-		if l.Wrapper, l.Dir = files.Enter(); l.Wrapper != nil {
+		l.Env = []string{"PATH=" + os.Getenv("PATH")}
+		l.Wrapper, l.Dir = files.Enter()
+		if l.Wrapper != nil {
 			l.Overlay = l.Dir
 		}
 		return l, nil
