@@ -5,6 +5,7 @@ package activities
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -22,9 +23,14 @@ import (
 // Temporal server that cannot push that to workers.
 const heartbeatEvery = 2 * time.Second
 
+// heartbeatGap spaces out those of a worker with hundreds of steps, which would be most of Temporal's load.
+const heartbeatGap = 10 * time.Millisecond
+
 type executor struct {
 	step.WorkerConfig
 	steps *ahead.Runner
+	// beating counts the activities that heartbeat.
+	beating atomic.Int64
 }
 
 // Module registers the activities. It is a part of package worker's module.
@@ -105,15 +111,15 @@ func (e *executor) execute(activityCtx context.Context, do func(context.Context)
 
 // heartbeat heartbeats until the step is done, or returns why it must stop.
 func (e *executor) heartbeat(ctx context.Context, done <-chan struct{}) error {
-	ticker := time.NewTicker(heartbeatEvery)
-	defer ticker.Stop()
+	e.beating.Add(1)
+	defer e.beating.Add(-1)
 	var drained <-chan time.Time
 	stopping := activity.GetWorkerStopChannel(ctx)
 	for {
 		select {
 		case <-done:
 			return nil
-		case <-ticker.C:
+		case <-time.After(min(max(heartbeatEvery, time.Duration(e.beating.Load())*heartbeatGap), step.HeartbeatTimeout/3)):
 			activity.RecordHeartbeat(ctx)
 		case <-stopping:
 			stopping, drained = nil, time.After(e.Drain)

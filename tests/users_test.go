@@ -117,7 +117,8 @@ func TestBudgetHoldsAcrossRuns(t *testing.T) {
 	member.call(200, "POST /v1/runs/b/resume", `{}`)
 	w.until("b", belay.Stopped)
 	w.belay("user", "rm", "member")
-	testkit.Contains(t, w.exits(3, "resume", "b").stderr, "its owner is no longer a user")
+	w.belay("resume", "b")
+	testkit.Contains(t, w.until("b", belay.Stopped).Reason, "its owner is no longer a user")
 }
 
 // laptop returns another home, with no model, that works with a server as some user.

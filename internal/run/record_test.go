@@ -185,3 +185,14 @@ func TestCheckpointsAreOrderedByAge(t *testing.T) {
 	ordered := []run.Checkpoint{{Seq: 1, Name: "z"}, {Seq: 2}, {Seq: 2, Name: "a"}}
 	testkit.Equal(t, "order", slices.SortedFunc(slices.Values([]run.Checkpoint{ordered[2], ordered[0], ordered[1]}), run.Checkpoint.Compare), ordered)
 }
+
+func TestWorkflowIsCheckedUnlessAnAttemptSeesToThat(t *testing.T) {
+	for progress, want := range map[run.StepProgress]time.Duration{
+		{Number: 1}:             0,
+		{Number: 1, Fence: "f"}: 5 * time.Minute,
+		{Number: 1, Fence: "f", Interruption: "it was cancelled"}: 0,
+	} {
+		rec := run.Record{Step: progress}
+		testkit.Equal(t, fmt.Sprint("the wait with ", progress), rec.CheckAt().Sub(rec.Updated), want)
+	}
+}

@@ -143,6 +143,7 @@ func joinColons(tokens token.Tokens) (joined token.Tokens) {
 			open = append(open, word.Type)
 		case token.SequenceEndType, token.MappingEndType:
 			open = open[:max(len(open)-1, 1)]
+		default:
 		}
 		inList := open[len(open)-1] == token.SequenceStartType
 		for inList && i+2 < len(tokens) && plain(word) && tokens[i+1].Type == token.MappingValueType && plain(tokens[i+2]) && strings.HasPrefix(tokens[i+2].Origin, tokens[i+2].Value) {

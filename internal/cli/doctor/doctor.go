@@ -91,10 +91,10 @@ func Examine(ctx context.Context, dir home.Dir, opts Options, report func(Check)
 	}
 	profile, err := settings.Complete(opts.Profile)
 	for _, at := range places(settings, profile.Environment, opts.Profile.Environment == "") {
-		check(at.environment, func(ctx context.Context) Check { return at.check(ctx, dir, offer) })
-	}
-	if profile.Environment == "sandbox" && !dir.InCluster() {
-		check("files", func(ctx context.Context) Check { return checkOverlay(ctx, dir, workdir.ModeOf(settings.Overlay)) })
+		status := check(at.environment, func(ctx context.Context) Check { return at.check(ctx, dir, offer) })
+		if status == OK && at.environment == "sandbox" {
+			check("files", func(ctx context.Context) Check { return checkOverlay(ctx, dir, workdir.ModeOf(settings.Overlay)) })
+		}
 	}
 
 	var models []config.Model
