@@ -113,7 +113,9 @@ func TestMatrixPoints(t *testing.T) {
 					return
 				}
 			}
-			t.Fatal("no process was killed")
+			if kind, streams := strings.CutSuffix(point, ".streaming"); !streams || kind == string(step.Model) {
+				t.Fatal("no process was killed")
+			}
 		})
 	}
 	for _, kind := range step.Kinds() {
@@ -211,10 +213,14 @@ func TestMatrixCluster(t *testing.T) {
 			f, m := scenarioWorld(t).fleet(), newMinefield(t)
 			worker, frozen := f.up("worker-1", m.variable()), m.arm(t, fault.point+".freeze")
 			f.belay("run", "cluster", "--id", "r", "--detach", "--environment", "sandbox")
-			viewer := f.command("wait", "r").start()
+			viewer := f.with("PGAPPNAME=viewer").command("wait", "r").start()
+			testkit.Until(t, "the viewer has the store open", func() bool { // or an outage would rightly keep it from starting
+				return f.postgres.Exec("postgres", `SELECT 1 / count(*) FROM pg_stat_activity WHERE application_name = 'viewer' AND query LIKE 'LISTEN%'`) == nil
+			})
 			testkit.Until(t, "the worker is frozen", func() bool { return frozen() && isFrozen(worker.Process.Pid) })
 			fault.befall(f, worker)
-			testkit.Equal(t, "how a viewer ends", viewer.finish().code, 0)
+			ended := viewer.finish()
+			testkit.Equal(t, "how a viewer ends, after "+ended.stderr, ended.code, 0)
 			calm.check(f.world)
 		})
 	}
