@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,10 +23,10 @@ type worker struct {
 	takes   map[int]time.Duration
 	results map[int]step.Result
 	errs    map[int]error
+	halted  atomic.Bool
 
-	mu     sync.Mutex
-	log    []string
-	halted bool
+	mu  sync.Mutex
+	log []string
 }
 
 func eachWorker(t *testing.T, concurrency int, tests map[string]func(*worker)) {
@@ -68,11 +69,7 @@ func (w steps) Step(ctx context.Context, kind step.Kind, in step.Input) (step.Re
 
 func (w *worker) Nudge(context.Context, string) { w.note("nudge") }
 
-func (w *worker) Halted(context.Context, string) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.halted
-}
+func (w *worker) Halted(context.Context, string) bool { return w.halted.Load() }
 
 func (w *worker) note(what string) {
 	w.mu.Lock()
@@ -148,7 +145,7 @@ func TestStepsRunOnceAndAtMostTwoAhead(t *testing.T) {
 			testkit.Fails(w, err, "panic: a bug")
 		},
 		"the workflow is terminated during a step": func(w *worker) {
-			w.halted = true
+			w.halted.Store(true)
 			w.ask(step.Model, 1)
 			w.after(time.Minute, "model 1")
 		},
@@ -201,7 +198,7 @@ func TestEarlyStepIsStopped(t *testing.T) {
 			w.after(0, "tool 1, model 2, 2 it was cancelled, finish 1")
 		},
 		"by the end of its workflow": func(w *worker) {
-			w.halted = true
+			w.halted.Store(true)
 			w.after(3*time.Second, "tool 1, model 2, 2 its workflow no longer waits for it")
 		},
 		"by Temporal's silence": func(w *worker) {
