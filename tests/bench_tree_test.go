@@ -60,9 +60,13 @@ func diskOfAttempts(b *testing.B, dir string, attempts int) int64 {
 	measured := make(chan struct{})
 	defer close(measured)
 	w := newWorld(b, testkit.Tree{}, func(r scripted.Request) scripted.Reply {
-		if r.Turn == 2 {
-			edited.Done()
-			<-measured
+		select {
+		case <-measured:
+		default:
+			if r.Turn == 2 {
+				edited.Done()
+				<-measured
+			}
 		}
 		return obeys(r)
 	})
