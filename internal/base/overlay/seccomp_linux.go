@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/belay/belay/internal/base/seccomp"
 )
 
 // A call is a system call that waits for an answer. It is the kernel's struct seccomp_notif.
@@ -35,22 +37,11 @@ type listener uintptr
 
 // intercept stops some system calls of this thread and its children, which must have no_new_privs set.
 func intercept(numbers []uint32) (listener, error) {
-	arch := uint32(unix.AUDIT_ARCH_AARCH64)
-	if runtime.GOARCH == "amd64" {
-		arch = unix.AUDIT_ARCH_X86_64
-	}
-	const load, equals, numberOffset, archOffset = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, 0, 4
-	filter := []unix.SockFilter{{Code: load, K: archOffset}, {Code: equals, K: arch, Jf: uint8(len(numbers) + 1)}, {Code: load, K: numberOffset}}
-	for i, number := range numbers {
-		filter = append(filter, unix.SockFilter{Code: equals, K: number, Jt: uint8(len(numbers) - i)})
-	}
-	filter = append(filter, unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}, unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_USER_NOTIF})
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	// Once a call has been received, no signal may make it start again.
 	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
-	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
-	if errno != 0 {
-		return 0, fmt.Errorf("intercept renames, which takes Linux 5.19: %w", errno)
+	fd, err := seccomp.Filter(numbers, unix.SECCOMP_RET_USER_NOTIF, flags)
+	if err != nil {
+		return 0, fmt.Errorf("intercept renames, which takes Linux 5.19: %w", err)
 	}
 	return listener(fd), nil
 }

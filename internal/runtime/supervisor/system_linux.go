@@ -8,9 +8,10 @@ import (
 	"runtime"
 	"strconv"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/belay/belay/internal/base/seccomp"
 )
 
 // openSelf opens the running executable, even if it has been deleted or
@@ -103,18 +104,10 @@ func pretendOwnership() {
 		unix.SYS_FCHOWN, unix.SYS_FCHOWNAT, unix.SYS_SETGROUPS,
 		unix.SYS_SETUID, unix.SYS_SETREUID, unix.SYS_SETRESUID, unix.SYS_SETGID, unix.SYS_SETREGID, unix.SYS_SETRESGID,
 	}
-	arch := uint32(unix.AUDIT_ARCH_AARCH64)
 	if runtime.GOARCH == "amd64" {
 		const chown, lchown = 92, 94 // which arm64 does not have
-		arch, skipped = unix.AUDIT_ARCH_X86_64, append(skipped, chown, lchown)
+		skipped = append(skipped, chown, lchown)
 	}
-	const load, equals, numberOffset, archOffset = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, 0, 4
-	filter := []unix.SockFilter{{Code: load, K: archOffset}, {Code: equals, K: arch, Jf: uint8(len(skipped) + 1)}, {Code: load, K: numberOffset}}
-	for i, number := range skipped {
-		filter = append(filter, unix.SockFilter{Code: equals, K: number, Jt: uint8(len(skipped) - i)})
-	}
-	filter = append(filter, unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}, unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO})
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	// Without the filter, those calls fail and say so.
-	_, _, _ = unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program)))
+	_, _ = seccomp.Filter(skipped, unix.SECCOMP_RET_ERRNO, 0)
 }
