@@ -138,6 +138,24 @@ func TestRemovedRunLeavesNothingInTheHome(t *testing.T) {
 	w.history("other")
 }
 
+func TestWaitingRunKeepsItsIgnoredFilesThroughGC(t *testing.T) {
+	t.Parallel()
+	testkit.NeedOverlay(t)
+	w := newWorld(t, testkit.Tree{".belayignore": "/built\n", "a": "1"}, obeys)
+	w.configure("overlay: always\n")
+	w.profile("default", "permissions: {ask: ['bash(cat *)']}")
+	w.belay("run", "true", "--id", "first", "--environment", "sandbox")
+	testkit.Shell(t, w.dir, "echo 2 > a")
+	w.belay("run", "echo tool > built ;; cat built", "--id", "r", "--environment", "sandbox", "--detach")
+	w.until("r", belay.Waiting)
+	w.belay("rm", "first") // and so the snapshot that the shared copy was made from
+	w.belay("server", "stop")
+	w.belay("gc")
+	w.belay("approve", "r")
+	w.belay("wait", "r")
+	testkit.Contains(t, w.results("r")[1], "tool\n")
+}
+
 func TestReadOnlyRunLeavesTheBuildCacheAlone(t *testing.T) {
 	t.Parallel()
 	testkit.NeedSandbox(t)

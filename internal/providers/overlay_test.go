@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -210,6 +211,20 @@ func TestIgnoredFilesOutliveTheBase(t *testing.T) {
 	w.close()
 	testkit.Check(t, disk.RemoveAll(s.bases))
 	testkit.Equal(t, "the files", s.open(dir, workdir.Always, tree).sh("grep -r '' . | sort"), "./built/tool:2\n./kept:1\n")
+}
+
+func TestNewBaseReplacesOnlyThoseThatNoRunNeeds(t *testing.T) {
+	s, runs := newSharing(t), testkit.TempDir(t)
+	run := func(name string) (base string) {
+		dir := filepath.Join(runs, name)
+		s.open(dir, workdir.Always, s.made("seq -f "+name+"%g 2001 | xargs touch")).close()
+		return workdir.BaseOf(dir)
+	}
+	waiting, removed := run("waiting"), run("removed")
+	testkit.Check(t, disk.RemoveAll(filepath.Join(runs, "removed")))
+	want := []string{waiting, run("next"), run("last")}
+	left := workdir.BasesOf(workdir.Place{Bases: s.bases})
+	testkit.Equal(t, "the bases but "+removed, slices.Sorted(slices.Values(left)), slices.Sorted(slices.Values(want)))
 }
 
 func TestDirectoryWithAHiddenPartIsNotHalfRenamed(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay/belay/internal/base/disk"
 	"github.com/belay/belay/internal/config/home"
+	"github.com/belay/belay/internal/files/workdir"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/store"
 	"github.com/belay/belay/internal/store/state"
@@ -41,6 +42,12 @@ func Caches(parents ...string) (all []Cache) {
 
 func cacheParents(dir home.Dir) []string {
 	return []string{dir.Workspaces(), dir.Sources(), dir.Images(), dir.Bases()}
+}
+
+// filesOf returns where an open run keeps its files, some of which may be in no snapshot.
+func filesOf(dir home.Dir, id string) []string {
+	own := string(dir.Workspace(id))
+	return []string{own, workdir.BaseOf(own)}
 }
 
 // cachesOf returns the shared caches that a run uses.
@@ -75,7 +82,7 @@ func Trim(ctx context.Context, s *store.Store, dir home.Dir, budget int64) error
 	for _, rec := range open {
 		spec, specErr := state.Load[run.Spec](ctx, s.Objects, rec.Spec)
 		head, stateErr := state.Named(ctx, s.Objects, rec.Head.State)
-		needed = append(append(needed, cachesOf(dir, spec)...), string(dir.Workspace(rec.ID)), filepath.Join(dir.Images(), head.Root))
+		needed = append(append(needed, filepath.Join(dir.Images(), head.Root)), slices.Concat(cachesOf(dir, spec), filesOf(dir, rec.ID))...)
 		err = errors.Join(err, specErr, stateErr)
 	}
 	for _, c := range caches {

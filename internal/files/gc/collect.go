@@ -121,7 +121,9 @@ func idleDirs(ctx context.Context, s *store.Store, dir home.Dir, specs map[strin
 	}
 	needed := map[string]bool{}
 	for _, run := range open {
-		needed[string(dir.Workspace(run.ID))] = true
+		for _, path := range filesOf(dir, run.ID) {
+			needed[path] = true
+		}
 	}
 	for _, spec := range specs {
 		for _, path := range cachesOf(dir, spec) {

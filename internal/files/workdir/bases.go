@@ -59,6 +59,8 @@ type bases struct {
 	ignore string
 	// ofSource starts the path of each, and usable that of each whose conditions hold.
 	ofSource, usable string
+	// runs holds the directories that may stand on them.
+	runs string
 	// large is the number of entries that a tree must pass to get one.
 	large int
 }
@@ -69,7 +71,7 @@ func short(words string) string { return digest.Of([]byte(words)).String()[:12] 
 func BasesOf(p Place) []string { return basesOf(nil, p, "").list() }
 
 func basesOf(s cas.Store, p Place, ignore string) bases {
-	b := bases{store: s, ignore: ignore, ofSource: filepath.Join(p.Bases, short(p.Source)), large: LargeTree}
+	b := bases{store: s, ignore: ignore, ofSource: filepath.Join(p.Bases, short(p.Source)), runs: filepath.Dir(filepath.Dir(p.Files)), large: LargeTree}
 	b.usable = b.ofSource + short(snapshot.BaseConditions(ignore))
 	if p.Mode == Always {
 		b.large = -1
@@ -131,7 +133,7 @@ func (b bases) find(ctx context.Context, tree digest.Hash) (base, error) {
 		return base{}, cmp.Or(err, ctx.Err())
 	}
 	// Attempts start together, and all but one of them then need nothing.
-	making, err := lockfile.Wait(ctx, b.ofSource+"lock", lockfile.Exclusive)
+	making, err := b.lock(ctx)
 	if err != nil {
 		return base{}, err
 	}
@@ -145,13 +147,10 @@ func (b bases) find(ctx context.Context, tree digest.Hash) (base, error) {
 // remake returns one with the files of a base that is gone, or whose conditions no longer hold.
 func (b bases) remake(ctx context.Context, dir string) (base, error) {
 	tree, err := digest.Parse(dir[strings.LastIndex(dir, "-")+1:])
-	if err == nil {
-		err = os.MkdirAll(filepath.Dir(b.ofSource), 0o700)
-	}
 	if err != nil {
 		return base{}, err
 	}
-	making, err := lockfile.Wait(ctx, b.ofSource+"lock", lockfile.Exclusive)
+	making, err := b.lock(ctx)
 	if err != nil {
 		return base{}, err
 	}
@@ -159,13 +158,31 @@ func (b bases) remake(ctx context.Context, dir string) (base, error) {
 	return b.unpack(ctx, tree)
 }
 
-// unpack makes a base, and meanwhile deletes those that are not in use, but for the latest.
+// lock waits until nobody else is making one.
+func (b bases) lock(ctx context.Context) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(b.ofSource), 0o700); err != nil {
+		return nil, err
+	}
+	return lockfile.Wait(ctx, b.ofSource+"lock", lockfile.Exclusive)
+}
+
+// needed returns the directories of those that a run's files stand on.
+func (b bases) needed() map[string]bool {
+	dirs := map[string]bool{}
+	entries, _ := os.ReadDir(b.runs) // there may be none yet
+	for _, entry := range entries {
+		dirs[BaseOf(filepath.Join(b.runs, entry.Name()))] = true
+	}
+	return dirs
+}
+
+// unpack makes a base, and meanwhile deletes those that no run needs, but for the latest.
 func (b bases) unpack(ctx context.Context, tree digest.Hash) (_ base, err error) {
-	made, older := base{dir: b.usable + tree.String()}, b.list()
+	made, older, needed := base{dir: b.usable + tree.String()}, b.list(), b.needed()
 	var deleting sync.WaitGroup
 	defer deleting.Wait()
 	for i, dir := range older {
-		if dir != made.dir && (i > 0 || !strings.HasPrefix(dir, b.usable)) {
+		if dir != made.dir && !needed[dir] && (i > 0 || !strings.HasPrefix(dir, b.usable)) {
 			deleting.Go(func() { _ = IfUnused(dir, base{dir: dir}.remove) }) // or gc does
 		}
 	}

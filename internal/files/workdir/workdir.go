@@ -37,7 +37,7 @@ const LargeTree = 5000
 
 // A Place says where files are kept.
 type Place struct {
-	// Files is where commands find them. An overlay's own directory lies beside it.
+	// Files is where commands find them. It lies in the run's directory, which is beside those of other runs.
 	Files string
 	// Bases holds the shared ones. Only trees with the same Source, which may be any text, share one.
 	Bases, Source string
@@ -54,6 +54,16 @@ const (
 	upperDir  = ownDir + "/upper"
 	indexFile = ownDir + "/index"
 )
+
+// BaseOf returns the base that the files in a run's directory stand on, or "". What
+// snapshots leave out lasts only as long as that base can be had.
+func BaseOf(dir string) string {
+	files, err := os.Readlink(filepath.Join(dir, lowerDir))
+	if err != nil {
+		return ""
+	}
+	return filepath.Dir(files)
+}
 
 // A Dir is a [belay.Files] that finds its form at its first restore.
 type Dir struct {
@@ -154,18 +164,16 @@ func (d *Dir) open(ctx context.Context, name string) (*snapshot.Dir, error) {
 		lower.close()
 		return nil, ctx.Err()
 	}
-	files := snapshot.Open(d.store, d.place.Files, d.opts)
+	path, opts := d.place.Files, d.opts
 	if mount != nil {
-		opts := d.opts
-		opts.Index, opts.Base = d.path(indexFile), &snapshot.Base{Index: lower.index(), Upper: d.path(upperDir)}
-		files = snapshot.Open(d.store, mount.Path(), opts)
+		path, opts.Index, opts.Base = mount.Path(), d.path(indexFile), &snapshot.Base{Index: lower.index(), Upper: d.path(upperDir)}
 	} else { // a plain directory always works
 		lower.close()
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.files, d.mount, d.base = files, mount, lower
-	return files, nil
+	d.files, d.mount, d.base = snapshot.Open(d.store, path, opts), mount, lower
+	return d.files, nil
 }
 
 // findBase returns the one that the directory has had, or else one for a tree. It is zero if the directory is to be plain.
@@ -173,12 +181,12 @@ func (d *Dir) findBase(ctx context.Context, tree digest.Hash) (base, error) {
 	all := basesOf(d.store, d.place, d.opts.Ignore)
 	plain, _ := os.ReadDir(d.place.Files) // there may be none yet
 	wanted := d.place.Mode != Never && len(plain) == 0
-	if files, err := os.Readlink(d.path(lowerDir)); err == nil && wanted {
-		if had := all.use(filepath.Dir(files)); had.lock != nil {
+	if dir := BaseOf(d.path(".")); dir != "" && wanted {
+		if had := all.use(dir); had.lock != nil {
 			return had, nil
 		}
 		// The upper layer has the paths that snapshots leave out, so it is kept if its base can be made again.
-		if remade, err := all.remake(ctx, filepath.Dir(files)); err == nil {
+		if remade, err := all.remake(ctx, dir); err == nil {
 			return remade, d.link(remade)
 		}
 	}
