@@ -3,6 +3,7 @@ package tests
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -20,6 +21,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/belay/belay"
+	"github.com/belay/belay/internal/base/clock"
 	"github.com/belay/belay/internal/model/scripted"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
@@ -74,6 +76,7 @@ func BenchmarkSteer(b *testing.B) {
 	for b.Loop() {
 		for target, begin := range begun {
 			var retries, cancels []time.Duration
+			slowestSync := watchDisk(b)
 			for range samples {
 				run, err := c.Start(ctx, belay.Task{Prompt: target, Dir: w.dir, Profile: belay.Profile{
 					Model: "keyless/test", Environment: "sandbox", Mounts: []belay.Mount{{From: fifo, To: "/alive", Writable: true}},
@@ -93,8 +96,31 @@ func BenchmarkSteer(b *testing.B) {
 			}
 			spread(b, "retry-"+target, retries)
 			spread(b, "cancel-"+target, cancels)
+			b.ReportMetric(slowestSync().Seconds()*1000, "ms/slowest-sync-"+target)
 		}
 		spread(b, "bare-signal", bareSignals(w))
+	}
+}
+
+// watchDisk syncs a file of its own every 20 ms, until slowest is called. An order waits for the same disk.
+func watchDisk(b *testing.B) (slowest func() time.Duration) {
+	b.Helper()
+	f, err := os.OpenFile(filepath.Join(b.TempDir(), "synced"), os.O_WRONLY|os.O_CREATE|os.O_SYNC, 0o600)
+	testkit.Check(b, err)
+	ctx, stop := context.WithCancel(b.Context())
+	result := make(chan time.Duration, 1)
+	go func() {
+		var longest time.Duration
+		for clock.Sleep(ctx, 20*time.Millisecond) == nil {
+			longest = max(longest, timed(func() { _, err = f.WriteAt([]byte{1}, 0) }))
+		}
+		result <- longest
+	}()
+	return func() time.Duration {
+		stop()
+		longest := <-result
+		testkit.Check(b, errors.Join(err, f.Close()))
+		return longest
 	}
 }
 
