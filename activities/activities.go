@@ -5,10 +5,10 @@ package activities
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 	"go.uber.org/fx"
@@ -19,25 +19,17 @@ import (
 	"github.com/belay/belay/internal/temporal/relay"
 )
 
-// heartbeatEvery also bounds how late a step hears of its cancellation from a
-// Temporal server that cannot push that to workers.
-const heartbeatEvery = 2 * time.Second
-
-// heartbeatGap spaces out those of a worker with hundreds of steps, which would be most of Temporal's load.
-const heartbeatGap = 10 * time.Millisecond
-
 type executor struct {
 	step.WorkerConfig
-	steps *ahead.Runner
-	// beating counts the activities that heartbeat.
-	beating atomic.Int64
+	steps      *ahead.Runner
+	heartbeats *heartbeats
 }
 
 // Module registers the activities. It is a part of package worker's module.
 func Module() fx.Option { return fx.Invoke(register) }
 
-func register(queues []worker.Worker, config step.WorkerConfig, r *runtime.Runtime, steps *ahead.Runner, signals relay.Relay) {
-	e := &executor{WorkerConfig: config, steps: steps}
+func register(queues []worker.Worker, c client.Client, config step.WorkerConfig, r *runtime.Runtime, steps *ahead.Runner, signals relay.Relay) {
+	e := executor{WorkerConfig: config, steps: steps, heartbeats: &heartbeats{client: c, identity: config.Identity()}}
 	for _, w := range queues {
 		for _, kind := range step.Kinds() {
 			w.RegisterActivityWithOptions(func(ctx context.Context, in step.Input) (step.Result, error) {
@@ -50,11 +42,11 @@ func register(queues []worker.Worker, config step.WorkerConfig, r *runtime.Runti
 		w.RegisterActivityWithOptions(func(ctx context.Context, signal step.Signal) error {
 			return e.execute(ctx, func(ctx context.Context) error { return signals.Do(ctx, signal) })
 		}, activity.RegisterOptions{Name: step.RelayActivity})
-		registerJobs(w, signals.Client.Jobs())
+		registerJobs(w, e.heartbeats, signals.Client.Jobs())
 	}
 }
 
-func (e *executor) step(ctx context.Context, kind step.Kind, in step.Input) (result step.Result, err error) {
+func (e executor) step(ctx context.Context, kind step.Kind, in step.Input) (result step.Result, err error) {
 	err = e.execute(ctx, func(ctx context.Context) error {
 		result, err = e.steps.Step(ctx, kind, in, func(slots chan<- struct{}) error { return e.takeSlot(ctx, slots) })
 		return err
@@ -68,7 +60,7 @@ func (e *executor) step(ctx context.Context, kind step.Kind, in step.Input) (res
 }
 
 // takeSlot waits for one. A step that any worker of a cluster could take is soon given back instead.
-func (e *executor) takeSlot(ctx context.Context, slots chan<- struct{}) error {
+func (e executor) takeSlot(ctx context.Context, slots chan<- struct{}) error {
 	var giveBack <-chan time.Time
 	if info := activity.GetInfo(ctx); e.Worker != "" && info.TaskQueue == e.Queue {
 		giveBack = time.After(min(time.Duration(info.Attempt)*250*time.Millisecond, 5*time.Second))
@@ -85,10 +77,11 @@ func (e *executor) takeSlot(ctx context.Context, slots chan<- struct{}) error {
 	}
 }
 
-func (e *executor) execute(activityCtx context.Context, do func(context.Context) error) error {
+func (e executor) execute(activityCtx context.Context, do func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(activityCtx))
 	defer cancel(nil)
-	go func() { cancel(e.heartbeat(activityCtx, ctx.Done())) }()
+	go e.heartbeats.send(ctx)
+	go func() { cancel(e.watch(activityCtx, ctx.Done())) }()
 
 	err := do(ctx)
 	if retry, ok := errors.AsType[*step.RetryError](err); ok {
@@ -109,18 +102,14 @@ func (e *executor) execute(activityCtx context.Context, do func(context.Context)
 	return err
 }
 
-// heartbeat heartbeats until the step is done, or returns why it must stop.
-func (e *executor) heartbeat(ctx context.Context, done <-chan struct{}) error {
-	e.beating.Add(1)
-	defer e.beating.Add(-1)
+// watch waits until the step is done, or returns why it must stop.
+func (e executor) watch(ctx context.Context, done <-chan struct{}) error {
 	var drained <-chan time.Time
 	stopping := activity.GetWorkerStopChannel(ctx)
 	for {
 		select {
 		case <-done:
 			return nil
-		case <-time.After(min(max(heartbeatEvery, time.Duration(e.beating.Load())*heartbeatGap), step.HeartbeatTimeout/3)):
-			activity.RecordHeartbeat(ctx)
 		case <-stopping:
 			stopping, drained = nil, time.After(e.Drain)
 		case <-drained:

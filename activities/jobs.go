@@ -12,16 +12,16 @@ import (
 	"github.com/belay/belay/internal/temporal/job"
 )
 
-func registerJobs(w worker.Worker, jobs job.Activities) {
-	registerJob(w, job.StartActivity, jobs.Start)
-	registerJob(w, job.AwaitActivity, jobs.Await)
-	registerJob(w, job.CancelActivity, func(ctx context.Context, run string) (struct{}, error) { return struct{}{}, jobs.Cancel(ctx, run) })
-	registerJob(w, job.PullWorkflow, jobs.Follow)
-	registerJob(w, job.IssuesWorkflow, jobs.Watch)
+func registerJobs(w worker.Worker, h *heartbeats, jobs job.Activities) {
+	e := executor{heartbeats: h} // with no time to drain, since a job mostly waits
+	registerJob(w, e, job.StartActivity, jobs.Start)
+	registerJob(w, e, job.AwaitActivity, jobs.Await)
+	registerJob(w, e, job.CancelActivity, func(ctx context.Context, run string) (struct{}, error) { return struct{}{}, jobs.Cancel(ctx, run) })
+	registerJob(w, e, job.PullWorkflow, jobs.Follow)
+	registerJob(w, e, job.IssuesWorkflow, jobs.Watch)
 }
 
-func registerJob[In, Out any](w worker.Worker, name string, do func(context.Context, In) (Out, error)) {
-	var e executor // with no time to drain, since a job mostly waits
+func registerJob[In, Out any](w worker.Worker, e executor, name string, do func(context.Context, In) (Out, error)) {
 	w.RegisterActivityWithOptions(func(ctx context.Context, in In) (out Out, err error) {
 		err = e.execute(ctx, func(ctx context.Context) error {
 			out, err = do(ctx, in)

@@ -13,6 +13,7 @@ import (
 	"github.com/belay/belay/internal/base/lockfile"
 	"github.com/belay/belay/internal/model/scripted"
 	"github.com/belay/belay/internal/testkit"
+	"github.com/belay/belay/worker"
 )
 
 func TestEachRequestOfAChildSendsANotice(t *testing.T) {
@@ -108,6 +109,24 @@ func TestSleepIsNotWork(t *testing.T) {
 	g.Open(w)
 	w.belay("wait", "r")
 	testkit.Equal(t, "the child's work", w.files("r"), testkit.Tree{"made": ""})
+}
+
+func TestSlowTemporalInterruptsNoStep(t *testing.T) {
+	t.Parallel()
+	g, starts := testkit.NewGate(t), filepath.Join(t.TempDir(), "starts")
+	w := newWorld(t, testkit.Tree{}, scripted.Turns(scripted.Bash("echo started >> "+starts+"; "+g.Wait()+"; echo ended"), scripted.Say("Done.")))
+	w.work(worker.Options{})
+	_, err := w.client().Start(t.Context(), w.task("r"))
+	testkit.Check(t, err)
+	w.running(string(g), 1)
+	server := w.server().PID
+	testkit.Check(t, syscall.Kill(server, syscall.SIGSTOP))
+	time.Sleep(7 * time.Second) // for several heartbeats
+	testkit.Check(t, syscall.Kill(server, syscall.SIGCONT))
+	g.Open(w)
+	w.belay("wait", "r")
+	testkit.Equal(t, "the call's result", w.results("r"), []string{"at the gate\nended\n"})
+	testkit.Equal(t, "its starts", testkit.Shell(t, ".", "cat "+starts), "started\n")
 }
 
 // withSystemd returns the world with stand-ins for systemd's commands, and the function that returns what they were told.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -74,7 +75,9 @@ func newQueues(c client.Client, cfg step.WorkerConfig) []temporalworker.Worker {
 		Interceptors: []interceptor.WorkerInterceptor{workflows.Interceptor()},
 		// After draining, steps need time to record that they were cut short.
 		WorkerStopTimeout:            cfg.Drain + 15*time.Second,
-		MaxHeartbeatThrottleInterval: 2 * time.Second,
+		MaxHeartbeatThrottleInterval: 2 * time.Second, // which is also how long the SDK waits for one
+		// Only the worker's concurrency bounds its steps. The default is 1,000.
+		MaxConcurrentActivityExecutionSize: math.MaxInt32,
 		// A busy machine can starve a workflow for longer than the default second.
 		DeadlockDetectionTimeout: 10 * time.Second,
 	}
