@@ -18,10 +18,15 @@ type rule struct {
 	anchored bool // matches the whole path below dir, rather than a name
 	dirOnly  bool
 	negated  bool
+	// Whatever the glob matches starts and ends with these, which is much quicker to check.
+	prefix, suffix string
 }
 
 // Braces mean nothing to git, and alternatives to doublestar.
 var literalBraces = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, `{`, `\{`, `}`, `\}`)
+
+// special has the characters that may not stand for themselves in a glob. A slash may go with "**".
+const special = `*?[]\/`
 
 // With returns r followed by the rules of a file that lies in dir, which is ""
 // at the top. The file's lines end in LF.
@@ -46,6 +51,10 @@ func (r Rules) With(dir, file string) Rules {
 			glob += "/*" // what is inside, and not the directory itself
 		}
 		next.glob = literalBraces.Replace(strings.TrimPrefix(glob, "/"))
+		next.prefix, next.suffix = next.glob, next.glob
+		if i := strings.IndexAny(next.glob, special); i >= 0 {
+			next.prefix, next.suffix = next.glob[:i], next.glob[strings.LastIndexAny(next.glob, special)+1:]
+		}
 		r = append(r, next)
 	}
 	return r
@@ -54,13 +63,17 @@ func (r Rules) With(dir, file string) Rules {
 // Match reports whether the rules name this very path. As in git, whatever lies
 // below an ignored directory is ignored too, and the caller does not descend.
 func (r Rules) Match(name string, isDir bool) bool {
+	base := path.Base(name)
 	for _, rule := range slices.Backward(r) {
 		subject, below := strings.CutPrefix(name, rule.dir)
 		if !below || rule.dirOnly && !isDir {
 			continue
 		}
 		if !rule.anchored {
-			subject = path.Base(subject)
+			subject = base
+		}
+		if !strings.HasPrefix(subject, rule.prefix) || !strings.HasSuffix(subject, rule.suffix) {
+			continue
 		}
 		// A malformed pattern matches nothing, as in git.
 		if ok, _ := doublestar.Match(rule.glob, subject); ok {
