@@ -71,7 +71,7 @@ func findBubblewrap() (string, error) {
 
 // Open implements [belay.Environment].
 func (e Environment) Open(ctx context.Context, spec belay.WorkspaceSpec) (belay.Workspace, error) {
-	return supervisor.Open(ctx, spec, func() (supervisor.Launch, error) { return e.launch(spec) })
+	return supervisor.OpenIsolated(ctx, spec, func() (supervisor.Launch, error) { return e.launch(spec) })
 }
 
 func (e Environment) launch(spec belay.WorkspaceSpec) (supervisor.Launch, error) {

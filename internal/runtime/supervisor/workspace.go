@@ -49,6 +49,8 @@ var unattended = []string{"TERM=dumb", "NO_COLOR=1", "PAGER=cat", "GIT_PAGER=cat
 type Workspace struct {
 	belay.Files
 	mark string
+	// isolated says that no process outlives a supervisor that exits by itself.
+	isolated bool
 	// before and after are added before and after a launch's variables.
 	before, after []string
 	// resources is nil for programs on the host, which have no limits.
@@ -66,16 +68,30 @@ var _ belay.Workspace = (*Workspace)(nil)
 // Open takes over a workspace from whoever had it last, and ends what they left
 // running. It calls launch before each start of a supervisor.
 func Open(ctx context.Context, spec belay.WorkspaceSpec, launch func() (Launch, error)) (*Workspace, error) {
+	return open(ctx, spec, &Workspace{launch: launch})
+}
+
+// OpenIsolated is [Open] for a supervisor that is the first process of a namespace, and takes the others with it.
+// That mostly spares a search through all of the machine's processes.
+func OpenIsolated(ctx context.Context, spec belay.WorkspaceSpec, launch func() (Launch, error)) (*Workspace, error) {
+	return open(ctx, spec, &Workspace{launch: launch, isolated: true})
+}
+
+func open(ctx context.Context, spec belay.WorkspaceSpec, w *Workspace) (_ *Workspace, err error) {
 	if err := os.MkdirAll(spec.Scratch, 0o700); err != nil {
 		return nil, err
 	}
+	lockPath := filepath.Join(spec.Scratch, "lock")
+	_, err = os.Stat(lockPath)
+	isNew := errors.Is(err, os.ErrNotExist)
 	// The supervisor of a dead worker holds the lock until it has cleaned up.
-	lock, err := lockfile.Wait(ctx, filepath.Join(spec.Scratch, "lock"), lockfile.Exclusive)
-	if err != nil {
+	if w.lock, err = lockfile.Wait(ctx, lockPath, lockfile.Exclusive); err != nil {
 		return nil, err
 	}
-	w := &Workspace{Files: spec.Files, mark: markOf(spec.Scratch), before: unattended, after: spec.Granted, resources: &spec.Resources, launch: launch, lock: lock}
-	killMarked(w.mark)
+	w.Files, w.mark, w.before, w.after, w.resources = spec.Files, markOf(spec.Scratch), unattended, spec.Granted, &spec.Resources
+	if !w.isolated || !isNew {
+		killMarked(w.mark)
+	}
 	return w, nil
 }
 
@@ -179,7 +195,9 @@ func (w *Workspace) stop() {
 	if w.client != nil {
 		w.client.close()
 		w.client.disconnect()
-		killMarked(w.mark)
+		if !w.isolated || !w.client.cmd.ProcessState.Success() {
+			killMarked(w.mark)
+		}
 		w.client.confinement.group.Remove()
 		w.client = nil
 	}
