@@ -17,6 +17,8 @@ import (
 const (
 	cleanEvery   = 30 * time.Second
 	releaseEvery = 5 * time.Second
+	// Tidying reads the record of every run that has files here, so it rests for longer when there are many.
+	tidyRatio = 10
 	// Measuring the caches reads every directory in them, so it takes at most a fiftieth of the time.
 	trimRatio = 50
 	// expireEvery is how often runs are removed that are older than `keep`.
@@ -36,10 +38,12 @@ type cleaner struct {
 func (c *cleaner) run(ctx context.Context) {
 	c.grown = true
 	for ctx.Err() == nil {
+		began := time.Now()
 		settings, _ := config.Load(c.Home.Config()) // whatever needs a broken file reports it
 		if err := errors.Join(c.expire(ctx, settings), c.Runtime.Tidy(ctx, c.Config.Queue), c.trim(ctx, settings), c.coverForOthers(ctx)); err != nil && ctx.Err() == nil {
 			c.Log.Warn("could not tidy up", zap.Error(err))
 		}
+		_ = clock.Sleep(ctx, tidyRatio*min(time.Since(began), time.Second)) // the loop ends with ctx
 		select {
 		case <-ctx.Done():
 		case <-c.Runtime.Ended():

@@ -70,9 +70,15 @@ func serve(life fx.Lifecycle, d deps) {
 
 // newQueues returns a Temporal worker for the queue, and in a cluster one for the worker's own too.
 func newQueues(c client.Client, cfg step.WorkerConfig) []temporalworker.Worker {
+	// A poll brings one task, so the default two fall far behind a Temporal that is busy or distant.
+	pollers := temporalworker.NewPollerBehaviorAutoscaling(temporalworker.PollerBehaviorAutoscalingOptions{
+		MinimumNumberOfPollers: 2, InitialNumberOfPollers: 2, MaximumNumberOfPollers: 16,
+	})
 	options := temporalworker.Options{
-		Identity:     cfg.Identity(),
-		Interceptors: []interceptor.WorkerInterceptor{workflows.Interceptor()},
+		WorkflowTaskPollerBehavior: pollers,
+		ActivityTaskPollerBehavior: pollers,
+		Identity:                   cfg.Identity(),
+		Interceptors:               []interceptor.WorkerInterceptor{workflows.Interceptor()},
 		// After draining, steps need time to record that they were cut short.
 		WorkerStopTimeout:            cfg.Drain + 15*time.Second,
 		MaxHeartbeatThrottleInterval: 2 * time.Second, // which is also how long the SDK waits for one

@@ -23,8 +23,8 @@ const (
 	maxAhead = 2
 	// lookEvery is how often such a step checks that its workflow is still there.
 	lookEvery = 2 * time.Second
-	// longStep is the time from which a step checks that before it starts the next.
-	longStep = 100 * time.Millisecond
+	// lookGap spaces those checks out when there are many, since Temporal is then overloaded.
+	lookGap = 50 * time.Millisecond
 )
 
 // Why a step was cut short, in the words that its log gets.
@@ -41,8 +41,8 @@ type Steps interface {
 
 // Workflows reaches those of runs.
 type Workflows interface {
-	// Halted reports whether a run's workflow is known to have closed, or to be paused or cancelled.
-	Halted(ctx context.Context, run string) bool
+	// State returns what is known of a run's workflow.
+	State(ctx context.Context, run string) step.WorkflowState
 	// Nudge tells a run's workflow again of what it needs to hear, if anything.
 	Nudge(ctx context.Context, run string)
 }
@@ -133,14 +133,14 @@ func (r *Runner) take(kind step.Kind, id step.ID) (_ *task, dropped []*task) {
 // execute makes a try that has its slot, and then starts the next step if it may.
 func (r *Runner) execute(ctx context.Context, t *task) {
 	defer close(t.done)
-	began := time.Now()
-	result, err := r.try(ctx, t)
-	// A long step may have missed a terminate since its last heartbeat, and nothing must start after that.
-	leadsOn := err == nil && result.LeadsOn() && (time.Since(began) < longStep || !r.halted(ctx, t.in.Run))
+	check := &haltCheck{workflows: r.workflows, run: t.in.Run, at: time.Now()}
+	result, err := r.try(step.OnCommit(ctx, func() { check.start(ctx) }), t)
+	committed := err == nil && !result.Repeated
+	leadsOn := committed && result.LeadsOn() && !check.halted(ctx)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t.result, t.err = result, err
-	if err != nil || result.Repeated || ctx.Err() != nil {
+	if !committed || ctx.Err() != nil {
 		return
 	}
 	if t.cancel == nil {
@@ -161,12 +161,6 @@ func (r *Runner) try(ctx context.Context, t *task) (_ step.Result, err error) {
 		}
 	}()
 	return r.steps.Step(ctx, t.kind, t.in)
-}
-
-func (r *Runner) halted(ctx context.Context, run string) bool {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	return r.workflows.Halted(ctx, run)
 }
 
 // follow starts the step after one, unless something stands against that. The caller holds the mutex.
@@ -193,13 +187,18 @@ func (r *Runner) follow(last *task) {
 
 // watch does for an early step what heartbeats do for an activity.
 func (r *Runner) watch(t *task) {
-	ctx, cancel := context.WithTimeout(context.Background(), step.HeartbeatTimeout)
-	defer cancel()
-	for abandoned := false; !abandoned; abandoned = ctx.Err() != nil || r.halted(ctx, t.in.Run) {
+	state, deadline := step.Unknown, time.Now().Add(step.HeartbeatTimeout)
+	for state != step.Halted && time.Now().Before(deadline) {
 		select {
 		case <-t.unwatched:
 			return
-		case <-time.After(lookEvery):
+		case <-time.After(r.lookInterval()):
+		}
+		ctx, cancel := context.WithDeadline(context.Background(), deadline)
+		state = r.workflows.State(ctx, t.in.Run)
+		cancel()
+		if state == step.Behind {
+			deadline = time.Now().Add(step.HeartbeatTimeout)
 		}
 	}
 	r.mu.Lock()
@@ -207,6 +206,12 @@ func (r *Runner) watch(t *task) {
 	if slices.Contains(r.early[t.in.Run], t) {
 		r.drop(t.in.Run, ErrAbandoned)
 	}
+}
+
+func (r *Runner) lookInterval() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return min(max(lookEvery, time.Duration(len(r.early))*lookGap), step.HeartbeatTimeout/3)
 }
 
 // remove takes the first n from a run's early steps. The caller holds the mutex.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,13 +19,14 @@ import (
 type worker struct {
 	*testing.T
 	*ahead.Runner
-	takes   map[int]time.Duration
-	results map[int]step.Result
-	errs    map[int]error
-	halted  atomic.Bool
+	takes       map[int]time.Duration
+	results     map[int]step.Result
+	errs        map[int]error
+	commitTakes time.Duration
 
-	mu  sync.Mutex
-	log []string
+	mu    sync.Mutex
+	log   []string
+	state step.WorkflowState
 }
 
 func eachWorker(t *testing.T, concurrency int, tests map[string]func(*worker)) {
@@ -59,6 +59,8 @@ func (w steps) Step(ctx context.Context, kind step.Kind, in step.Input) (step.Re
 		if errors.Is(w.errs[in.Number], errPanic) {
 			panic(errPanic)
 		}
+		step.Committing(ctx)
+		time.Sleep(w.commitTakes)
 		return result, w.errs[in.Number]
 	case <-ctx.Done():
 		time.Sleep(time.Millisecond) // to abort
@@ -69,7 +71,17 @@ func (w steps) Step(ctx context.Context, kind step.Kind, in step.Input) (step.Re
 
 func (w *worker) Nudge(context.Context, string) { w.note("nudge") }
 
-func (w *worker) Halted(context.Context, string) bool { return w.halted.Load() }
+func (w *worker) State(context.Context, string) step.WorkflowState {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.state
+}
+
+func (w *worker) becomes(state step.WorkflowState) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.state = state
+}
 
 func (w *worker) note(what string) {
 	w.mu.Lock()
@@ -145,7 +157,13 @@ func TestStepsRunOnceAndAtMostTwoAhead(t *testing.T) {
 			testkit.Fails(w, err, "panic: a bug")
 		},
 		"the workflow is terminated during a step": func(w *worker) {
-			w.halted.Store(true)
+			w.becomes(step.Halted)
+			w.ask(step.Model, 1)
+			w.after(time.Minute, "model 1")
+		},
+		"the workflow is terminated during a slow commit": func(w *worker) {
+			w.commitTakes = time.Second
+			time.AfterFunc(1500*time.Millisecond, func() { w.becomes(step.Halted) })
 			w.ask(step.Model, 1)
 			w.after(time.Minute, "model 1")
 		},
@@ -198,12 +216,18 @@ func TestEarlyStepIsStopped(t *testing.T) {
 			w.after(0, "tool 1, model 2, 2 it was cancelled, finish 1")
 		},
 		"by the end of its workflow": func(w *worker) {
-			w.halted.Store(true)
+			w.becomes(step.Halted)
 			w.after(3*time.Second, "tool 1, model 2, 2 its workflow no longer waits for it")
 		},
 		"by Temporal's silence": func(w *worker) {
 			w.after(step.HeartbeatTimeout-time.Second, "tool 1, model 2")
 			w.after(4*time.Second, "tool 1, model 2, 2 its workflow no longer waits for it")
+		},
+		"by no Temporal that is only behind": func(w *worker) {
+			w.becomes(step.Behind)
+			w.after(10*time.Minute, "tool 1, model 2")
+			w.becomes(step.Unknown)
+			w.after(step.HeartbeatTimeout+2*time.Second, "tool 1, model 2, 2 its workflow no longer waits for it")
 		},
 		"by its worker": func(w *worker) {
 			w.Stop(w.Context())

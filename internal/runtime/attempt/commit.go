@@ -25,6 +25,7 @@ func (a *Attempt) Commit(ctx context.Context) (step.Result, error) {
 	}
 	// The work is done and may have been paid for, so it is kept even if the step is being cancelled.
 	ctx = context.WithoutCancel(ctx)
+	step.Committing(ctx)
 	streamed, err := a.Stream.close()
 	if err == nil {
 		ctx, err = a.Hold(ctx)

@@ -2,10 +2,13 @@ package dispatch
 
 import (
 	"context"
+	"slices"
 
 	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/workflow/v1"
 	"go.temporal.io/sdk/client"
 
+	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/store"
 )
 
@@ -15,15 +18,23 @@ type Workflows struct {
 	Store  *store.Store
 }
 
-// Halted reports whether a run's workflow is known to have closed, or to be paused or cancelled.
-func (w Workflows) Halted(ctx context.Context, id string) bool {
+// State returns what is known of a run's workflow.
+func (w Workflows) State(ctx context.Context, id string) step.WorkflowState {
 	described, err := w.Client.DescribeWorkflowExecution(ctx, id, "")
-	if err != nil {
-		return IsNotFound(err)
-	}
 	status := described.GetWorkflowExecutionInfo().GetStatus()
 	goesOn := status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || status == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW
-	return !goesOn || described.GetWorkflowExtendedInfo().GetCancelRequested()
+	untaken := func(a *workflow.PendingActivityInfo) bool {
+		return a.GetState() == enums.PENDING_ACTIVITY_STATE_SCHEDULED
+	}
+	switch {
+	case err != nil && !IsNotFound(err):
+		return step.Unknown
+	case !goesOn || described.GetWorkflowExtendedInfo().GetCancelRequested():
+		return step.Halted
+	case described.GetPendingWorkflowTask() != nil || slices.ContainsFunc(described.GetPendingActivities(), untaken):
+		return step.Behind
+	}
+	return step.Unknown
 }
 
 // Nudge is [Nudge] with the run as it is now.

@@ -115,7 +115,12 @@ func (ws *workflows) RequestCancelWorkflowExecution(_ context.Context, req *work
 }
 
 // Halted implements [ahead.Workflows].
-func (ws *workflows) Halted(context.Context, string) bool { return ws.ctx.Err() != nil }
+func (ws *workflows) State(context.Context, string) step.WorkflowState {
+	if ws.ctx.Err() != nil {
+		return step.Halted
+	}
+	return step.Unknown
+}
 
 // Nudge implements [ahead.Workflows].
 func (ws *workflows) Nudge(ctx context.Context, id string) {
