@@ -10,7 +10,6 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/belay/belay/internal/base/clock"
-	"github.com/belay/belay/internal/run/step"
 	"github.com/belay/belay/internal/temporal/dispatch"
 )
 
@@ -37,22 +36,23 @@ type heartbeats struct {
 func (h *heartbeats) send(ctx context.Context) {
 	h.activities.Add(1)
 	defer h.activities.Add(-1)
-	deadline := time.Now().Add(step.HeartbeatTimeout)
-	for clock.Sleep(ctx, h.interval()) == nil {
+	timeout := activity.GetInfo(ctx).HeartbeatTimeout
+	deadline := time.Now().Add(timeout)
+	for clock.Sleep(ctx, min(h.interval(), timeout/3)) == nil {
 		reply, err := h.sendOne(ctx, deadline)
 		if err == nil {
-			deadline = time.Now().Add(step.HeartbeatTimeout)
+			deadline = time.Now().Add(timeout)
 		}
 		stopped := reply.GetCancelRequested() || reply.GetActivityPaused() || reply.GetActivityReset()
 		if stopped || dispatch.IsNotFound(err) || time.Now().After(deadline) {
 			activity.RecordHeartbeat(ctx)
-			deadline = time.Now().Add(step.HeartbeatTimeout) // which matters only if Temporal is back
+			deadline = time.Now().Add(timeout) // which matters only if Temporal is back
 		}
 	}
 }
 
 func (h *heartbeats) interval() time.Duration {
-	return min(max(heartbeatEvery, time.Duration(h.activities.Load())*heartbeatGap), step.HeartbeatTimeout/3)
+	return max(heartbeatEvery, time.Duration(h.activities.Load())*heartbeatGap)
 }
 
 func (h *heartbeats) sendOne(ctx context.Context, deadline time.Time) (*workflowservice.RecordActivityTaskHeartbeatResponse, error) {
