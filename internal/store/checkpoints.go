@@ -48,7 +48,11 @@ func selectCheckpoints(ctx context.Context, q database.Querier, rest string, arg
 }
 
 func insertCheckpoint(ctx context.Context, tx *sql.Tx, c run.Checkpoint) error {
+	undone := 0
+	if c.Undone {
+		undone = 1
+	}
 	_, err := tx.ExecContext(ctx, `INSERT INTO checkpoints (run, name, seq, turn, parent, step, state, undone, tokens, cost, context) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
-		c.Run, c.Name, c.Seq, c.Turn, c.Parent, c.Step, c.State, map[bool]int{true: 1}[c.Undone], c.Tokens, c.CostUSD, c.Context)
+		c.Run, c.Name, c.Seq, c.Turn, c.Parent, c.Step, c.State, undone, c.Tokens, c.CostUSD, c.Context)
 	return err
 }

@@ -228,7 +228,10 @@ func (s *session) ask(ctx context.Context, r report, options []option) sdk.Reque
 	}
 	select {
 	case allowed := <-answer:
-		wanted := map[bool]sdk.PermissionOptionKind{true: sdk.PermissionOptionKindAllowOnce, false: sdk.PermissionOptionKindRejectOnce}[allowed]
+		wanted := sdk.PermissionOptionKindRejectOnce
+		if allowed {
+			wanted = sdk.PermissionOptionKindAllowOnce
+		}
 		if i := slices.IndexFunc(options, func(o option) bool { return o.Kind == wanted }); i >= 0 {
 			return sdk.NewRequestPermissionOutcomeSelected(options[i].OptionID)
 		}

@@ -41,7 +41,10 @@ func userOf(spec belay.WorkspaceSpec) (user, error) {
 	name, group, _ := strings.Cut(spec.User, ":")
 	entry := findEntry(readEtc(spec.Root, "passwd"), name)
 	if entry == nil {
-		entry = []string{map[bool]string{true: "root", false: "belay"}[name == "root" || name == "0"], "", strings.Replace(name, "root", "0", 1), "0", "", ""}
+		entry = []string{"belay", "", name, "0", "", ""}
+		if name == "root" || name == "0" {
+			entry[0], entry[2] = "root", "0"
+		}
 	}
 	if known := findEntry(readEtc(spec.Root, "group"), group); known != nil {
 		group = known[2]
