@@ -20,6 +20,8 @@ func BenchmarkChild(b *testing.B) {
 	w := newWorld(b, tenFiles(), func(r scripted.Request) scripted.Reply {
 		switch {
 		case r.LastSaid() == "work" && r.Turn == 1:
+			return scripted.Bash("true") // so that the start of the parent's sandbox is not counted
+		case r.LastSaid() == "work" && r.Turn == 2:
 			moments <- time.Now()
 			return delegating("", "begin")
 		case r.LastSaid() == "begin" && r.TurnsSinceSaid == 0:

@@ -50,19 +50,20 @@ type load struct {
 }
 
 func (l *load) answer(r scripted.Request) scripted.Reply {
-	l.mu.Lock()
-	if last, ok := l.answered[r.Prompt]; ok && r.At.After(last) {
-		l.added = append(l.added, r.At.Sub(last))
-	} else if ok {
-		l.repeats++
-	}
-	l.answered[r.Prompt] = r.At.Add(l.thinking)
-	l.mu.Unlock()
+	reply, due := scripted.Bash(fmt.Sprintf("echo %d >> log", r.Turn)), r.At.Add(l.thinking)
 	if r.Turn > l.calls {
-		return scripted.Say("Done.")
+		reply, due = scripted.Say("Done."), r.At
 	}
-	time.Sleep(time.Until(r.At.Add(l.thinking)))
-	return scripted.Bash(fmt.Sprintf("echo %d >> log", r.Turn))
+	l.mu.Lock()
+	if r.Try > 1 {
+		l.repeats++
+	} else if r.Turn > 1 {
+		l.added = append(l.added, r.At.Sub(l.answered[r.Prompt]))
+	}
+	l.answered[r.Prompt] = due
+	l.mu.Unlock()
+	time.Sleep(time.Until(due))
+	return reply
 }
 
 // measure takes the runs to their ends, and reports on the time while all are at work. It names processes by their ids.

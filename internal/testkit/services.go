@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -193,7 +194,8 @@ func StartTemporal(tb testing.TB, flags ...string) *Service {
 		Address: "127.0.0.1:" + port, tb: tb, crash: syscall.SIGKILL,
 		ready: func() bool { return command("workflow", "count").Run() == nil },
 		command: func() *exec.Cmd {
-			return command(append([]string{"server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", port, "--db-filename", dir + "/db"}, flags...)...)
+			database := []string{"--db-filename", dir + "/db", "--sqlite-pragma", "journal_mode=WAL"} // as Belay's own engine has it
+			return command(slices.Concat([]string{"server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", port}, database, flags)...)
 		},
 	})
 }
