@@ -3,6 +3,7 @@ package tests
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -22,17 +23,17 @@ import (
 	"go.temporal.io/sdk/log"
 
 	"github.com/belay/belay"
-	"github.com/belay/belay/internal/model/scripted"
+	"github.com/belay/belay/internal/run/step"
+	"github.com/belay/belay/internal/temporal/job"
 	"github.com/belay/belay/internal/testkit"
+	"github.com/belay/belay/internal/testkit/forges"
 )
 
 var recording = flag.String("record", "", "also save the home and the histories of TestRecord, under this `NAME`, for later releases to be tested with")
 
-// anonymousWorld returns a world with no variable of this machine's, since runs store some.
-func anonymousWorld(t *testing.T, script scripted.Script) *world {
-	t.Helper()
-	w := newWorld(t, testkit.Tree{}, script)
-	w.env = append(slices.DeleteFunc(w.env, func(v string) bool { return !regexp.MustCompile(`^(BELAY|ANTHROPIC)_`).MatchString(v) }), "PATH=/usr/bin:/bin")
+// anonymous takes this machine's variables from the world, since runs store some.
+func (w *world) anonymous() *world {
+	w.env = append(slices.DeleteFunc(w.env, func(v string) bool { return !regexp.MustCompile(`^(BELAY|ANTHROPIC|FORGE)_`).MatchString(v) }), "PATH=/usr/bin:/bin")
 	return w
 }
 
@@ -46,7 +47,7 @@ func TestRecord(t *testing.T) {
 	}
 
 	t.Run("home", func(t *testing.T) {
-		w := anonymousWorld(t, savedModel)
+		w := newWorld(t, testkit.Tree{}, savedModel).anonymous()
 		server := w.command("server", "start", "--foreground").start()
 		w.server()
 		w.leaveInFlight()
@@ -68,8 +69,35 @@ func TestRecord(t *testing.T) {
 		testkit.Equal(t, "histories", saveHistories(w, w.temporal(), histories, "one-machine"), 8)
 	})
 
+	t.Run("jobs", func(t *testing.T) {
+		team := newTeam(t, forges.StartGitHub(t, teamFiles).Repo, watched+"\n    poll: 1s")
+		w := team.anonymous()
+		team.fromIssueToMerge(func(string) func() { return func() {} })
+
+		repos := repositories(t, 2)
+		w.belay("schedule", "add", "nightly", "run: true", "--dir", repos[0], "--dir", repos[1], "--cron", "@yearly")
+		w.belay("schedule", "run", "nightly")
+		w.eventually("the firing has ended", func() bool { return len(w.runs("--label", "schedule=nightly")) == 2 && !w.schedule("nightly").Running })
+		w.belay("run", "run: sleep 1000", "--dir", repos[0], "--dir", repos[1], "--parallel", "1", "--id", "cancelled", "--detach")
+		w.eventually("the batch has started", func() bool { return len(w.runs("--label", "batch=cancelled")) > 0 })
+		w.belay("cancel", "cancelled")
+
+		c := w.temporal()
+		task, err := c.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{TaskQueue: step.Queue}, job.TaskWorkflow, json.RawMessage(`{"prompt": "run: true"}`))
+		testkit.Check(t, err)
+		testkit.Check(t, task.Get(t.Context(), nil))
+		polling, err := c.ListWorkflow(t.Context(), &workflowservice.ListWorkflowExecutionsRequest{
+			Query: fmt.Sprintf("WorkflowType IN (%q, %q) AND ExecutionStatus = 'Running'", job.PullWorkflow, job.IssuesWorkflow),
+		})
+		testkit.Check(t, err)
+		for _, workflow := range polling.GetExecutions() {
+			testkit.Check(t, c.TerminateWorkflow(t.Context(), workflow.GetExecution().GetWorkflowId(), "", "it is recorded"))
+		}
+		testkit.Equal(t, "each job has a history", saveHistories(w, c, histories, "jobs") >= 10, true)
+	})
+
 	t.Run("cluster", func(t *testing.T) {
-		f := anonymousWorld(t, savedModel).fleet("--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=25")
+		f := newWorld(t, testkit.Tree{}, savedModel).anonymous().fleet("--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=25")
 		first := f.up("worker-1")
 		f.up("api").call(201, "POST /v1/runs", `{"id": "moved", "prompt": "asking", "environment": "local"}`)
 		f.exits(3, "wait", "moved")

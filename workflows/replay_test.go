@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/belay/belay/internal/run/step"
+	"github.com/belay/belay/internal/temporal/job"
 	"github.com/belay/belay/internal/testkit"
 	"github.com/belay/belay/workflows"
 )
@@ -39,5 +40,7 @@ func TestRecordedHistoriesReplay(t *testing.T) {
 			types[history.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes().GetWorkflowType().GetName()] = true
 		})
 	}
-	testkit.Equal(t, "workflows that have a history", types, map[string]bool{step.RunWorkflow: true, step.CheckpointWorkflow: true})
+	testkit.Equal(t, "workflows that have a history", types, map[string]bool{
+		step.RunWorkflow: true, step.CheckpointWorkflow: true, job.TaskWorkflow: true, job.BatchWorkflow: true, job.PullWorkflow: true, job.IssuesWorkflow: true,
+	})
 }
