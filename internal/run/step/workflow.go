@@ -23,6 +23,18 @@ const TaskTimeout = 2 * time.Second
 // HeartbeatTimeout is how long a step goes on while its worker and Temporal hear nothing of each other.
 const HeartbeatTimeout = 30 * time.Second
 
+// A WorkflowState is what a step that has started early needs to know of its workflow.
+type WorkflowState int
+
+const (
+	// Unknown is for a Temporal that does not answer, and for a workflow that waits for something else.
+	Unknown WorkflowState = iota
+	// Behind means that the workflow or its activity is waiting to be given to a worker.
+	Behind
+	// Halted means that it has closed, or is paused or cancelled.
+	Halted
+)
+
 // An Epoch says whom a workflow serves.
 type Epoch struct {
 	Number int `json:"number"`

@@ -134,7 +134,7 @@ func (r *Runner) take(kind step.Kind, id step.ID) (_ *task, dropped []*task) {
 func (r *Runner) execute(ctx context.Context, t *task) {
 	defer close(t.done)
 	check := &haltCheck{workflows: r.workflows, run: t.in.Run, at: time.Now()}
-	result, err := r.try(step.OnCommit(ctx, func() { check.start(ctx) }), t)
+	result, err := r.try(context.WithValue(ctx, haltCheckKey{}, check), t)
 	committed := err == nil && !result.Repeated
 	leadsOn := committed && result.LeadsOn() && !check.halted(ctx)
 	r.mu.Lock()

@@ -59,7 +59,7 @@ func (w steps) Step(ctx context.Context, kind step.Kind, in step.Input) (step.Re
 		if errors.Is(w.errs[in.Number], errPanic) {
 			panic(errPanic)
 		}
-		step.Committing(ctx)
+		ahead.Committing(ctx)
 		time.Sleep(w.commitTakes)
 		return result, w.errs[in.Number]
 	case <-ctx.Done():

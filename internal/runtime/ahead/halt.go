@@ -23,6 +23,15 @@ type haltCheck struct {
 	at    time.Time
 }
 
+type haltCheckKey struct{}
+
+// Committing is for a step to call as it begins to commit, so that Temporal can be asked meanwhile.
+func Committing(ctx context.Context) {
+	if c, ok := ctx.Value(haltCheckKey{}).(*haltCheck); ok {
+		c.start(ctx)
+	}
+}
+
 // start asks in the background, unless that has been done just now.
 func (c *haltCheck) start(ctx context.Context) {
 	c.asking.Wait()

@@ -11,6 +11,7 @@ import (
 	"github.com/belay/belay/internal/base/digest"
 	"github.com/belay/belay/internal/run"
 	"github.com/belay/belay/internal/run/step"
+	"github.com/belay/belay/internal/runtime/ahead"
 	"github.com/belay/belay/internal/store/state"
 )
 
@@ -25,7 +26,7 @@ func (a *Attempt) Commit(ctx context.Context) (step.Result, error) {
 	}
 	// The work is done and may have been paid for, so it is kept even if the step is being cancelled.
 	ctx = context.WithoutCancel(ctx)
-	step.Committing(ctx)
+	ahead.Committing(ctx)
 	streamed, err := a.Stream.close()
 	if err == nil {
 		ctx, err = a.Hold(ctx)
