@@ -47,7 +47,7 @@ func (r recipe) build(ctx context.Context, builder string, opts Options) (string
 func buildTarball(ctx context.Context, dockerfile, tarball string, opts Options) error {
 	var problems []string
 	for _, builder := range builders {
-		if _, err := runBuilder(ctx, builder, "images", "--quiet"); err != nil {
+		if _, err := runBuilder(ctx, builder, "version"); err != nil { // which asks the daemon too
 			problems = append(problems, text.Line(err.Error(), 200))
 			continue
 		}
