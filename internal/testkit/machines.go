@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/belay/belay/internal/base/lockfile"
 )
 
 // Machines is a provider whose machines are directories. Like many real ones, it makes another each time that it is asked.
@@ -51,14 +53,32 @@ func PodmanImage(tb testing.TB, changes ...string) string {
 	Check(tb, os.Setenv("CONTAINERS_CONF", filepath.Join(here, "../containers.conf"))) //nolint:usetesting // tests in parallel all set the same
 	root := Tree{"etc/passwd": "root:x:0:0::/root:/bin/sh\ndev:x:1234:1234::/home/dev:/bin/sh\n", "home/dev/greeting": "hello\n", "opt/old": ""}.Dir(tb)
 	programs := "sh bash cat chmod chown cksum cut echo env head id ln ls mkdir mkfifo readlink rm seq setsid sleep stty touch tr uname wc tee"
-	image := "localhost/belay-test-" + strings.ToLower(rand.Text())
+	image := podmanImagePrefix + strings.ToLower(rand.Text())
+	keepPodmanImages(tb)
 	Shell(tb, root, `mkdir -p bin root; mkdir -m 1777 tmp; chmod 755 .; cp $(type -P `+programs+`) bin
 		cp --parents $(ldd bin/* | grep -o '/[^ ]* (' | tr -d '(' | sort -u) .
 		tar -cf ../root.tar --owner=0 --group=0 --exclude=./home/dev .; tar -rf ../root.tar --owner=1234 --group=1234 ./home/dev
 		podman import -q -c `+strings.Join(append(changes, "ENV=PATH=/bin"), " -c ")+" ../root.tar "+image)
-	tb.Cleanup(func() { _ = exec.Command("podman", "rmi", "--force", image).Run() }) //nolint:noctx // the test's context has ended
 	if exec.CommandContext(tb.Context(), "podman", "run", "--rm", "--network", "none", image, "sh", "-c", ":").Run() != nil {
 		Missing(tb, "a podman that can run containers")
 	}
 	return image
+}
+
+const podmanImagePrefix = "localhost/belay-test-"
+
+// keepPodmanImages has the last test that uses any remove them all. Podman fails to list or build images while one is being removed.
+func keepPodmanImages(tb testing.TB) {
+	tb.Helper()
+	lockPath := filepath.Join(os.TempDir(), fmt.Sprint("belay-test-podman-", os.Getuid()))
+	using, err := lockfile.Wait(tb.Context(), lockPath, lockfile.Shared)
+	Check(tb, err)
+	tb.Cleanup(func() {
+		Check(tb, using.Close())
+		if alone, err := lockfile.Try(lockPath, lockfile.Exclusive); err == nil {
+			defer alone.Close()
+			remove := "podman images --format '{{.Repository}}' | grep ^" + podmanImagePrefix + " | xargs podman rmi --force"
+			_ = exec.Command("sh", "-c", remove).Run() //nolint:noctx // the test's context has ended
+		}
+	})
 }
