@@ -42,7 +42,8 @@ var (
 	}
 	commands = []string{
 		"sed -i 's/^2/two/' a.txt", "sed -i 's/^3/three/' b.txt src/c", "sed -i 's/^4/four/' s.rot", "echo changed >> build/tracked", "sed -i 1d model.bin",
-		"echo new > src/new", "mkdir -p deep/er; seq 3 > deep/er/f", "rm b.txt", "rm -r src", "mv a.txt moved.txt", "git mv src/c src/renamed", "chmod +x src/c",
+		"echo new > src/new", "mkdir -p deep/er; seq 3 > deep/er/f", "rm b.txt", "rm -r src", "mv a.txt moved.txt", "git mv src/c src/renamed",
+		"chmod +x src/c && touch -d 2001-01-01 src/c", // or under core.fileMode=false, git would see it only if a second had begun
 		"ln -s a.txt link", "rm link0; mkdir link0; echo x > link0/f", "echo out > build/out", "echo theirs > local.cfg", "sed -i /local/d .gitignore", "echo summary > notes.md",
 		"git add -A", "git commit -qam tracked", "git add -A; git commit -qm all", "git commit -q --amend -m amended", "git stash -q", "git stash -qu", "git stash pop -q",
 		"git restore .", "git checkout -q -- .", "git reset -q --hard", "git clean -qfd", "git clean -qfdx", "git reset -q --hard HEAD~", "git checkout -q other",
