@@ -82,7 +82,9 @@ func Trim(ctx context.Context, s *store.Store, dir home.Dir, budget int64) error
 	for _, rec := range open {
 		spec, specErr := state.Load[run.Spec](ctx, s.Objects, rec.Spec)
 		head, stateErr := state.Named(ctx, s.Objects, rec.Head.State)
-		needed = append(append(needed, filepath.Join(dir.Images(), head.Root)), slices.Concat(cachesOf(dir, spec), filesOf(dir, rec.ID))...)
+		needed = append(needed, cachesOf(dir, spec)...)
+		needed = append(needed, filesOf(dir, rec.ID)...)
+		needed = append(needed, filepath.Join(dir.Images(), head.Root))
 		err = errors.Join(err, specErr, stateErr)
 	}
 	for _, c := range caches {

@@ -68,28 +68,31 @@ var _ belay.Workspace = (*Workspace)(nil)
 // Open takes over a workspace from whoever had it last, and ends what they left
 // running. It calls launch before each start of a supervisor.
 func Open(ctx context.Context, spec belay.WorkspaceSpec, launch func() (Launch, error)) (*Workspace, error) {
-	return open(ctx, spec, &Workspace{launch: launch})
+	return open(ctx, spec, launch, false)
 }
 
 // OpenIsolated is [Open] for a supervisor that is the first process of a namespace, and takes the others with it.
 // That mostly spares a search through all of the machine's processes.
 func OpenIsolated(ctx context.Context, spec belay.WorkspaceSpec, launch func() (Launch, error)) (*Workspace, error) {
-	return open(ctx, spec, &Workspace{launch: launch, isolated: true})
+	return open(ctx, spec, launch, true)
 }
 
-func open(ctx context.Context, spec belay.WorkspaceSpec, w *Workspace) (_ *Workspace, err error) {
+func open(ctx context.Context, spec belay.WorkspaceSpec, launch func() (Launch, error), isolated bool) (*Workspace, error) {
 	if err := os.MkdirAll(spec.Scratch, 0o700); err != nil {
 		return nil, err
 	}
 	lockPath := filepath.Join(spec.Scratch, "lock")
-	_, err = os.Stat(lockPath)
+	_, err := os.Stat(lockPath)
 	isNew := errors.Is(err, os.ErrNotExist)
 	// The supervisor of a dead worker holds the lock until it has cleaned up.
-	if w.lock, err = lockfile.Wait(ctx, lockPath, lockfile.Exclusive); err != nil {
+	lock, err := lockfile.Wait(ctx, lockPath, lockfile.Exclusive)
+	if err != nil {
 		return nil, err
 	}
-	w.Files, w.mark, w.before, w.after, w.resources = spec.Files, markOf(spec.Scratch), unattended, spec.Granted, &spec.Resources
-	if !w.isolated || !isNew {
+	w := &Workspace{
+		Files: spec.Files, mark: markOf(spec.Scratch), isolated: isolated, before: unattended, after: spec.Granted, resources: &spec.Resources, launch: launch, lock: lock,
+	}
+	if !isolated || !isNew {
 		killMarked(w.mark)
 	}
 	return w, nil

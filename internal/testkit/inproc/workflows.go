@@ -114,7 +114,7 @@ func (ws *workflows) RequestCancelWorkflowExecution(_ context.Context, req *work
 	return &workflowservice.RequestCancelWorkflowExecutionResponse{}, nil
 }
 
-// Halted implements [ahead.Workflows].
+// State implements [ahead.Workflows].
 func (ws *workflows) State(context.Context, string) step.WorkflowState {
 	if ws.ctx.Err() != nil {
 		return step.Halted
